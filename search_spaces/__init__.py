@@ -1,0 +1,1 @@
+"""The built-in spaces, one YAML file each."""

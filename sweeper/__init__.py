@@ -1,0 +1,1 @@
+"""The driver: decides what to run, schedules it, records it and explains it."""

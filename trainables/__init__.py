@@ -1,0 +1,1 @@
+"""The worker: does one job and puts its result in the store."""

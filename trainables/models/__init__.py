@@ -1,0 +1,1 @@
+"""Dialog models: their families, their tokens, their likelihood and their states."""

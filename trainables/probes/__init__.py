@@ -1,0 +1,1 @@
+"""The classifiers that are trained on a frozen model."""

@@ -1,0 +1,1 @@
+"""What every training loop shares: the device, the batches, stopping and checkpoints."""
