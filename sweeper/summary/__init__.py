@@ -1,0 +1,1 @@
+"""The summarizer: turns the outcomes of sweeps into tables, statistics and a report."""

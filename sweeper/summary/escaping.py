@@ -1,0 +1,55 @@
+"""Keeps names and labels text in every format that the summary writes."""
+
+import re
+import unicodedata
+
+# The default font encoding prints < > | " as other glyphs, and joins -- and `` into ligatures.
+_LATEX = {
+    **{char: "\\" + char for char in "&%$#_{}"},
+    **{char: "{" + char + "}" for char in "[]*"},  # after \\ these would start its arguments
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "±": r"$\pm$",
+    "†": r"\dag{}",
+}
+_LATEX_ACCENTS = set("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327")
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, and without the control characters that a terminal would obey."""
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def for_csv(text: str) -> str:
+    """A spreadsheet runs a field that starts like a formula, quoted or not."""
+    line = one_line(text)
+    return "'" + line if line.lstrip().startswith(("=", "+", "-", "@")) else line
+
+
+def for_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", one_line(text))
+
+
+def for_latex(text: str) -> str:
+    escaped = "".join(map(_latex_character, unicodedata.normalize("NFC", one_line(text))))
+    return re.sub(r"-(?=-)", "-{}", escaped)
+
+
+def _latex_character(char: str) -> str:
+    if char in _LATEX:
+        return _LATEX[char]
+    base, *accents = list(unicodedata.normalize("NFD", char))
+    accented = base.isascii() and ord(char) < 0x180 and set(accents) <= _LATEX_ACCENTS
+    if char.isascii() or accented or char in "ßæÆøØœŒłŁ":
+        return char
+    return f"{{[}}U+{ord(char):04X}{{]}}"  # pdfLaTeX stops at a character that it has no glyph for
+
+
+def for_file_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:80]

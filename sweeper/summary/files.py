@@ -1,0 +1,40 @@
+"""Writes the CSV files of a sweep, each whole or not at all."""
+
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from sweeper.outcome import Outcome
+from sweeper.summary import frames
+from sweeper.summary.escaping import for_csv
+
+TABLES = {
+    "results.csv": frames.results,
+    "summary.csv": frames.summary,
+    "correlations.csv": frames.correlations,
+}
+
+
+def write_tables(outcomes: Sequence[Outcome], folder: Path) -> None:
+    for name, frame_of in TABLES.items():
+        write_whole(folder / name, as_csv(frame_of(outcomes)))
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    guarded = frame.copy()
+    for column in frame.select_dtypes(exclude=["number", "bool"]):
+        guarded[column] = frame[column].map(for_csv, na_action="ignore")
+    return guarded.to_csv(index=False, lineterminator="\n")
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """A reader sees the old file or the new one, even if the writer is killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,176 @@
+"""Merges the outcomes of one or more sweeps, so that every name means one thing."""
+
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+
+from sweeper.outcome import CellOutcome, Coordinates, DataOutcome, ModelOutcome, Outcome, Replicate
+
+AVERAGE = "average"  # stands where a task's name would, for the mean over tasks
+DATA_CAVEATS = ("synthetic", "partial", "limited")
+CAVEATS = (*DATA_CAVEATS, "overridden")
+
+
+def caveats_of(data: DataOutcome) -> list[str]:
+    return [caveat for caveat in DATA_CAVEATS if getattr(data, caveat)]
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str  # unique in the study; `outcome.name` is the name in its own space
+    outcome: ModelOutcome
+    corpus: DataOutcome | None  # the one that its fit was measured on
+
+    @property
+    def slot(self) -> tuple[str, str, int]:
+        return self.name, self.outcome.dialog_training, self.outcome.model_seed
+
+    @property
+    def weights(self) -> object:
+        """Equal for one trained model, whatever two spaces call it."""
+        model = self.outcome
+        return model.chosen or (model.source, model.parameters, *self.slot[1:])
+
+
+@dataclass(frozen=True)
+class Cell:
+    at: Coordinates  # unique in the study; `outcome.coordinates` holds its own space's names
+    outcome: CellOutcome
+    sweep: Outcome
+    task: DataOutcome
+    models: Mapping[int, Model]  # by model seed; the majority baseline may have none
+
+    @property
+    def complete(self) -> bool:
+        return self.outcome.state == "complete" and bool(self.scored)
+
+    @cached_property
+    def replicates(self) -> list[Replicate]:
+        return sorted(self.outcome.replicates, key=lambda run: (run.model_seed, run.seed))
+
+    @cached_property
+    def scored(self) -> list[Replicate]:
+        return [r for r in self.replicates if not r.diverged and r.test_accuracy is not None]
+
+    def accuracies(self, model_seed: int | None = None) -> list[float]:
+        runs = (run for run in self.scored if model_seed in (None, run.model_seed))
+        return [run.test_accuracy for run in runs if run.test_accuracy is not None]
+
+    # `statistics` is exact, so equal replicates have a deviation of 0 and not of 1e-14.
+    @cached_property
+    def mean(self) -> float | None:
+        return statistics.mean(self.accuracies()) if self.scored else None
+
+    @cached_property
+    def sd(self) -> float | None:
+        return statistics.stdev(self.accuracies()) if len(self.scored) > 1 else None
+
+    @cached_property
+    def caveats(self) -> frozenset[str]:
+        used = [self.task, *(model.corpus for model in self.models.values() if model.corpus)]
+        of_sweep = {"limited": self.sweep.limit is not None, "overridden": self.sweep.overrides}
+        return frozenset(
+            [caveat for data in used for caveat in caveats_of(data)]
+            + [caveat for caveat, applies in of_sweep.items() if applies]
+        )
+
+
+@dataclass(frozen=True)
+class Study:
+    sweeps: Sequence[Outcome]
+    cells: dict[Coordinates, Cell] = field(default_factory=dict)
+    models: dict[tuple[str, str, int], Model] = field(default_factory=dict)
+    tasks: dict[str, DataOutcome] = field(default_factory=dict)
+    corpora: dict[str, DataOutcome] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return " + ".join(dict.fromkeys(sweep.name for sweep in self.sweeps))
+
+    @property
+    def probes(self) -> list[Cell]:
+        """Every cell but the majority baseline's."""
+        return [cell for cell in self.cells.values() if cell.at.method != "majority"]
+
+
+def merge(outcomes: Sequence[Outcome]) -> Study:
+    """What two sweeps share is kept once. A name that is taken gains its space's: `bart (b)`."""
+    study = Study(outcomes)
+    for sweep in outcomes:
+        tasks = _add_data(study.tasks, sweep.tasks, sweep.name)
+        corpora = _add_data(study.corpora, sweep.corpora, sweep.name)
+        names = [cell.coordinates.model for cell in sweep.cells] + [m.name for m in sweep.models]
+        for name in dict.fromkeys(names):
+            _add_model(study, sweep, name, tasks, corpora)
+    return study
+
+
+def _free_name(name: str, space: str, taken: Callable[[str], bool]) -> str:
+    if not taken(name):
+        return name
+    candidates = (f"{name} ({space}{f' {n}' if n > 1 else ''})" for n in count(1))
+    return next(candidate for candidate in candidates if not taken(candidate))
+
+
+def _add_data(
+    known: dict[str, DataOutcome], arriving: Iterable[DataOutcome], space: str
+) -> dict[str, DataOutcome]:
+    def add(data: DataOutcome) -> DataOutcome:
+        def taken(name: str) -> bool:
+            holder = known.get(name, data)
+            return name == AVERAGE or (holder.digest, holder.counts) != (data.digest, data.counts)
+
+        name = _free_name(data.name, space, taken)
+        return known.setdefault(name, replace(data, name=name))
+
+    return {data.name: add(data) for data in arriving}
+
+
+def _add_model(
+    study: Study,
+    sweep: Outcome,
+    own_name: str,
+    tasks: Mapping[str, DataOutcome],
+    corpora: Mapping[str, DataOutcome],
+) -> None:
+    def models(name: str) -> list[Model]:
+        own = (model for model in sweep.models if model.name == own_name)
+        return [Model(name, m, corpora[m.fit.corpus] if m.fit else None) for m in own]
+
+    def cells(name: str) -> Iterable[Cell]:
+        trained = models(name)
+        for cell in sweep.cells:
+            if cell.coordinates.model == own_name:
+                task = tasks[cell.coordinates.task]
+                at = cell.coordinates._replace(model=name, task=task.name)
+                seeds = {m.slot[2]: m for m in trained if m.slot[1] == at.dialog_training}
+                yield Cell(at, cell, sweep, task, seeds)
+
+    def taken(name: str) -> bool:
+        return any(_other_model(m, study.models.get(m.slot, m)) for m in models(name)) or any(
+            _other_cell(cell, study.cells.get(cell.at, cell)) for cell in cells(name)
+        )
+
+    name = _free_name(own_name, sweep.name, taken)
+    # Of two copies, keep the one that got further.
+    for model in models(name):
+        copies = study.models.get(model.slot, model), model
+        study.models[model.slot] = max(copies, key=lambda m: m.outcome.fit is not None)
+    for cell in cells(name):
+        twins = study.cells.get(cell.at, cell), cell
+        study.cells[cell.at] = max(twins, key=lambda c: (c.complete, len(c.scored)))
+
+
+def _other_model(one: Model, other: Model) -> bool:
+    def marks(model: Model) -> tuple[str | None, ...]:
+        corpus = model.corpus.name if model.corpus else None
+        return model.outcome.source, model.outcome.chosen, corpus
+
+    # What a half-done sweep does not know yet is no difference.
+    return any(a and b and a != b for a, b in zip(marks(one), marks(other), strict=True))
+
+
+def _other_cell(one: Cell, other: Cell) -> bool:
+    return bool(one.scored and other.scored) and one.outcome.key != other.outcome.key
