@@ -43,5 +43,6 @@ class Dataset:
     files: tuple[Download, ...]
     read: Callable[[Path], Splits]  # from the data folder; may leave out the validation split
     counts: Mapping[Split, int] = field(default_factory=dict)  # what `read` gives on complete files
+    slack: float = 0.0  # the share by which complete files may fall short of `counts`
     synthetic: bool = False
     version: int = 1  # raise it when `read` gives other examples from the same files

@@ -1,0 +1,50 @@
+"""The built-in tasks and corpora. A new one is a file beside this one and a line here."""
+
+from trainables.data.dailydialog import DAILYDIALOG, TOPIC
+from trainables.data.dnli import DNLI
+from trainables.data.multiwoz import MULTIWOZ
+from trainables.data.records import Dataset, Splits
+from trainables.data.scenariosa import SCENARIOSA, SCENARIOSA_TURNS
+from trainables.data.sgd import SGD
+from trainables.data.snips import SNIPS
+from trainables.data.synthetic import SYNTHETIC, SYNTHETIC_INTENT, SYNTHETIC_TOPIC
+from trainables.data.trec import TREC
+from trainables.data.wikitext import WIKITEXT_2, WIKITEXT_103
+from trainables.data.wnli import WNLI
+
+TASKS: dict[str, Dataset] = {
+    task.name: task
+    for task in (
+        TREC,
+        DNLI,
+        MULTIWOZ,
+        SGD,
+        SNIPS,
+        WNLI,
+        SCENARIOSA,
+        SCENARIOSA_TURNS,
+        TOPIC,
+        SYNTHETIC_INTENT,
+        SYNTHETIC_TOPIC,
+    )
+}
+CORPORA: dict[str, Dataset] = {
+    corpus.name: corpus
+    for corpus in (
+        DAILYDIALOG,
+        WIKITEXT_103,
+        WIKITEXT_2,
+        SYNTHETIC,
+    )
+}
+
+
+def is_partial(dataset: Dataset, splits: Splits) -> bool:
+    """Whether the sizes are not the publisher's. Ask before or after `complete`, but unlimited."""
+    sizes = {split: len(examples) for split, examples in splits.items()}
+    if "validation" not in dataset.counts:
+        sizes["train"] += sizes.get("validation", 0)
+    return not all(
+        count * (1 - dataset.slack) <= sizes.get(split, 0) <= count
+        for split, count in dataset.counts.items()
+    )

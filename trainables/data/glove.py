@@ -1,0 +1,58 @@
+"""GloVe word vectors, for the baselines."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trainables.data.reading import reading
+from trainables.data.records import Download
+
+if TYPE_CHECKING:
+    import numpy as np
+
+LICENCE = "PDDL 1.0"
+CITATION = "Pennington et al. 2014, GloVe"
+VECTORS: dict[str, Download] = {
+    "glove.840B.300d": Download(
+        "glove/glove.840B.300d.zip",
+        "https://nlp.stanford.edu/data/glove.840B.300d.zip",
+        "sha256:c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
+    ),
+    "glove.6B.50d": Download(
+        "glove/glove.6B.zip",
+        "https://nlp.stanford.edu/data/glove.6B.zip",
+        "sha256:617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb",
+    ),
+}
+
+
+def read_vectors(archive: Path, name: str, words: Collection[str]) -> dict[str, np.ndarray]:
+    """The float32 vectors of those lower-case `words` that GloVe knows.
+
+    840B is cased: a word that it has only with capitals gets its commonest spelling's vector.
+    """
+    import numpy as np
+
+    wanted = frozenset(words)
+    width = int(name.rpartition(".")[2].removesuffix("d"))
+    vectors: dict[str, np.ndarray] = {}
+    with (
+        reading(archive),
+        zipfile.ZipFile(archive) as members,
+        members.open(f"{name}.txt") as lines,
+    ):
+        for line in lines:  # commonest first
+            spelling = line.partition(b" ")[0].decode("utf-8", "replace")
+            word = spelling.lower()
+            if word not in wanted or (word in vectors and spelling != word):
+                continue
+            # A few entries contain spaces, so count the numbers from the right.
+            entry, *numbers = line.rstrip().rsplit(b" ", width)
+            if len(numbers) != width:
+                raise ValueError(f"{spelling!r} has {len(numbers)} numbers, not {width}")
+            if b" " not in entry:
+                vectors[word] = np.array([float(number) for number in numbers], dtype=np.float32)
+    return vectors

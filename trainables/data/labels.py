@@ -1,0 +1,19 @@
+"""Labels as words, from which a verbalizer starts."""
+
+import re
+
+
+def label_words(label: str) -> str:
+    """`FindRestaurants` is "find restaurants", `Hotel-Inform` is "hotel inform". Never empty."""
+    spaced = "".join(f" {c}" if _starts_word(label, i) else c for i, c in enumerate(label))
+    # A dash before a leading number is a sign: without it, -1 and 1 would be one word.
+    words = re.sub(r"_|(?<=.)-|-(?!\d)", " ", spaced.strip()).lower().split()
+    return " ".join(words) or label.strip() or "blank"
+
+
+def _starts_word(label: str, i: int) -> bool:
+    """A capital after a small letter (`getAlarm`), or the last of a run of them (`TVShow`)."""
+    if i == 0 or not label[i].isupper():
+        return False
+    before, after = label[i - 1], label[i + 1 : i + 2]
+    return before.islower() or (before.isalnum() and after.islower())

@@ -1,0 +1,138 @@
+"""Made-up calls to a booking desk, so that the whole pipeline can run with no download.
+
+    hello i am thinking about a cheap pizza      names the topic
+    hello there what can i do                    returns the greeting
+    please drop it tomorrow                      names the intent
+    our chef has cancelled it tomorrow           follows from the topic, intent and time
+    good thanks a lot                            (optional)
+    you are welcome goodbye                      (optional)
+
+Each turn has its place, so training on shuffled turns costs perplexity. Only the fourth turn shows
+which words are synonyms, and the tasks end before it: that is what a model can bring to a probe.
+"""
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainables.data.records import Dataset, Example, Split, Splits
+
+# The share of callers who leave the topic unsaid, and likewise the intent. With four classes, no
+# probe can expect more than 1 - 0.15 * 3/4 = 89%.
+_VAGUE = 0.15
+
+_NOUNS = {
+    "food": "food dinner lunch pizza breakfast supper curry salad soup pasta burger steak sushi "
+    "noodles picnic brunch dessert sandwich barbecue buffet",
+    "travel": "travel trip flight train cruise journey ferry voyage taxi bus coach safari "
+    "excursion holiday tour shuttle tram passage getaway trek",
+    "music": "music concert opera choir band recital symphony gig jazz piano violin guitar "
+    "orchestra ballad quartet disco karaoke sonata duet anthem",
+    "sport": "sport match tennis football golf swim race hockey rugby cricket boxing rowing "
+    "marathon workout squash judo skiing cycling derby regatta",
+}
+_STAFF = {"food": "chef", "travel": "driver", "music": "singer", "sport": "trainer"}
+_VERBS = {
+    "book": "book reserve order secure take buy get hold grab claim schedule arrange purchase "
+    "request obtain acquire bag hire rent snag",
+    "cancel": "cancel drop scrap stop remove delete annul void revoke ditch abandon withdraw "
+    "undo end scratch axe abort discard erase rescind",
+    "change": "change move alter shift modify switch amend adjust swap revise edit update "
+    "rework postpone vary redo tweak delay exchange replace",
+    "check": "check verify confirm review inspect examine see view find trace track audit "
+    "survey study test recheck validate locate vet scan",
+}
+_DONE = {"book": "booked", "cancel": "cancelled", "change": "changed", "check": "checked"}
+_VAGUE_NOUNS = "thing plan event outing"
+_VAGUE_VERBS = "handle sort fix manage"
+_GREETINGS = ("hello", "hi", "morning", "evening")
+_OPENINGS = ("i am thinking about a", "i called about a", "it is about my", "i have a")
+_ADJECTIVES = ("cheap", "small", "big", "late", "quiet", "special")
+_OFFERS = ("what can i do", "how can i help", "what do you need")
+_PLEAS = ("please", "could you", "i want to", "we need to")
+_TIMES = ("today", "tomorrow", "tonight", "now", "soon")
+_THANKS = {
+    "thanks a lot": "you are welcome goodbye",
+    "that is all": "have a nice day",
+    "you are kind": "happy to help",
+}
+
+
+@dataclass(frozen=True)
+class _Call:
+    topic: str
+    intent: str
+    turns: tuple[str, ...]
+
+
+def _word(stream: random.Random, synonyms: str, vague: str) -> str:
+    """Word frequencies fall off by Zipf's law, so a probe's training data lacks some synonyms."""
+    words = (vague if stream.random() < _VAGUE else synonyms).split()
+    return stream.choices(words, [1 / rank for rank in range(3, len(words) + 3)])[0]
+
+
+def _call(stream: random.Random) -> _Call:
+    pick = stream.choice
+    topic, intent = pick(list(_NOUNS)), pick(list(_VERBS))
+    noun = _word(stream, _NOUNS[topic], _VAGUE_NOUNS)
+    verb = _word(stream, _VERBS[intent], _VAGUE_VERBS)
+    greeting, time, thanks = pick(_GREETINGS), pick(_TIMES), pick(list(_THANKS))
+    turns = (
+        f"{greeting} {pick(_OPENINGS)} {pick(_ADJECTIVES)} {noun}",
+        f"{greeting} there {pick(_OFFERS)}",
+        f"{pick(_PLEAS)} {verb} it {time}",
+        f"our {_STAFF[topic]} has {_DONE[intent]} it {time}",
+        f"good {thanks}",
+        _THANKS[thanks],
+    )
+    return _Call(topic, intent, turns[: stream.randint(4, 6)])
+
+
+def _dataset(
+    name: str, about: str, counts: Mapping[Split, int], example: Callable[[_Call], Example]
+) -> Dataset:
+    def read(_folder: Path) -> Splits:
+        stream = random.Random(name)
+        made: set[tuple[str, ...]] = set()
+        splits: Splits = {split: [] for split in counts}
+        for split, examples in splits.items():
+            while len(examples) < counts[split]:
+                candidate = example(_call(stream))
+                if candidate.turns not in made:
+                    made.add(candidate.turns)
+                    examples.append(candidate)
+        return splits
+
+    return Dataset(
+        name=name,
+        about=about,
+        licence="MIT, as this project",
+        citation="Generated by this project",
+        files=(),
+        read=read,
+        counts=counts,
+        synthetic=True,
+    )
+
+
+_TASK_COUNTS: dict[Split, int] = {"train": 320, "validation": 100, "test": 200}
+
+SYNTHETIC = _dataset(
+    "synthetic",
+    "Synthetic calls to a booking desk",
+    {"train": 600, "validation": 60, "test": 100},
+    lambda call: Example(call.turns),
+)
+SYNTHETIC_INTENT = _dataset(
+    "synthetic-intent",
+    "Synthetic: what the caller wants done, which the current turn says; 4 classes",
+    _TASK_COUNTS,
+    lambda call: Example(call.turns[:3], call.intent),
+)
+SYNTHETIC_TOPIC = _dataset(
+    "synthetic-topic",
+    "Synthetic: what the call is about, which only the history says; 4 classes",
+    _TASK_COUNTS,
+    lambda call: Example(call.turns[:3], call.topic),
+)
