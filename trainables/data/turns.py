@@ -1,0 +1,105 @@
+"""The turns of a user's row, from whichever of the four forms it has."""
+
+import ast
+import json
+import re
+import unicodedata
+from typing import Any
+
+from trainables.data.reading import tidy
+from trainables.data.rows import Row
+
+# Per example. Far more than a model reads, so anything longer is a broken file.
+MAX_CHARACTERS = 100_000
+MAX_TURNS = 2000
+
+FORMS = ("text", "turns", "messages")
+_LIST = re.compile(r"""\[\s*(["'{]|\]$)""")  # unlike "[laughs] Hello"
+# What logs and exports leave behind unseen: colour codes, NULs, zero-width spaces, stray BOMs.
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+_NOT_SPEAKERS = ("system", "developer", "tool", "function")
+
+
+def turns_of(row: Row) -> tuple[str, ...]:
+    """From `text`, `history` and `text`, `turns` or chat `messages`."""
+    given = [form for form in FORMS if row.fields.get(form) not in (None, "", [])]
+    if len(given) > 1:
+        raise row.error(
+            f"both `{given[0]}` and `{given[1]}` are given. Remove one, or choose with "
+            f"`columns: {{{given[1]}: {given[1]}}}`."
+        )
+    if not given:
+        raise row.error(
+            "there is no `text`, `turns` or `messages`. Fill it in, remove the row, or name your "
+            "field with `columns: {text: ...}`."
+        )
+    (form,) = given
+    entries = _history(row) + ([row.fields["text"]] if form == "text" else _list(row, form))
+    texts = [clean(row, _said(row, entry)) for entry in entries if not _is_aside(entry)]
+    if not texts or not texts[-1]:
+        raise row.error("the last turn is empty. Fill it in or remove the row.")
+    turns = tuple(filter(None, texts))
+    characters = sum(map(len, turns))
+    if characters > MAX_CHARACTERS or len(turns) > MAX_TURNS:
+        raise row.error(
+            f"{characters:,} characters in {len(turns):,} turns, where the limits are "
+            f"{MAX_CHARACTERS:,} and {MAX_TURNS:,}. Shorten this example."
+        )
+    return turns
+
+
+def clean(row: Row, text: str) -> str:
+    """One spelling for text that looks the same: spaces, line ends and accents vary by system."""
+    if re.search("[\ud800-\udfff]", text):  # valid in JSON, but no tokenizer or file takes it
+        raise row.error("half of an emoji is left as an escape such as \\ud83d. Remove it.")
+    return unicodedata.normalize("NFC", tidy(_INVISIBLE.sub("", text)))
+
+
+def _history(row: Row) -> list[Any]:
+    """A list of turns, or plain text as a single turn."""
+    history = row.fields.get("history") or []
+    if isinstance(history, str) and not _LIST.match(history):
+        return [history]
+    return _list(row, "history") if history else []
+
+
+def _list(row: Row, field: str) -> list[Any]:
+    value = row.fields[field]
+    if isinstance(value, str):
+        value = _parse_cell(value)
+    if not isinstance(value, list):
+        raise row.error(f'`{field}` is not a list. Write it as JSON: ["Hi", "Hello"].')
+    return value
+
+
+def _parse_cell(cell: str) -> object:
+    """A list in a table's cell is JSON, or Python as pandas writes it."""
+    try:
+        return json.loads(cell, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        value = ast.literal_eval(cell)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return None
+    # NumPy prints ['a' 'b'], which Python would take for the single turn "ab".
+    return value if repr(value).replace(" ", "") == cell.replace(" ", "") else None
+
+
+def _is_aside(entry: object) -> bool:
+    """Instructions and tool traffic in a chat log, which are nobody's turn."""
+    if not isinstance(entry, dict):
+        return False
+    only_calls = bool(entry.get("tool_calls")) and not entry.get("content")
+    return only_calls or str(entry.get("role")).lower() in _NOT_SPEAKERS
+
+
+def _said(row: Row, entry: object) -> str:
+    """The text of a plain turn or of a chat message, whose content may come in parts."""
+    content = entry.get("content", entry.get("text")) if isinstance(entry, dict) else entry
+    if isinstance(entry, dict) and isinstance(content, list):
+        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        return " ".join(part for part in parts if isinstance(part, str))
+    if not isinstance(content, str):
+        raise row.error('a turn is not text. Write "Hi" or {"role": "user", "content": "Hi"}.')
+    return content
