@@ -118,7 +118,7 @@ def _check_spellings(rows: list[Row], examples: list[Example]) -> None:
         if label != example.label:
             raise row.error(
                 f"the label {example.label!r} differs from {label!r} on line {line} only by case, "
-                "letter form or a full stop. Spell them alike, or rename one if they are two classes."
+                "letter form or a full stop. Spell them alike, or rename one of them."
             )
 
 
