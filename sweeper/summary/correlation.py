@@ -16,6 +16,7 @@ from sweeper.summary.study import AVERAGE, Cell, Model, Study
 MEASURES = {"perplexity": "perplexity", "bits_per_byte": "bits per byte"}
 GROUPS = ("scratch", "pretrained")
 PERMUTATIONS = math.factorial(8)  # exact up to eight points, and a seeded sample beyond
+ENOUGH_MODELS = 5  # with fewer, not even a perfect ranking has a permutation p under 0.05
 REVERSED = "the pooled sign differs from the groups'"
 
 
@@ -39,6 +40,7 @@ class Correlation:
     setting: Setting
     group: str
     task: str
+    tasks: Sequence[str]  # those that the accuracy is a mean over
     measure: str
     points: Sequence[Observation]
     caveats: frozenset[str]
@@ -87,6 +89,7 @@ def _rows(setting: Setting, probed: Sequence[tuple[Model, Cell]]) -> Iterator[Co
                 setting=setting,
                 group="all",
                 task=task,
+                tasks=list(dict.fromkeys(cell.at.task for cell in cells)),
                 measure=measure,
                 points=points,
                 caveats=frozenset().union(*(cell.caveats for cell in cells)),
@@ -169,12 +172,20 @@ def _note_reversal(pooled: Correlation, parts: Sequence[Correlation]) -> Correla
 
 
 def headlines(rows: Sequence[Correlation]) -> list[Correlation]:
-    """The task averages on the leading measure, less a pooled row that repeats its only group."""
-    return [row for row in distinct(rows) if row.task == AVERAGE and row.leading]
+    """On the leading measure: each probe's average, or its only task."""
+    averaged = {row.setting for row in rows if len(row.tasks) > 1}
+    leading = [row for row in distinct(rows) if row.leading]
+    return [row for row in leading if row.task == AVERAGE or row.setting not in averaged]
 
 
 def distinct(rows: Sequence[Correlation]) -> list[Correlation]:
+    """Without the rows that repeat another: `all` of one group, and the average of one task."""
     groups = defaultdict(set)
     for row in rows:
         groups[row.setting].add(row.group)
-    return [row for row in rows if row.group != "all" or groups[row.setting] >= set(GROUPS)]
+    return [
+        row
+        for row in rows
+        if (row.group != "all" or groups[row.setting] >= set(GROUPS))
+        and (row.task != AVERAGE or len(row.tasks) > 1)
+    ]

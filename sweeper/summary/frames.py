@@ -38,7 +38,7 @@ SUMMARY = {
 CORRELATIONS = {
     **dict.fromkeys(("group", "task", "method", "representation", "perturbation"), str),
     **dict.fromkeys(("corpus", "measure"), str),
-    "n": int,
+    **dict.fromkeys(("tasks", "n"), int),
     **dict.fromkeys(ESTIMATES, float),
     **dict.fromkeys(("leading", *CAVEATS), bool),
     "note": str,
@@ -96,6 +96,7 @@ def correlations(outcomes: Sequence[Outcome]) -> pd.DataFrame:
             **row.setting._asdict(),
             **{name: getattr(row, name) for name in ("group", "task", "measure", "n", *ESTIMATES)},
             **{caveat: caveat in row.caveats for caveat in CAVEATS},
+            "tasks": len(row.tasks),
             "leading": row.leading,
             "note": "; ".join(row.notes),
         }

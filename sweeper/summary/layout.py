@@ -85,7 +85,7 @@ def accuracy_table(study: Study) -> AccuracyTable:
 
     blocks = [
         Block(
-            model if training == "none" else f"{model}, {training}",
+            wording.model_name(model, training),
             _fit(study, model, training),
             [_row(at, [cells.get(task) for task in tasks], tests) for at, cells in rows.items()],
         )

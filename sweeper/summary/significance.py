@@ -16,7 +16,15 @@ LEVEL = 0.05
 class Welch:
     p: float
     holm_p: float
-    starred: bool  # this cell is the higher of the two, and p is under the level
+    higher: bool  # this cell has the higher mean of the two
+
+    @property
+    def significant(self) -> bool:
+        return self.p < LEVEL
+
+    @property
+    def starred(self) -> bool:
+        return self.significant and self.higher
 
 
 def welch_tests(study: Study) -> dict[Coordinates, Welch]:
@@ -35,7 +43,7 @@ def welch_tests(study: Study) -> dict[Coordinates, Welch]:
     tests: dict[Coordinates, Welch] = {}
     for pair, p, holm_p in zip(pairs, p_values.tolist(), holm(p_values), strict=True):
         higher = max(pair, key=lambda cell: cell.mean or 0)
-        tests |= {cell.at: Welch(p, holm_p, p < LEVEL and cell is higher) for cell in pair}
+        tests |= {cell.at: Welch(p, holm_p, cell is higher) for cell in pair}
     return tests
 
 

@@ -93,7 +93,9 @@ def _right(lines: Iterable[Text], width: int) -> Text:
 
 
 def _head(name: str, width: int) -> list[Text]:
-    return [Text(piece, "bold") for piece in chop_cells(one_line(name), width)]
+    """Centred over the figures, which take the whole of a column's least width."""
+    pieces = chop_cells(one_line(name), width)
+    return [Text(piece.center(min(width, INLINE)), "bold") for piece in pieces]
 
 
 def _entry(entry: Entry, stacked: bool) -> list[Text]:
@@ -127,11 +129,12 @@ def _estimates(rows: Sequence[Correlation], study: Study) -> Iterator[Renderable
     table = Table(box=None, pad_edge=False, collapse_padding=True)
     for head in ("probe", "models"):
         table.add_column(head, overflow="fold")
-    for head in (*wording.ESTIMATE_HEADS, ""):
+    for head in ("tasks", *wording.ESTIMATE_HEADS, ""):
         table.add_column(head, justify="right", no_wrap=True)
     for row in rows:
         marks = ",".join(str(notes.index(note) + 1) for note in row.notes)
-        fields = wording.setting_name(row.setting, study), row.group, *wording.estimates(row)
+        names = wording.setting_name(row.setting, study), row.group, str(len(row.tasks))
+        fields = *names, *wording.estimates(row)
         table.add_row(*map(_text, fields), _text(marks and f"({marks})", "dim"))
     yield table
     yield from (_text(f"({i}) {note}", "dim") for i, note in enumerate(notes, 1))

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from sweeper.outcome import Coordinates
 from sweeper.summary.correlation import Correlation, Setting
-from sweeper.summary.study import Model, Study, caveats_of
+from sweeper.summary.study import DATA_CAVEATS, Model, Study, caveats_of
 
 MISSING = "-"
+_UNITS = (("hours", 3600), ("minutes", 60), ("seconds", 1))
 _CAVEATS = {
     "synthetic": "Results on synthetic data ({}) say nothing about real dialogs.",
     "partial": "The data is partial ({}): the files do not have the publisher's counts.",
@@ -38,16 +39,21 @@ def listed(names: Iterable[str], most: int = 8) -> str:
 
 
 def model_name(name: str, dialog_training: str) -> str:
-    """Ordered training is the rule, so only a departure from it is named."""
-    return f"{name}, shuffled" if dialog_training == "shuffled" else name
+    return name if dialog_training == "none" else f"{name}, {dialog_training}"
 
 
 def trained_name(model: Model, study: Study) -> str:
+    """As short as the study allows, to fit beside a point."""
     name, training, seed = model.slot
-    siblings = sum(slot[:2] == (name, training) for slot in study.models)
-    untuned = training == "none" and any(s[0] == name and s[1] != training for s in study.models)
-    label = f"{name}, not fine-tuned" if untuned else model_name(name, training)
-    return f"{label}, seed {seed}" if siblings > 1 else label
+    trainings = [slot[1] for slot in study.models if slot[0] == name]
+    label = (
+        model_name(name, training) if len(set(trainings)) > 1 or training == "shuffled" else name
+    )
+    return f"{label}, seed {seed}" if trainings.count(training) > 1 else label
+
+
+def task_name(row: Correlation) -> str:
+    return row.tasks[0] if len(row.tasks) == 1 else f"average of {len(row.tasks)} tasks"
 
 
 def probe_name(at: Coordinates | Setting) -> str:
@@ -96,5 +102,21 @@ def caveats(study: Study) -> list[str]:
         if sweep.limit is not None:
             lines.append(f"{sweep.name} is a rehearsal, limited to {sweep.limit:,} per split.")
         if sweep.overrides:
-            lines.append(f"{sweep.name} was overridden: {'; '.join(sweep.overrides)}")
+            lines.append(f"{sweep.name} was overridden: {'; '.join(sweep.overrides)}.")
     return list(dict.fromkeys(lines))
+
+
+def stamp(study: Study) -> str:
+    """The caveats in a few words, for a figure that may travel without its report."""
+    found = [c for c in DATA_CAVEATS if any(c in cell.caveats for cell in study.cells.values())]
+    return f"{' and '.join(found).capitalize()} data" if found else ""
+
+
+def capitalized(text: str) -> str:
+    """`str.capitalize` would spoil GloVe."""
+    return text[:1].upper() + text[1:]
+
+
+def duration(seconds: float) -> str:
+    unit, size = next((u, s) for u, s in _UNITS if seconds >= 2 * s or s == 1)
+    return f"{seconds / size:,.1f} {unit}"

@@ -1,0 +1,59 @@
+"""Everything that the report says about a study, computed once."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sweeper.outcome import Coordinates, Outcome
+from sweeper.summary.correlation import Correlation, Setting, correlate
+from sweeper.summary.diagnostics import best_cells, confusion
+from sweeper.summary.differences import CONTRASTS, Contrast, Difference, differences
+from sweeper.summary.layout import AccuracyTable, accuracy_table
+from sweeper.summary.significance import Welch, welch_tests
+from sweeper.summary.study import AVERAGE, Cell, Study, merge
+
+
+@dataclass(frozen=True)
+class Analysis:
+    study: Study
+    table: AccuracyTable
+    tests: Mapping[Coordinates, Welch]
+    correlations: Sequence[Correlation]
+    differences: Sequence[Difference]
+    best: Mapping[str, Cell]  # by task
+    confusions: Mapping[str, Counter[tuple[str, str]]]  # of those cells
+
+    @property
+    def contrasts(self) -> dict[Contrast, list[Difference]]:
+        found = {c: [row for row in self.differences if row.contrast is c] for c in CONTRASTS}
+        return {contrast: rows for contrast, rows in found.items() if rows}
+
+    @property
+    def settings(self) -> list[Setting]:
+        """In an order that does not look at r, so that the first is not a picked one."""
+        pooled = [
+            r for r in self.correlations if (r.group, r.task) == ("all", AVERAGE) and r.leading
+        ]
+        pooled.sort(
+            key=lambda row: (
+                row.setting.perturbation != "none",
+                -len(row.tasks),
+                -row.n,
+                row.setting.representation != "states",
+            )
+        )
+        return [row.setting for row in pooled]
+
+
+def analyse(outcomes: Sequence[Outcome]) -> Analysis:
+    study = merge(outcomes)
+    best = best_cells(study)
+    return Analysis(
+        study,
+        accuracy_table(study),
+        welch_tests(study),
+        correlate(study),
+        differences(study),
+        best,
+        {task: confusion(cell) for task, cell in best.items()},
+    )

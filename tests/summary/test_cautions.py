@@ -1,0 +1,131 @@
+"""Each warning fires on its cause, and none fires on a sound sweep."""
+
+from dataclasses import replace
+from itertools import product
+
+import pytest
+from summary.records import cell, data, fit, line_up, model, outcome, replicate, trial
+
+from sweeper.outcome import Point
+from sweeper.summary.analysis import analyse
+from sweeper.summary.cautions import CHECKS, cautions
+
+GRID = [trial(Point(*point)) for point in product((1e-4, 1e-3, 1e-2), (0, 0.2, 0.4))]
+CELL = "m, ordered: mlp on states, trec"
+
+
+def one(**changes):
+    return outcome([cell(**{"search": GRID} | changes)])
+
+
+def trained(**changes):
+    return outcome([cell()], models=[model(**changes)])
+
+
+def gap(embeddings, states):
+    return outcome([cell(embeddings, representation="embeddings"), cell(states)])
+
+
+def untrained(*fits):
+    models = [model(f"m{i}", dialog_training="none", fit=own) for i, own in enumerate(fits)]
+    return outcome([], models=models)
+
+
+def two_groups(accuracies):
+    sweep = line_up([10, 11, 12, 30, 31, 32], accuracies)
+    groups = ["pretrained"] * 3 + ["scratch"] * 3
+    models = [replace(m, group=group) for m, group in zip(sweep.models, groups, strict=True)]
+    return replace(sweep, models=models)
+
+
+def found(sweep):
+    return {caution.title: caution.cases for caution in cautions(analyse([sweep]))}
+
+
+# Per warning: a sweep that earns it, its first case, and a near miss.
+CASES = {
+    "A probe is no better than majority": [
+        (one(accuracies=[49, 51]), f"{CELL}: 50.0 against 50.0", one(accuracies=[50, 51])),
+    ],
+    "A replicate diverged": [(one(accuracies=[70, None]), f"{CELL}: 1 of 2", one())],
+    "The winner is at the edge of the grid": [
+        (
+            one(winner=Point(1e-2, 0.4)),
+            f"{CELL}: the highest learning rate (0.01) and the highest dropout (0.4)",
+            one(winner=Point(1e-3, 0)),
+        ),
+        (
+            trained(training=GRID, chosen=GRID[1].key),
+            "dialog training of m: the lowest learning rate (0.0001)",
+            trained(training=GRID[1:2], chosen=GRID[1].key),
+        ),
+    ],
+    "The best epoch is the last one allowed": [
+        (
+            one(replicates=[replicate(70, best_epoch=20), replicate(70, 2)]),
+            f"{CELL}: epoch 20 in 1 of 2 replicates",
+            one(replicates=[replicate(70, best_epoch=19)]),
+        ),
+        (
+            trained(training=[trial(key="x", best_epoch=20)], chosen="x"),
+            "dialog training of m: epoch 20",
+            trained(training=[trial(key="x"), trial(best_epoch=20)], chosen="x"),
+        ),
+    ],
+    "A gap is inside test-set noise": [
+        (
+            gap([71, 71, 71], [70, 70, 70]),
+            "m, ordered: mlp, trec: embeddings minus states is +1.0 (+0.0 to +3.0)",
+            gap([80, 80, 80], [70, 70, 70]),
+        ),
+    ],
+    "Inputs were truncated": [(one(truncated=3), "m, trec: 3 examples", one())],
+    "Test examples occur in training": [
+        (outcome([], tasks=[data(test_in_train=7)]), "trec: 7 of 100 test examples", one()),
+        (outcome([], corpora=[data("d", test_in_train=9)]), "d: 9 of 100 test examples", one()),
+    ],
+    "Test labels never occur in training": [
+        (outcome([], tasks=[data(unseen_labels=2)]), "trec: 2 of 100 test examples", one()),
+    ],
+    "Perplexities come from different tokenizers": [
+        (
+            untrained(fit(9), fit(8, tokenizer="bytes")),
+            "dailydialog: 2 tokenizers among m0, m1",
+            untrained(fit(9), fit(8)),
+        ),
+    ],
+    "A tokenizer loses case or words": [
+        (untrained(fit(9, loses_case=True)), "m0: it loses case", untrained(fit(9))),
+        (untrained(fit(9, unknown_share=0.02)), "m0: 2% of its tokens are unknown", one()),
+    ],
+    "A dialog model was trained only once": [
+        (
+            line_up([10, 20], [70, 80]),
+            "a, ordered",
+            outcome([], models=[model(name, model_seed=seed) for name in "ab" for seed in (0, 1)]),
+        ),
+    ],
+    "A pooled correlation and its groups differ in sign": [
+        (
+            two_groups([80, 81, 82, 60, 61, 62]),
+            "mlp on states, trec: pooled r is -0.99",
+            two_groups([82, 81, 80, 62, 61, 60]),
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize("title", CHECKS)
+def test_a_warning_fires_on_its_cause_and_not_on_a_near_miss(title):
+    for guilty, case, innocent in CASES[title]:
+        assert found(guilty)[title][0] == case
+        assert title not in found(innocent)
+
+
+def test_a_sound_sweep_has_no_warning():
+    assert found(one()) == {}
+
+
+def test_a_star_that_test_set_noise_does_not_bear_out_is_named():
+    (case,) = found(gap([71.0, 71.1, 71.2], [70.0, 70.1, 70.2]))["A gap is inside test-set noise"]
+    assert case.endswith("although it is starred")

@@ -1,0 +1,186 @@
+"""Statistics against figures worked out by hand."""
+
+import math
+from dataclasses import replace
+
+import pytest
+from summary.records import LABELS, cell, data, fit, line_up, model, outcome, replicate
+
+from sweeper.summary import frames
+from sweeper.summary.differences import differences
+from sweeper.summary.significance import holm
+from sweeper.summary.study import merge
+
+
+def pair(embeddings, states, **changes):
+    return [cell(embeddings, representation="embeddings", **changes), cell(states, **changes)]
+
+
+def correlation(*outcomes, task="trec", group="all", measure="perplexity"):
+    rows = frames.correlations(outcomes)
+    (row,) = rows[(rows.task == task) & (rows.group == group) & (rows.measure == measure)].iloc
+    return row
+
+
+def test_a_cell_is_the_mean_and_sample_deviation_of_its_scored_replicates():
+    (row,) = frames.summary([outcome([cell([70, 74, None, 78], state="failed")])]).iloc
+    assert (row.n, row["mean"], row.sd, row.state) == (3, 74, 4, "failed")
+
+
+def test_a_diverged_replicate_is_in_no_mean_even_if_it_carries_a_figure():
+    sweep = outcome([cell(replicates=[replicate(70), replicate(10, 2, diverged=True)])])
+    assert frames.summary([sweep])["mean"].item() == 70
+    assert frames.results([sweep]).test_accuracy.mean() == 70
+
+
+def test_welch_stars_the_higher_cell():
+    # Variances 2 and 0 with n = 2 give t = 20 on one degree of freedom: a Cauchy tail.
+    rows = frames.summary([outcome(pair([50, 50], [69, 71]))])
+    assert list(rows.welch_p) == pytest.approx([1 - 2 * math.atan(20) / math.pi] * 2)
+    assert list(rows[rows.starred].representation) == ["states"]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [pair([50], [70]), pair([50.1] * 3, [70.1] * 3), pair([50, 51], [70, 71], state="pending")],
+    ids=["one replicate", "no variance", "unfinished"],
+)
+def test_no_test_is_made_where_none_is_possible(cells):
+    rows = frames.summary([outcome(cells)])
+    assert rows.welch_p.isna().all()
+    assert not rows.starred.any()
+
+
+def test_holm_steps_down_and_stays_monotone():
+    assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+    assert holm([0.6, 0.7]) == [1, 1]
+
+
+def test_holms_family_is_the_pairs_and_not_the_cells():
+    cells = pair([50, 50], [69, 71]) + pair([50, 50], [50, 52], task="sgd")
+    row = frames.summary([outcome(cells)]).query("task == 'trec'").iloc[0]
+    assert row.holm_p == pytest.approx(2 * row.welch_p)
+
+
+def test_pearson_and_spearman_on_four_points():
+    row = correlation(line_up([10, 20, 30, 40], [80, 60, 70, 50]))
+    assert (row.n, row.pearson_r, row.spearman_r) == pytest.approx((4, -0.8, -0.8))
+    assert row.pearson_p == pytest.approx(0.2)  # with four points, r is uniform under the null
+    assert row.spearman_p == pytest.approx(8 / 24)
+    fisher = [math.tanh(math.atanh(-0.8) + z) for z in (-1.959964, 1.959964)]
+    assert [row.pearson_low, row.pearson_high] == pytest.approx(fisher)
+
+
+def test_a_sampled_permutation_p_is_never_zero():
+    row = correlation(line_up(range(10, 22), range(90, 78, -1)))
+    assert row.spearman_p == pytest.approx(1e-4)
+
+
+def test_three_points_have_no_interval_and_no_small_permutation_p():
+    row = correlation(line_up([10, 20, 30], [80, 70, 60]))
+    assert (row.pearson_r, row.spearman_p) == pytest.approx((-1, 1 / 3))
+    assert math.isnan(row.pearson_low)
+
+
+@pytest.mark.parametrize(
+    ("perplexities", "accuracies", "n", "note"),
+    [
+        ([10, 20], [80, 70], 2, "fewer than three models"),
+        ([10, 20, math.inf], [80, 70, 60], 2, "fewer than three models"),
+        ([10, 20, 30], [70, 70, 70], 3, "no variance in accuracy"),
+        ([10, 10, 10], [80, 70, 60], 3, "no variance in perplexity"),
+    ],
+)
+def test_a_note_stands_where_no_number_can(perplexities, accuracies, n, note):
+    row = correlation(line_up(perplexities, accuracies))
+    assert (row.n, row.note) == (n, note)
+    assert row[list(frames.ESTIMATES)].isna().all()
+
+
+def test_a_model_without_a_group_or_a_fit_is_no_point():
+    models = [model("a", 10), model("b", 20), model("c", 30, group=None), model("d", None)]
+    assert correlation(line_up([], [80, 70, 60, 50], models=models)).n == 2
+
+
+def test_each_training_of_a_model_is_a_point_with_its_own_replicates():
+    models = [model("m", 10 + 10 * seed, model_seed=seed) for seed in range(3)]
+    runs = [replicate(80 - 10 * m + s, s, model_seed=m) for m in range(3) for s in (1, 2)]
+    sweep = outcome([cell(replicates=runs)], models=models)
+    assert (correlation(sweep).n, correlation(sweep).pearson_r) == pytest.approx((3, -1))
+    assert list(frames.results([sweep]).perplexity) == [10, 10, 20, 20, 30, 30]
+
+
+def test_the_average_takes_only_models_that_have_every_task():
+    trec = line_up([10, 20, 30, 40], [80, 60, 70, 0])
+    sgd = line_up([10, 20, 30], [60, 60, 30], task="sgd")
+    row = correlation(outcome([*trec.cells, *sgd.cells], models=trec.models), task="average")
+    assert (row.n, row.tasks, row.pearson_r) == pytest.approx((3, 2, -1))
+
+
+def test_corpora_and_perturbations_are_never_mixed():
+    plain = line_up([10, 20, 30], [80, 70, 60])
+    shuffled = [cell([50], model=name, perturbation="shuffled-words") for name in "ab"]
+    models = [*plain.models, model("z", fit=fit(5, corpus="chats"))]
+    corpora = [data("dailydialog"), data("chats")]
+    sweep = outcome([*plain.cells, *shuffled, cell(model="z")], models=models, corpora=corpora)
+    rows = frames.correlations([sweep]).query("group == 'all' and task == 'trec' and leading")
+    assert rows.set_index(["corpus", "perturbation"]).n.to_dict() == {
+        ("dailydialog", "none"): 3,
+        ("dailydialog", "shuffled-words"): 2,
+        ("chats", "none"): 1,
+    }
+
+
+def test_bits_per_byte_lead_where_tokenizers_differ():
+    same = line_up([10, 20, 30], [80, 70, 65])
+    mixed = replace(same, models=[*same.models[:2], model("c", fit=fit(30, tokenizer="bytes"))])
+    assert correlation(same).leading
+    assert correlation(mixed, measure="bits_per_byte").leading
+    assert not correlation(mixed).leading
+    assert "tokenizers differ" in correlation(mixed).note
+
+
+def test_the_bootstrap_is_paired_and_seeded():
+    # The sides disagree on 10 examples of 100, all one way: a binomial(100, 0.1), whose central
+    # 95% runs from 5 to 16. Unpaired, the interval would be 26 points wide and include zero.
+    study = merge([outcome(pair([70], [60]))])
+    (row,) = differences(study)
+    gap = row.tasks["trec"]
+    assert (gap.size, gap.low, gap.high) == pytest.approx((10, 5, 16), abs=1)
+    assert gap.clear
+    assert differences(study)[0].tasks == row.tasks
+
+
+def test_the_interval_of_an_average_shrinks_with_independent_tasks():
+    cells = [c for task in "wxyz" for c in pair([80], [30], task=task)]
+    (row,) = differences(merge([outcome(cells)]))
+    assert row.average.size == 50
+    assert row.average.high - row.average.low == pytest.approx(2 * 1.96 * 5 / 2, abs=0.8)
+
+
+def test_the_four_comparisons_find_their_cells():
+    glove = {"dialog_training": "none", "representation": "embeddings"}
+    cells = [
+        *pair([60], [62]),
+        cell([65], method="msp"),
+        cell([58], dialog_training="shuffled"),
+        cell([70], representation="combined"),
+        cell([70], representation="combined", model="large"),
+        cell([65], model="glove-mini", **glove),
+        cell([76], model="glove", **glove),
+    ]
+    models = [model(), model(dialog_training="shuffled"), model("large", group="pretrained")]
+    rows = differences(merge([outcome(cells, models=models)]))
+    assert {(row.contrast.title, row.label): row.average.size for row in rows} == {
+        ("embeddings minus states", "m, ordered: mlp"): -2,
+        ("MSP minus MLP", "m, ordered: states"): 3,
+        ("ordered minus shuffled", "m: mlp, states"): 4,
+        ("combined minus GloVe", "m, ordered: mlp, against glove-mini"): 5,
+        ("combined minus GloVe", "large, ordered: mlp, against glove"): -6,
+    }
+
+
+def test_predictions_that_do_not_fit_the_test_set_are_refused():
+    sweep = outcome(pair([70], [60]), tasks=[data(labels=LABELS[:40])])
+    with pytest.raises(ValueError, match="100 stored predictions for 40 test examples"):
+        differences(merge([sweep]))
