@@ -45,7 +45,8 @@ def fit_against_accuracy(rows: Sequence[Correlation], study: Study) -> Picture:
     if main.n <= MOST_NAMES:
         _name_points(large, main, names)
     for axes, row in zip(tiles.axes(figure, upper), small, strict=True):
-        _panel(axes, row, numbers, size=8.5)
+        crowded = row.n > MOST_NAMES
+        _panel(axes, row, {} if crowded else numbers, size=4 if crowded else 8.5)
     groups = [g for g in MARKERS if any(model.outcome.group == g for model in models.values())]
     _key(figure, groups, [f"{numbers[slot]}  {name}" for slot, name in names.items()])
     return develop(figure, title)
@@ -58,7 +59,7 @@ def _panel(
         own = [point for point in row.points if point.model.outcome.group == group]
         fits, accuracies = [point.fit for point in own], [point.accuracy for point in own]
         axes.plot(fits, accuracies, marker, color=colour, markersize=size, mec="white", mew=0.5)
-    for model, fit, accuracy in row.points:
+    for model, fit, accuracy in row.points if numbers else ():
         ink = "white" if model.outcome.group == "scratch" else "black"
         number = str(numbers[model.slot])
         axes.text(
@@ -67,7 +68,9 @@ def _panel(
     axes.margins(0.14)
     r = "no r" if row.pearson_r is None else f"r = {row.pearson_r:+.2f}"
     few = " (too few)" if row.n < ENOUGH_MODELS else ""
-    axes.set_title(f"{short(wording.task_name(row), 22)}\n{r}, n = {row.n}{few}", loc="left")
+    axes.set_title(
+        f"{short(wording.task_name(row), 22)}\n{r}, n = {row.n}{few}", loc="left", size=7
+    )
 
 
 def _name_points(axes: Axes, row: Correlation, names: Mapping[tuple[str, str, int], str]) -> None:

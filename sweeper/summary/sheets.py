@@ -35,6 +35,7 @@ class Sheet:
     heads: Sequence[str]
     align: str  # l or r for each column
     sections: Sequence[Section]
+    stacked: bool = False  # what is small goes under its figure, and not beside it
 
     def __bool__(self) -> bool:
         return any(section.rows for section in self.sections)
@@ -78,9 +79,8 @@ def significance(analysis: Analysis) -> Sheet:
         "Welch's p between embeddings and states, bold under 0.05. In brackets, p after Holm's "
         f"adjustment for all {wording.counted(len(analysis.tests) // 2, 'test')}."
     )
-    return Sheet(
-        caption, ["model", "method", *tasks], "ll" + "r" * len(tasks), [Section("", lines)]
-    )
+    heads = ["model", "method", *tasks]
+    return Sheet(caption, heads, "ll" + "r" * len(tasks), [Section("", lines)], stacked=True)
 
 
 def against_papers(analysis: Analysis) -> Sheet:
@@ -169,7 +169,7 @@ def differences(analysis: Analysis) -> Sheet:
         "Differences in percentage points, with 95% paired bootstrap intervals over test examples; "
         "bold where the interval excludes zero. An average covers the tasks shown in its row."
     )
-    return Sheet(caption, ["", *columns], "l" + "r" * len(columns), sections)
+    return Sheet(caption, ["", *columns], "l" + "r" * len(columns), sections, stacked=True)
 
 
 def _gap(gap: Gap | None) -> Field:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from sweeper.summary.escaping import for_latex, for_markdown
 from sweeper.summary.sheets import Field, Section, Sheet
 
-ROWS_PER_FLOAT = 40  # a float cannot break across pages
-_MARKS = {"": "", "*": "$^{*}$", "†": r"$^{\dagger}$"}
+LINES_PER_FLOAT = 40  # a float cannot break across pages
+_MARKS = {"": "", "*": r"\rlap{$^{*}$}", "†": r"\rlap{$^{\dagger}$}"}  # they take no room
 
 
 def markdown(sheet: Sheet, caveats: Sequence[str]) -> str:
@@ -31,12 +31,13 @@ def markdown(sheet: Sheet, caveats: Sequence[str]) -> str:
 
 
 def latex(sheet: Sheet, caveats: Sequence[str]) -> str:
+    most = LINES_PER_FLOAT // 2 if sheet.stacked else LINES_PER_FLOAT
     floats: list[list[str]] = [[]]
     for section in sheet.sections:
-        for start in range(0, len(section.rows), ROWS_PER_FLOAT):
-            rows = section.rows[start : start + ROWS_PER_FLOAT]
+        for start in range(0, len(section.rows), most):
+            rows = section.rows[start : start + most]
             lines = [r"\midrule", *_title(section, sheet), *(_row(row, sheet) for row in rows)]
-            if floats[-1] and len(floats[-1]) + len(lines) > ROWS_PER_FLOAT:
+            if floats[-1] and len(floats[-1]) + len(lines) > most:
                 floats.append([])
             floats[-1] += lines
     caption = for_latex(" ".join([sheet.caption, *caveats]))
@@ -73,8 +74,13 @@ def _row(row: Sequence[Field], sheet: Sheet) -> str:
     def field(own: Field, side: str) -> str:
         print_ = _figure if side == "r" else for_latex
         text = rf"\textbf{{{print_(own.text)}}}" if own.bold else print_(own.text)
-        small = rf" {{\scriptsize {print_(own.small)}}}" if own.small else ""
-        return text + _MARKS[own.mark] + small
+        text += _MARKS[own.mark]
+        if not own.small:
+            return text
+        small = rf"{{\scriptsize {print_(own.small)}}}"
+        if sheet.stacked:
+            return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\[-2pt]{small}\end{{tabular}}"
+        return rf"{text}\enspace{small}"
 
     return " & ".join(field(*both) for both in zip(row, sheet.align, strict=True)) + r" \\"
 

@@ -96,7 +96,7 @@ def test_markdown_and_latex_print_the_same_table(tmp_path):
     write_report([outcome(cells, limit=5)], tmp_path)
     md, tex = ((tmp_path / "tables" / f"accuracy.{kind}").read_text() for kind in ("md", "tex"))
     assert r"| mlp | states | **72.0**\* ±2.0 |" in md.splitlines()
-    assert r"mlp & states & \textbf{72.0}$^{*}$ {\scriptsize $\pm$2.0} \\" in tex.splitlines()
+    assert r"mlp & states & \textbf{72.0}\rlap{$^{*}$}\enspace{\scriptsize $\pm$2.0} \\" in tex
     assert "limited to 5" in md
     assert "limited to 5" in tex
 
