@@ -1,6 +1,14 @@
-"""Labels as words, from which a verbalizer starts."""
+"""Labels: as words, from which a verbalizer starts, and the commonest, which is the baseline."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
+
+
+def commonest(labels: Iterable[str]) -> str:
+    """Of several that are equally common, the first in the alphabet."""
+    counts = Counter(labels)
+    return max(sorted(counts), key=counts.__getitem__)
 
 
 def label_words(label: str) -> str:

@@ -1,0 +1,54 @@
+"""The plan in words, before any training."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+
+from sweeper.forecast import Tally
+from sweeper.plan import Plan
+from sweeper.terminal import duration
+from trainables.store import Store
+
+TOO_LONG_WITHOUT_A_GPU = 48 * 3600  # seconds of one worker
+
+
+def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) -> Iterator[str]:
+    inputs = plan.inputs
+    done, left = (sum(getattr(t, part) for t in tallies.values()) for part in ("done", "left"))
+    yield f"{inputs.name}: {len(plan.cells)} cells, {done + left:,} jobs, {done:,} of them reused"
+    if left:
+        for stage, tally in tallies.items():
+            if tally.left or tally.done:
+                yield f"  {stage:<10} {tally.left:>6,} to run {tally.done:>6,} reused"
+    yield from (f"Left out for {reason}." for reason in plan.selection.left_out)
+    yield from (f"Note: {note}" for note in plan.selection.unmatched)
+    unscored = [s.spec.name for s in plan.subjects if inputs.scoring_corpus(s.spec) is None]
+    if unscored and inputs.space.corpus:
+        yield f"Left out for {', '.join(unscored)}: no perplexity, which needs a decoder."
+    for name in dict.fromkeys(data.name for data in inputs.prepared.values() if data.partial):
+        yield f"Note: the files of {name} are partial; its counts are not the publisher's."
+    if not left:
+        return
+    seconds = sum(tally.seconds_left for tally in tallies.values())
+    device = "GPU" if gpu else "CPU"
+    yield (
+        f"Rough estimate: {duration(seconds)} of {device} time in {inputs.precision} "
+        f"({duration(seconds / workers)} with {workers} at a time), {_disk(tallies) / 1e9:.1f} GB of disk"
+    )
+    if not gpu and seconds > TOO_LONG_WITHOUT_A_GPU:
+        yield (
+            "This is a paper-sized space and there is no GPU here. "
+            "Try --space laptop, or rehearse this one with --limit 100."
+        )
+
+
+def disk_problems(tallies: Mapping[str, Tally], store: Store) -> list[str]:
+    if not store.is_local or _disk(tallies) <= (free := shutil.disk_usage(store.local).free):
+        return []
+    return [
+        f"The sweep needs about {_disk(tallies) / 1e9:.1f} GB, and {store.local} has "
+        f"{free / 1e9:.1f} GB free.\nChoose another disk with --out or --storage, or use --limit."
+    ]
+
+
+def _disk(tallies: Mapping[str, Tally]) -> float:
+    return sum(tally.disk_left for tally in tallies.values())

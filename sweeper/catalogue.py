@@ -1,0 +1,43 @@
+"""The catalogue of models, and how a space's entries are laid over it."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+SOURCES = ("path", "scratch", "vectors")
+# Trained on dialog by their makers, so they count in a correlation without any fine-tuning here.
+DIALOG_MODELS = ("blenderbot-small", "blenderbot-medium", "dialogpt-small", "dialogpt-medium")
+
+
+@cache
+def entries() -> dict[str, dict[str, Any]]:
+    return YAML(typ="safe", pure=True).load(Path(__file__).with_suffix(".yaml"))
+
+
+def merged(base: Any, over: Any) -> Any:
+    """Mappings merge; anything else replaces."""
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: merged(base.get(key), value) for key, value in over.items()}
+    return over
+
+
+def fill_in(entry: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
+    """A model's entry in full: the catalogue's, then the space's shared settings, then its own."""
+    known = entries().get(str(entry.get("name")), {})
+    if any(entry.get(source) and source not in known for source in SOURCES):  # of another kind
+        known = {key: value for key, value in known.items() if key not in (*SOURCES, "pretrain")}
+    full = merged(known, entry)
+    for stage in ("pretrain", "finetune"):
+        if isinstance(full.get(stage), dict):
+            layers = [known.get(stage), space.get(stage), entry.get(stage)]
+            full[stage] = {}
+            if stage == "finetune" and space.get("corpus"):
+                full[stage]["corpus"] = space["corpus"]
+            for layer in filter(lambda layer: isinstance(layer, dict), layers):
+                corpus = layer.get("corpus")
+                if isinstance(corpus, dict) and "name" in corpus:  # another corpus, not a change
+                    full[stage].pop("corpus", None)
+                full[stage] = merged(full[stage], layer)
+    return full

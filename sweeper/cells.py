@@ -1,0 +1,121 @@
+"""Which cells a space has, and why the others are left out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+from sweeper.errors import BadInput
+from sweeper.outcome import Coordinates
+from sweeper.space import Model, Space, suggestion
+from trainables.models.families import family_of
+from trainables.probes.methods import METHODS, Decoder, needs_decoder
+
+MOST_CELLS = 100_000
+
+Config = Mapping[str, Any]  # a model's config.json
+
+
+@dataclass(frozen=True)
+class Selection:
+    cells: list[Coordinates]
+    left_out: list[str]  # a line for each reason
+    unmatched: list[str]  # names in `exclude` that the space does not have
+
+
+def own_config(model: Model) -> Config | None:
+    """For a model without a checkpoint, as much of a configuration as planning reads."""
+    if model.scratch:
+        shape = model.scratch
+        kind = "bart" if shape.architecture == "transformer" else "dialog-lstm"
+        return {
+            "model_type": kind,
+            "hidden_size": shape.width,
+            "num_hidden_layers": shape.layers,
+            "intermediate_size": shape.feed_forward if kind == "bart" else 4 * shape.width,
+            "vocab_size": model.vocabulary,
+        }
+    return {"model_type": "word-vectors", "hidden_size": 300} if model.vectors else None
+
+
+def layers_of(config: Config) -> int:
+    """Of the encoder."""
+    names = ("encoder_layers", "num_hidden_layers", "num_layers", "n_layer", "n_layers")
+    return next((config[name] for name in names if config.get(name)), 0)
+
+
+def trainings(model: Model) -> list[str]:
+    return list(model.finetune.order) if model.finetune else ["none"]
+
+
+def select(space: Space, configs: Mapping[str, Config]) -> Selection:
+    """A checkpoint whose configuration is not given is taken to support everything."""
+    axes = (space.models, space.tasks, space.methods, space.representations, space.perturbations)
+    if prod(map(len, axes)) > MOST_CELLS:
+        raise BadInput(f"The space has over {MOST_CELLS:,} cells. Split it; they share one store.")
+    cells: list[Coordinates] = []
+    reasons: dict[str, dict[str, None]] = defaultdict(dict)
+    everything: list[Coordinates] = []
+    for model in space.models:
+        config = own_config(model) or configs.get(model.name)
+        for cell in _combinations(space, model):
+            everything.append(cell)
+            if any(_matches(rule, cell) for rule in space.exclude):
+                continue
+            if reason := _meaningless(cell, config):
+                reasons[reason][model.name] = None
+            else:
+                cells.append(cell)
+    left_out = [f"{', '.join(models)}: {reason}" for reason, models in reasons.items()]
+    if not cells:
+        raise BadInput("The space has no cell left: each is excluded or has no meaning.", *left_out)
+    return Selection(cells, left_out, list(dict.fromkeys(_unmatched(space, everything))))
+
+
+def _combinations(space: Space, model: Model) -> Iterator[Coordinates]:
+    tasks = [task.name for task in space.tasks]
+    methods = [method.name for method in space.methods]
+    axes = [trainings(model), tasks, methods, space.representations, space.perturbations]
+    if model.is_majority:
+        axes[2:] = [["majority"], ["none"], ["none"]]
+    return (Coordinates(model.name, *rest) for rest in product(*axes))
+
+
+def _matches(rule: Any, cell: Coordinates) -> bool:
+    return all(values is None or getattr(cell, axis) in values for axis, values in rule)
+
+
+def _unmatched(space: Space, cells: list[Coordinates]) -> Iterator[str]:
+    """No error, since a space may inherit exclusions for models that it has replaced."""
+    known = {axis: dict.fromkeys(getattr(c, axis) for c in cells) for axis in Coordinates._fields}
+    for rule in space.exclude:
+        for axis, values in rule:
+            for value in values or ():
+                if value not in known[axis]:
+                    yield f"`exclude` names no {axis} `{value}`; {suggestion(value, known[axis])}"
+
+
+def _meaningless(cell: Coordinates, config: Config | None) -> str | None:
+    if cell.method == "majority":
+        return None
+    method = METHODS[cell.method]
+    if isinstance(method, Decoder) and cell.representation == "combined":
+        return "no decoder probe of `combined`, which exists only as a pooled vector"
+    if config is None:
+        return None
+    family = family_of(config)
+    if needs_decoder(method) and not family.cross_attention:
+        return (
+            "no decoder probe and no `mlp-deep`, which need a Transformer decoder that takes "
+            "cross-attention masks; `linear` and `mlp` are available"
+        )
+    if family.kind == "vectors" and cell.representation != "embeddings":
+        return "only `embeddings`, since word vectors have no states"
+    if cell.representation.startswith("layer-"):
+        if family.kind == "lstm":
+            return "no `layer-N`, which is defined for Transformers"
+        if int(cell.representation.removeprefix("layer-")) > (layers := layers_of(config)):
+            return f"no layer above `layer-{layers}`, the encoder's last"
+    return None

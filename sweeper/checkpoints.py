@@ -1,0 +1,132 @@
+"""Finding a pretrained model, in a folder or on the Hub, and fixing which weights it has."""
+
+import json
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from pydantic import BaseModel
+
+from sweeper.errors import BadInput
+from sweeper.pins import Pins
+from sweeper.space import Model
+from trainables.data.download import digest
+from trainables.models.families import FAMILIES, family_of
+
+SECONDS_TO_ANSWER = 5
+SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.py")
+WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the first kind that it has
+TOKENIZERS = ("tokenizer.json", "vocab.*", "*.model")
+
+
+class Checkpoint(BaseModel):
+    path: str
+    identity: str  # the Hub revision, or a hash of the folder's files
+    config: dict[str, Any]
+    on_hub: bool
+    files: tuple[str, ...] = ()  # of a Hub model, once they are downloaded
+
+
+def resolve(model: Model, pins: Pins) -> Checkpoint:
+    """Downloads nothing but the configuration."""
+    path = str(model.path)
+    found = _in_folder(model, Path(path)) if Path(path).is_absolute() else _on_hub(model, pins)
+    kind = found.config.get("model_type")
+    if kind not in FAMILIES and not model.trust_remote_code:
+        from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
+
+        if kind not in CONFIG_MAPPING_NAMES:
+            remedy = f"To run the repository's own code, --set models.{model.name}.trust_remote_code=true"
+            raise _problem(model, f"has a type that transformers does not know, `{kind}`. {remedy}")
+    if model.finetune and not family_of(found.config).generates:
+        raise BadInput(
+            f"The model `{model.name}` has no decoder, so it cannot learn to write responses. "
+            f"Probe it as it is with --set models.{model.name}.finetune=null"
+        )
+    return found
+
+
+def fetch(model: Model, checkpoint: Checkpoint, pins: Pins) -> Checkpoint:
+    if not checkpoint.on_hub:
+        return checkpoint
+    try:
+        files = checkpoint.files or _download(checkpoint)
+        for name in files:  # no request, unless the cache has been emptied
+            hub.hf_hub_download(checkpoint.path, name, revision=checkpoint.identity)
+    except Exception as error:  # the Hub's client raises its own, httpx's and the system's
+        raise _problem(model, f"could not be downloaded: {_first_line(error)}") from error
+    _check_complete(model, files)
+    fetched = checkpoint.model_copy(update={"files": files})
+    pins.set(_pin_name(model), fetched.model_dump())
+    return fetched
+
+
+def _download(checkpoint: Checkpoint) -> tuple[str, ...]:
+    for weights in WEIGHTS:
+        folder = hub.snapshot_download(
+            checkpoint.path,
+            revision=checkpoint.identity,
+            allow_patterns=[*SMALL_FILES, weights],
+            ignore_patterns=["*/*"],
+        )
+        if any(Path(folder).glob(weights)):
+            break
+    return _files_that_matter(Path(folder))
+
+
+def _files_that_matter(folder: Path) -> tuple[str, ...]:
+    names = sorted(file.name for file in folder.iterdir() if file.is_file())
+    weights = next((kind for kind in WEIGHTS if any(folder.glob(kind))), WEIGHTS[0])
+    return tuple(n for n in names if any(fnmatch(n, kind) for kind in (*SMALL_FILES, weights)))
+
+
+def _in_folder(model: Model, folder: Path) -> Checkpoint:
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+    except (OSError, ValueError) as error:
+        raise _problem(model, f"has no readable config.json: {error}") from error
+    files = _files_that_matter(folder)
+    _check_complete(model, files)
+    identity = digest([folder / name for name in files])
+    return Checkpoint(path=str(folder), identity=identity, config=config, on_hub=False)
+
+
+def _on_hub(model: Model, pins: Pins) -> Checkpoint:
+    if pinned := pins.get(_pin_name(model)):
+        return Checkpoint.model_validate(pinned)
+    path = str(model.path)
+    try:
+        try:
+            url = hub.hf_hub_url(path, "config.json", revision=model.revision)
+            revision = hub.get_hf_file_metadata(url, timeout=SECONDS_TO_ANSWER).commit_hash
+            file = hub.hf_hub_download(path, "config.json", revision=revision)
+        except Exception:  # with no answer from the Hub, a copy in its cache will do
+            file = hub.try_to_load_from_cache(path, "config.json", revision=model.revision)
+            if not isinstance(file, str):
+                raise
+    except Exception as error:
+        raise _problem(model, f"is no folder, and the Hub said: {_first_line(error)}") from error
+    config = json.loads(Path(file).read_bytes())
+    return Checkpoint(path=path, identity=Path(file).parent.name, config=config, on_hub=True)
+
+
+def _check_complete(model: Model, files: tuple[str, ...]) -> None:
+    for what, kinds in (("weights", WEIGHTS), ("tokenizer", TOKENIZERS)):
+        if not any(fnmatch(name, kind) for name in files for kind in kinds):
+            raise _problem(model, f"has no {what}: no file is named {' or '.join(kinds)}")
+
+
+def _pin_name(model: Model) -> str:
+    return f"{model.path}@{model.revision or 'main'}"
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+def _problem(model: Model, what: str) -> BadInput:
+    return BadInput(
+        f"The model `{model.name}` ({model.path}) {what}\n"
+        f"Use another Hub id or a folder with --set models.{model.name}.path=ID_OR_FOLDER"
+    )

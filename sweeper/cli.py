@@ -1,0 +1,127 @@
+"""The command line. Each command imports what it needs, so that --help answers at once."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from cyclopts import App, CycloptsError, Parameter, validators
+
+from sweeper.errors import BadInput
+
+NO_TELEMETRY = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+}
+RUNS = Path("runs")
+
+Positive = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
+DataDir = Annotated[Path | None, Parameter(env_var="SWEEPER_DATA_DIR")]
+TrackingUri = Annotated[str | None, Parameter(env_var="MLFLOW_TRACKING_URI")]
+
+app = App(
+    name="sweeper",
+    help="Fine-tune dialog models, freeze them and probe what they understand.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    version_flags=(),
+    suppress_keyboard_interrupt=False,
+)
+
+
+def program() -> str:
+    return f"python {sys.argv[0]}" if sys.argv[0].endswith(".py") else "sweeper"
+
+
+@app.default
+def sweep(
+    *,
+    space: str | None = None,
+    out: Path = RUNS,
+    overrides: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
+    limit: Positive = None,
+    dry_run: bool = False,
+    data_dir: DataDir = None,
+    workers: Positive = None,
+    address: str | None = None,
+    storage: str | None = None,
+    tracking_uri: TrackingUri = None,
+) -> int:
+    """Run a space, or carry on where it stopped.
+
+    Parameters
+    ----------
+    space
+        A built-in space (see `spaces`) or a YAML file.
+    out
+        The folder for the store, MLflow's database and the tables.
+    overrides
+        KEY=VALUE, to override a key of the space, as in models.bart.path=./mine. Repeatable.
+    limit
+        At most this many examples or dialogs per split, to rehearse a space.
+    dry_run
+        Check everything and print the plan; train nothing.
+    data_dir
+        The publishers' files, already on disk. Without it they are downloaded on first use.
+    workers
+        Jobs at a time.
+    address
+        A Ray cluster. On a `ray up` head it is found by itself.
+    storage
+        The store, when it is not under --out: a folder or a URI.
+    tracking_uri
+        An MLflow server or database, in place of the one under --out.
+    """
+    from sweeper import space_file
+
+    if space is None:
+        raise BadInput(f"Name a space, as in `{program()} --space demo`. `spaces` lists them.")
+    file = space_file.find(space, Path.cwd())
+    loaded = space_file.load(file, overrides)
+
+    from sweeper import run
+    from sweeper.inputs import Inputs
+
+    inputs = Inputs(
+        name=file.stem + (f"-limit-{limit}" if limit else ""),
+        space=loaded,
+        limit=limit,
+        overrides=list(overrides),
+        storage=storage if storage is None or "://" in storage else str(_absolute(Path(storage))),
+    )
+    options = run.Options(
+        out=_absolute(out),
+        data_dir=_absolute(data_dir) if data_dir else None,
+        workers=workers,
+        address=address,
+        tracking_uri=tracking_uri or None,
+        dry_run=dry_run,
+        program=program(),
+    )
+    return 0 if run.sweep(inputs, options) else 1
+
+
+def _absolute(path: Path) -> Path:
+    return path.expanduser().resolve()
+
+
+def main() -> NoReturn:
+    from trainables.data.records import DataError
+
+    os.environ.update(NO_TELEMETRY)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # also when started in the background
+    try:
+        sys.exit(app(exit_on_error=False))
+    except CycloptsError:  # it has printed its own message
+        sys.exit(2)
+    except (BadInput, DataError) as error:
+        for problem in getattr(error, "problems", [str(error)]):
+            print("error: " + problem.replace("\n", "\n       "), file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print(
+            "\nStopped. Finished jobs are kept, and the same command carries on.", file=sys.stderr
+        )
+        sys.exit(130)

@@ -1,0 +1,154 @@
+"""Reading a plan's results into an `Outcome`."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from sweeper import catalogue, space_file
+from sweeper.datasets import dataset_of
+from sweeper.outcome import (
+    CellOutcome,
+    DataOutcome,
+    Fit,
+    ModelOutcome,
+    Outcome,
+    Point,
+    Replicate,
+    Trial,
+)
+from sweeper.plan import Cell, Plan, Subject
+from sweeper.results import Results
+from sweeper.search import Study
+from sweeper.space import DataSpec
+from trainables import examples
+from trainables.jobs import Finetune, Job, Training, digest
+from trainables.predictions import read_predictions
+from trainables.store import Result
+
+
+def collect(plan: Plan) -> Outcome:
+    plan.advance()
+    inputs = plan.inputs
+    tasks = {cell.at.task for cell in plan.cells}
+    corpora = filter(None, (inputs.scoring_corpus(subject.spec) for subject in plan.subjects))
+    return Outcome(
+        name=inputs.name,
+        space=inputs.space.model_dump(mode="json", exclude_unset=True),
+        limit=inputs.limit,
+        overrides=inputs.overrides,
+        cells=[_cell(cell) for cell in plan.cells],
+        models=[model for subject in plan.subjects for model in _models(subject, plan)],
+        tasks=[_data(inputs.limited(t), plan) for t in inputs.space.tasks if t.name in tasks],
+        corpora=[_data(corpus, plan) for corpus in {c.name: c for c in corpora}.values()],
+        environment=inputs.environment,
+        seconds=sum(plan.results[job]["seconds"] for job in plan.finished_jobs().values()),
+    )
+
+
+def _figures(job: Job, result: Result) -> dict[str, Any]:
+    names = ("diverged", "best_epoch", "val_loss", "val_accuracy", "curve", "seconds")
+    return {name: result[name] for name in names if name in result} | {
+        "key": job.key,
+        "point": Point(job.learning_rate, job.dropout) if isinstance(job, Training) else None,
+        "seed": job.seed if isinstance(job, Training) else 0,
+        "max_epochs": job.max_epochs if isinstance(job, Training) else 0,
+    }
+
+
+def _trials(study: Study | None, results: Results) -> list[Trial]:
+    jobs = [job for seeds in study.jobs.values() for job in seeds] if study else []
+    return [Trial(**_figures(job, result)) for job in jobs if (result := results.get(job))]
+
+
+def _cell(cell: Cell) -> CellOutcome:
+    results, study = cell.results, cell.study
+    replicates = [
+        Replicate(
+            **_figures(job, result),
+            model_seed=model_seed,
+            test_accuracy=result.get("test_accuracy"),
+            predictions=partial(read_predictions, results.store, job.key),
+        )
+        for model_seed, job in cell.replicates
+        if (result := results.get(job))
+    ]
+    finished = filter(None, map(results.get, cell.process.asked.values()))
+    return CellOutcome(
+        key=digest([cell.at, study.template.key if study else cell.task.data.key]),
+        coordinates=cell.at,
+        state="complete" if cell.process.done else "failed" if cell.failure else "pending",
+        reason=cell.failure,
+        search=_trials(study, results),
+        winner=study.winner if study else None,
+        replicates=replicates,
+        truncated=next((result.get("truncated", 0) for result in finished), 0),
+    )
+
+
+def _models(subject: Subject, plan: Plan) -> Iterator[ModelOutcome]:
+    spec, results, inputs = subject.spec, subject.results, subject.inputs
+    corpus = inputs.scoring_corpus(spec)
+    probes = (job for c in plan.cells if c.subject is subject for job in c.process.asked.values())
+    parameters = next((r["parameters"] for r in map(results.get, probes) if r), None)
+    on_dialog = spec.finetune is not None or spec.name in catalogue.DIALOG_MODELS
+    correlated = on_dialog if spec.correlate is None else spec.correlate
+    from_scratch = spec.scratch is not None and spec.pretrain is None
+    searched = [trial for study in subject.studies for trial in _trials(study, results)]
+    for seed in range(spec.finetune.seeds if spec.finetune else 1):
+        score = results.get(subject.scores[seed]) if subject.scores else None
+        fit = None
+        if score and corpus:
+            names = Fit.__dataclass_fields__.keys() - {"corpus"}
+            fit = Fit(corpus=corpus.name, **{name: score[name] for name in names})
+        model = subject.models[seed] if subject.models else None
+        own = (
+            [Trial(**_figures(model, results[model]))]
+            if seed and isinstance(model, Finetune)
+            else []
+        )
+        yield ModelOutcome(
+            name=spec.name,
+            dialog_training=subject.training,
+            model_seed=seed,
+            group=("scratch" if from_scratch else "pretrained") if correlated else None,
+            source=_source(subject),
+            as_published=_as_published(subject),
+            parameters=parameters,
+            fit=fit,
+            training=own if seed else searched,
+            chosen=model.key if model else None,
+        )
+
+
+def _source(subject: Subject) -> str:
+    spec = subject.spec
+    if checkpoint := subject.inputs.checkpoints.get(spec.name):
+        return f"{checkpoint.path} at {checkpoint.identity}"
+    if shape := spec.scratch:
+        return (
+            f"{shape.architecture}, {shape.layers} + {shape.layers} layers of width {shape.width}"
+        )
+    return str(spec.vectors)
+
+
+def _as_published(subject: Subject) -> bool:
+    spec, inputs = subject.spec, subject.inputs
+    if spec.name not in catalogue.entries():
+        return False
+    [original] = space_file.validate({"models": [{"name": spec.name}], "tasks": "trec"}, "").models
+    free: Any = {"probe": True, "correlate": True, "finetune": {"order", "seeds"}}
+    whole = not any(d.limited or d.partial for d in map(inputs.data, inputs.text_of(spec)))
+    return whole and spec.model_dump(exclude=free) == original.model_dump(exclude=free)
+
+
+def _data(spec: DataSpec, plan: Plan) -> DataOutcome:
+    prepared, dataset, store = plan.inputs.data(spec), dataset_of(spec), plan.results.store
+    return DataOutcome(
+        **prepared.model_dump(exclude={"data", "words", "turns"}),
+        digest=prepared.data.key.removeprefix("data/"),
+        built_in=dataset is not None,
+        synthetic=dataset is not None and dataset.synthetic,
+        test_labels=lambda: list(examples.column(store, prepared.data.test, "label")),
+        licence=dataset.licence if dataset else "",
+        citation=dataset.citation if dataset else "",
+    )

@@ -1,0 +1,109 @@
+"""Running a plan on Ray Tune, whose searcher offers it each job as soon as the job can run.
+
+There is one Tuner for the whole sweep. With one per stage, the workers would wait for the slowest
+job of each stage, and then start again from cold.
+"""
+
+import logging
+import tempfile
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from ray import tune
+from ray.tune.logger import JsonLoggerCallback
+from ray.tune.search import Searcher
+
+from sweeper.bundles import bundled, is_light
+from sweeper.cluster import Cluster
+from sweeper.forecast import Forecast
+from sweeper.plan import Plan
+from trainables import worker
+from trainables.jobs import Job
+from trainables.worker import Bundle
+
+RETRIES = 3  # of a job whose worker was lost
+GPU_SHARE_OF_A_LIGHT_JOB = 0.25
+
+log = logging.getLogger(__name__)
+
+
+class PlanSearcher(Searcher):
+    def __init__(self, plan: Plan, forecast: Forecast, workers: int) -> None:
+        super().__init__()
+        self.plan, self.forecast, self.workers = plan, forecast, workers
+        self.ready: deque[list[Job]] = deque()
+        self.running: dict[str, list[Job]] = {}
+        self.news = True  # since the plan was last asked
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        if self.news and not self.ready:
+            self.news = False
+            busy = {job.key for jobs in self.running.values() for job in jobs}
+            self.ready += bundled(
+                (job, self.forecast.seconds(job, owner))
+                for job, owner in self.plan.wanted()
+                if job.key not in busy
+            )
+        if not self.ready:
+            return None if self.running else Searcher.FINISHED
+        jobs = self.running[trial_id] = self.ready.popleft()
+        store, threads = self.plan.results.store, self.plan.inputs.space.threads
+        return {"bundle": Bundle(tuple(jobs), store.uri, threads)}
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        jobs = self.running.pop(trial_id)
+        result = result or {"error": f"its worker was lost {RETRIES + 1} times; out of memory?"}
+        if result["error"]:
+            log.error("%s failed: %s", jobs[0].key, result.get("trace", result["error"]))
+        self.plan.results.ran(jobs, result["error"])
+        self.news = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its searcher in order to restore it. A sweep resumes from the store."""
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        """Nothing to save, for the same reason."""
+
+
+class _Ticker(tune.Callback):
+    def __init__(self, tick: Callable[[], None]) -> None:
+        self.tick = tick
+
+    def on_step_end(self, **_: Any) -> None:
+        self.tick()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+def run(plan: Plan, forecast: Forecast, cluster: Cluster, tick: Callable[[], None]) -> None:
+    """Until no job is left that can run. `tick` is called several times a second."""
+    gpus = cluster.gpus
+
+    def resources(config: dict[str, Any]) -> dict[str, float]:
+        bundle = config["bundle"]
+        share = GPU_SHARE_OF_A_LIGHT_JOB if is_light(bundle.jobs[0]) else 1
+        return {"cpu": bundle.threads, "gpu": share if gpus else 0}
+
+    with tempfile.TemporaryDirectory(prefix="sweeper-", ignore_cleanup_errors=True) as scratch:
+        tune.Tuner(
+            tune.with_resources(worker.trainable, resources),
+            tune_config=tune.TuneConfig(
+                search_alg=PlanSearcher(plan, forecast, cluster.workers),
+                num_samples=-1,
+                max_concurrent_trials=cluster.workers,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="sweep",
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_Ticker(tick), JsonLoggerCallback()],  # Tune reads this log at its end
+                failure_config=tune.FailureConfig(max_failures=RETRIES),
+            ),
+        ).fit()

@@ -1,0 +1,32 @@
+"""Runs a plan in this process, job by job. Tests of what Ray adds start the real command instead."""
+
+from pathlib import Path
+
+from sweeper import check, space_file
+from sweeper.bundles import bundled
+from sweeper.errors import BadInput
+from sweeper.inputs import Inputs
+from sweeper.pins import Pins
+from sweeper.plan import Plan
+from sweeper.results import Results
+from trainables import worker
+from trainables.store import Store
+
+
+def plan_of(space, out, overrides=(), limit=None, data=None):
+    """`space` is a file or the name of a built-in space."""
+    file = space_file.find(str(space), Path.cwd())
+    inputs = Inputs(name=file.stem, space=space_file.load(file, overrides), limit=limit)
+    store = Store(str(out / "store")).open()
+    folder = check.DataFolder(data or out / "no-data", None)
+    if problems := check.gather(inputs, folder, store, Pins(out)):
+        raise BadInput(*problems)
+    return Plan(inputs, Results(store))
+
+
+def finish(plan, order=lambda bundles: bundles):
+    while bundles := bundled((job, 1) for job, _ in plan.wanted()):
+        for jobs in order(bundles):
+            worker.run(worker.Bundle(tuple(jobs), plan.results.store.uri))
+            plan.results.ran(jobs, "")
+    return plan

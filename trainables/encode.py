@@ -1,0 +1,83 @@
+"""The stage that runs a frozen encoder over a task, once for all the representations asked of it."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from trainables import examples, features, loading
+from trainables.data.records import SPLITS
+from trainables.jobs import Encode
+from trainables.models.dialog_model import DialogModel
+from trainables.models.perturbations import randomize_embeddings, shuffle_words
+from trainables.models.representations import represent
+from trainables.models.tokens import Source, tokenize
+from trainables.store import Store
+from trainables.training.batches import within_budget
+from trainables.training.device import accelerator
+
+TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16384}
+
+
+def run(jobs: Sequence[Encode], store: Store) -> None:
+    """The jobs share their model, task, perturbation and precision."""
+    job = jobs[0]
+    on = accelerator(job.precision)
+    model = loading.load(job.model, store)
+    if job.perturbation == "random-embeddings":
+        randomize_embeddings(model)
+    model.network.to(on.device).eval()
+    keys = {split: getattr(job.task, split) for split in SPLITS}
+    has_history = any(len(turns) > 1 for turns in examples.column(store, job.task.train, "turns"))
+
+    with ExitStack() as stack, torch.no_grad(), on.autocast():
+        drafts = [stack.enter_context(store.writing(each.key)) for each in jobs]
+        truncated = 0
+        for number, (split, key) in enumerate(keys.items()):
+            dialogs = tokenize(model.tokenizer, examples.column(store, key, "turns"))
+            if job.perturbation == "shuffled-words":
+                random = np.random.default_rng(number)
+                dialogs = (shuffle_words(turns, random) for turns in dialogs)
+            sources = [model.layout.source(turns) for turns in dialogs]
+            truncated += sum(source.truncated for source in sources)
+            _write(model, sources, has_history, split, jobs, [draft.folder for draft in drafts])
+        for draft in drafts:
+            draft.result = {"truncated": truncated, "parameters": _count(model)}
+
+
+def _count(model: DialogModel) -> int:
+    return sum(weight.numel() for weight in model.network.parameters())
+
+
+def _write(
+    model: DialogModel,
+    sources: Sequence[Source],
+    has_history: bool,
+    split: str,
+    jobs: Sequence[Encode],
+    folders: Sequence[Path],
+) -> None:
+    lengths = np.array([len(source.ids) for source in sources])
+    firsts = lengths.cumsum() - lengths
+    spans = np.column_stack([firsts, [source.border for source in sources], lengths])
+    names = {job.representation for job in jobs}
+    budget = TOKENS_AT_ONCE[model.word_table.weight.device.type]
+    files: dict[Path, torch.Tensor] = {}
+    for batch in within_budget(lengths + len(model.layout.opening), budget):
+        found = represent(model, [sources[n] for n in batch], names, has_history=has_history)
+        for job, folder in zip(jobs, folders, strict=True):
+            tokens, values = found[job.representation]
+            rows, total, dtype = batch, len(sources), torch.float32
+            if tokens is not None and not job.pooled:
+                real = np.arange(tokens.shape[1]) < lengths[batch, None]
+                values = tokens[torch.from_numpy(real)]
+                rows = (firsts[batch, None] + np.arange(tokens.shape[1]))[real]
+                total = lengths.sum()
+                dtype = torch.bfloat16 if job.precision == "bf16" else torch.float32
+            if folder not in files:
+                files[folder] = features.create(folder, split, int(total), values.shape[1], dtype)
+                if not job.pooled:
+                    features.save_spans(folder, split, spans)
+            files[folder][rows] = values.to("cpu", dtype)

@@ -1,0 +1,39 @@
+"""Splits in the store: one Parquet file each, named by its content."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from trainables.data.records import Example
+from trainables.store import Store
+
+FILE = "examples.parquet"
+SCHEMA = pa.schema({"turns": pa.list_(pa.string()), "label": pa.string(), "seen": pa.bool_()})
+ROWS_AT_ONCE = 10_000
+
+
+def write(store: Store, examples: Sequence[Example], seen: Sequence[bool]) -> str:
+    """Store a split and return its key. `seen` marks the examples that also occur in training."""
+    content = hashlib.sha256()
+    for example, repeated in zip(examples, seen, strict=True):
+        content.update(json.dumps([example.turns, example.label, repeated]).encode())
+    key = f"examples/{content.hexdigest()[:24]}"
+    if store.result(key) is None:
+        with store.writing(key) as draft, pq.ParquetWriter(draft.folder / FILE, SCHEMA) as file:
+            for start in range(0, len(examples), ROWS_AT_ONCE):
+                part = slice(start, start + ROWS_AT_ONCE)
+                turns = [example.turns for example in examples[part]]
+                labels = [example.label for example in examples[part]]
+                file.write_table(pa.table([turns, labels, seen[part]], schema=SCHEMA))
+    return key
+
+
+def column(store: Store, key: str, name: str) -> Iterator[Any]:
+    """The `turns`, `label` or `seen` of each example, read a part at a time."""
+    with pq.ParquetFile(store.folder(key) / FILE) as file:
+        for part in file.iter_batches(ROWS_AT_ONCE, columns=[name]):
+            yield from part.column(name).to_pylist()

@@ -1,0 +1,30 @@
+"""Encoded splits in the store: `.npy` files that are written and read through memory maps."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainables.probes.inputs import TokenStates, Vectors
+
+
+def create(folder: Path, split: str, rows: int, width: int, dtype: torch.dtype) -> Tensor:
+    """A tensor whose contents go to the split's file. NumPy has no bf16, so that is int16 there."""
+    stored = np.int16 if dtype == torch.bfloat16 else np.float32
+    return _tensor(np.lib.format.open_memmap(folder / f"{split}.npy", "w+", stored, (rows, width)))
+
+
+def save_spans(folder: Path, split: str, spans: np.ndarray) -> None:
+    np.save(folder / f"{split}-spans.npy", spans)
+
+
+def read(folder: Path, split: str, device: torch.device) -> Vectors | TokenStates:
+    rows = _tensor(np.load(folder / f"{split}.npy", mmap_mode="c"))
+    spans = folder / f"{split}-spans.npy"
+    return TokenStates(rows, np.load(spans), device) if spans.exists() else Vectors(rows, device)
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if tensor.dtype == torch.int16 else tensor

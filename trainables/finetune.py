@@ -1,0 +1,65 @@
+"""The stage that trains a dialog model."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from trainables import checkpoints, examples, loading
+from trainables.jobs import Finetune
+from trainables.models.likelihood import token_losses, totals
+from trainables.models.responses import Responses
+from trainables.store import Store
+from trainables.training.batches import like_lengths
+from trainables.training.device import accelerator
+from trainables.training.learner import Epoch
+from trainables.training.loop import Objective
+
+
+def run(jobs: Sequence[Finetune], store: Store) -> None:
+    [job] = jobs
+    on = accelerator(job.precision)
+    torch.manual_seed(job.seed)
+    model = loading.load(job.base, store, job.dropout)
+    dialogs = examples.column(store, job.train, "turns")
+    train = Responses(model, shuffle_turns(dialogs, job.seed) if job.shuffled else dialogs)
+    validation = Responses(model, examples.column(store, job.validation, "turns"))
+
+    learner = checkpoints.learner_for(job, model.network, keeps_best=True)
+    goal = objective(train, validation, job.batch_size, job.warmup, on)
+    checkpoints.train_resumably([job], [learner], goal, store, on)
+
+    with store.writing(job.key) as draft:
+        draft.result = learner.result()
+        checkpoints.keep_if_paused(job, learner, draft.folder)
+        if learner.finished and not learner.diverged:
+            learner.restore_best()
+            model.save(draft.folder)
+
+
+def shuffle_turns(dialogs: Iterable[Sequence[str]], seed: int) -> Iterator[list[str]]:
+    random = np.random.default_rng(seed)
+    return ([turns[n] for n in random.permutation(len(turns))] for turns in dialogs)
+
+
+def objective(
+    train: Responses, validation: Responses, batch_size: int, warmup: int | None, on: Accelerator
+) -> Objective:
+    """`batch_size` counts responses, also where a row holds a whole dialog."""
+    rows = max(1, round(batch_size * len(train) / train.responses))
+    lengths = train.lengths
+
+    def validate(networks: Sequence[Any]) -> list[Epoch]:
+        nats, tokens = totals(networks[0], validation, rows, on)
+        return [{"val_loss": float(nats.sum() / tokens.sum())}]
+
+    return Objective(
+        batches=lambda random: like_lengths(lengths, rows, random),
+        losses=lambda networks, batch: token_losses(networks[0], train.batch(batch)).sum()[None],
+        terms=train.tokens,
+        validate=validate,
+        warmup=warmup,
+        clip=1.0,
+    )

@@ -1,0 +1,162 @@
+"""What a job is. Its key is a hash of everything that can change its result, and of nothing else.
+
+A field at its default stays out of the key, so a new setting leaves old keys valid. A default here
+must therefore never change; the defaults that users see are in `sweeper.space`.
+"""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from trainables.models.shapes import Shape
+
+Precision = Literal["fp32", "bf16"]
+
+
+def digest(value: Any) -> str:
+    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()[:24]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    stage: ClassVar[str]
+    version: ClassVar[int] = 1  # raise it when the same settings give another result
+
+    @cached_property
+    def key(self) -> str:
+        settings = {
+            name: _keyed(getattr(self, name))
+            for name, field in type(self).model_fields.items()
+            if not field.exclude and getattr(self, name) != field.default
+        }
+        return f"{self.stage}/{digest([self.version, settings])}"
+
+    def but(self, **changes: Any) -> Any:
+        """A copy with other settings. `model_copy` would carry the old key along."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**fields | changes)
+
+
+def _keyed(value: Any) -> Any:
+    if isinstance(value, Record):
+        return value.key
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_defaults=True)
+    return value
+
+
+class Data(Record):
+    """The store's keys of a dataset's splits, which are hashes of their content."""
+
+    stage = "data"
+    train: str
+    validation: str
+    test: str
+
+
+class Pretrained(Record):
+    """A checkpoint on the Hub or in a folder."""
+
+    stage = "pretrained"
+    identity: str  # the Hub revision, or a hash of the folder's files
+    separator: str | None = None
+    trust_remote_code: bool = False
+    path: str = Field(exclude=True)
+    hub_files: tuple[str, ...] = Field((), exclude=True)  # empty for a folder
+
+
+class Vocabulary(Record):
+    stage = "vocabulary"
+    corpora: tuple[str, ...]  # keys of training splits
+    size: int
+
+
+class Scratch(Record):
+    """A model with random weights and a word vocabulary."""
+
+    stage = "scratch"
+    shape: Shape
+    vocabulary: Vocabulary
+
+
+class Glove(Record):
+    stage = "glove"
+    name: str
+    identity: str  # a hash of the archive
+    vocabulary: Vocabulary
+    path: str = Field(exclude=True)
+
+
+class Training(Record):
+    """What the jobs that train have in common."""
+
+    learning_rate: float
+    dropout: float
+    seed: int
+    batch_size: int
+    max_epochs: int
+    patience: int
+    precision: Precision
+    pause: int | None = None  # stop after this epoch and keep the state, for a later rung
+    # The paused job to carry on from. That saves time and gives the same result.
+    resume: str | None = Field(None, exclude=True)
+
+
+class Finetune(Training):
+    """Train a model to predict each turn from those before it. It never sees the test split."""
+
+    stage = "finetune"
+    base: "Model"
+    train: str
+    validation: str
+    shuffled: bool = False
+    warmup: int | None = None
+
+
+Model = Pretrained | Scratch | Glove | Finetune
+Finetune.model_rebuild()
+
+
+class Score(Record):
+    """Measure a model's perplexity."""
+
+    stage = "score"
+    model: Model
+    test: str
+    precision: Precision
+
+
+class Encode(Record):
+    """Run the frozen encoder over a task and keep one representation."""
+
+    stage = "encode"
+    model: Model
+    task: Data
+    representation: str
+    perturbation: str
+    pooled: bool  # a vector per example; otherwise one per token
+    precision: Precision
+
+
+class Probe(Training):
+    """Train one classifier. Only a replicate is `tested`; a search never opens the test split."""
+
+    stage = "probe"
+    features: Encode
+    method: str
+    tested: bool = False
+
+
+class Majority(Record):
+    """Answer every example with the commonest training label."""
+
+    stage = "majority"
+    task: Data
+
+
+Job = Finetune | Score | Encode | Probe | Majority

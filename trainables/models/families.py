@@ -1,0 +1,71 @@
+"""Everything that differs between model families. It imports no torch: the planner reads it too."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Kind = Literal["encoder-decoder", "decoder", "encoder", "lstm", "vectors"]
+
+
+@dataclass(frozen=True)
+class Family:
+    """In a text field, `{eos}`, `{bos}`, `{sep}` and `{cls}` stand for the tokenizer's own tokens."""
+
+    kind: Kind
+    dropouts: tuple[str, ...]  # the configuration's fields that a searched dropout replaces
+    separator: str = "{eos}"  # after each turn
+    opening: str = ""  # before the first turn, where pre-training always had one
+    closing: str | None = None  # after the last turn, if not the separator
+    cross_attention: bool = (
+        True  # has a decoder that takes a mask per position, or can be given one
+    )
+    scales_after_lookup: bool = False  # the encoder, not its embedding module, applies the scale
+
+    @property
+    def generates(self) -> bool:
+        return self.kind in ("encoder-decoder", "decoder", "lstm")
+
+
+FAMILIES = {
+    # The scratch Transformer is a BART too. Its tokenizer has no `bos`, so it gets no opening.
+    "bart": Family("encoder-decoder", ("dropout",), opening="{bos}"),
+    "t5": Family("encoder-decoder", ("dropout_rate",)),
+    "blenderbot": Family("encoder-decoder", ("dropout",), separator="  ", closing="{eos}"),
+    "blenderbot-small": Family(
+        "encoder-decoder", ("dropout",), separator="__newln__", scales_after_lookup=True
+    ),
+    "gpt2": Family("decoder", ("resid_pdrop", "embd_pdrop", "attn_pdrop")),
+    "bert": Family(
+        "encoder",
+        ("hidden_dropout_prob", "attention_probs_dropout_prob"),
+        separator="{sep}",
+        opening="{cls}",
+    ),
+    "dialog-lstm": Family("lstm", ("dropout",), cross_attention=False),
+    "word-vectors": Family("vectors", (), separator="", cross_attention=False),
+}
+
+
+def family_of(config: Mapping[str, Any]) -> Family:
+    """The family of a `config.json`. An unlisted one gets everything but the decoder probes."""
+    if config.get("model_type") in FAMILIES:
+        return FAMILIES[config["model_type"]]
+    dropouts = tuple(
+        name
+        for name, value in config.items()
+        if re.search("dropout|pdrop", name) and isinstance(value, int | float)
+    )
+    if config.get("is_encoder_decoder"):
+        return Family("encoder-decoder", dropouts, cross_attention=False)
+    if any(re.search("CausalLM|LMHead", name) for name in config.get("architectures") or ()):
+        return Family("decoder", dropouts, opening="{bos}", cross_attention=False)
+    return Family("encoder", dropouts, separator="{sep}", opening="{cls}", cross_attention=False)
+
+
+def position_limit(config: Mapping[str, Any]) -> int:
+    """T5's positions are relative and its configuration may name no limit; it was trained on 512."""
+    limit = config.get("max_position_embeddings") or config.get("n_positions") or 512
+    # RoBERTa and its kin number positions from after the padding id.
+    offset = re.search("roberta|camembert|mpnet|longformer", config.get("model_type", ""))
+    return limit - 2 if offset else limit

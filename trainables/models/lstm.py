@@ -1,0 +1,91 @@
+"""Saleh's recurrent model: a bidirectional LSTM encoder and an LSTM decoder, with optional attention."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedConfig, PreTrainedModel
+from transformers.modeling_outputs import Seq2SeqLMOutput
+
+
+class LstmConfig(PreTrainedConfig):
+    model_type = "dialog-lstm"
+
+    vocab_size: int = 3
+    embedding_size: int = 128
+    hidden_size: int = 256
+    num_hidden_layers: int = 2
+    max_position_embeddings: int = 1024
+    attention: bool = False
+    dropout: float = 0.0
+    decoder_start_token_id: int = 1
+    is_encoder_decoder: bool = True
+
+
+class Encoded(NamedTuple):
+    outputs: Tensor  # [batch, tokens, 2 * hidden]
+    hidden: Tensor  # [layers, batch, hidden]: the decoder's first state, both directions summed
+    cell: Tensor  # likewise
+
+
+class Lstm(PreTrainedModel):
+    config_class = LstmConfig
+    _tied_weights_keys = {"output.weight": "words.weight"}  # noqa: RUF012
+
+    def __init__(self, config: LstmConfig) -> None:
+        config.tie_word_embeddings = True
+        super().__init__(config)
+        embedding, hidden = config.embedding_size, config.hidden_size
+        options: dict[str, Any] = {
+            "num_layers": config.num_hidden_layers,
+            "dropout": config.dropout if config.num_hidden_layers > 1 else 0.0,
+            "batch_first": True,
+        }
+        self.words = nn.Embedding(config.vocab_size, embedding)
+        self.encoder = nn.LSTM(embedding, hidden, bidirectional=True, **options)
+        self.decoder = nn.LSTM(embedding, hidden, **options)
+        if config.attention:
+            self.query = nn.Linear(hidden, 2 * hidden, bias=False)
+            self.combine = nn.Linear(3 * hidden, hidden, bias=False)
+        self.dropout = nn.Dropout(config.dropout)
+        self.to_embedding = nn.Linear(hidden, embedding)
+        self.output = nn.Linear(embedding, config.vocab_size)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        """Torch's defaults, but for word vectors of unit length, since they also give the logits."""
+        if module is self.words:
+            nn.init.normal_(self.words.weight, std=self.config.embedding_size**-0.5)
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.words
+
+    def get_output_embeddings(self) -> nn.Module:
+        return self.output
+
+    def encode(self, input_ids: Tensor, attention_mask: Tensor) -> Encoded:
+        words = self.dropout(self.words(input_ids))
+        lengths = attention_mask.sum(1).cpu()
+        packed = pack_padded_sequence(words, lengths, batch_first=True, enforce_sorted=False)
+        outputs, last = self.encoder(packed)
+        outputs, _ = pad_packed_sequence(outputs, batch_first=True)
+        hidden, cell = (state.unflatten(0, (-1, 2)).sum(1) for state in last)
+        return Encoded(outputs, hidden, cell)
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor, decoder_input_ids: Tensor, **_: Any
+    ) -> Seq2SeqLMOutput:
+        source = self.encode(input_ids, attention_mask)
+        words = self.dropout(self.words(decoder_input_ids))
+        states, _last = self.decoder(words, (source.hidden, source.cell))
+        if self.config.attention:  # the "general" score of Luong et al. 2015
+            scores = self.query(states) @ source.outputs.mT  # [batch, response, source]
+            scores = scores.masked_fill(~attention_mask.bool()[:, None], -torch.inf)
+            context = scores.softmax(-1) @ source.outputs
+            states = self.combine(torch.cat([context, states], -1)).tanh()
+        return Seq2SeqLMOutput(logits=self.output(self.to_embedding(self.dropout(states))))
+
+
+AutoConfig.register(LstmConfig.model_type, LstmConfig)
+AutoModelForSeq2SeqLM.register(LstmConfig, Lstm)

@@ -1,0 +1,64 @@
+"""Models with random weights, and the word vocabulary that they share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+from transformers import AutoModelForSeq2SeqLM, BartConfig, PreTrainedTokenizerFast
+
+from trainables.models.dialog_model import DialogModel
+from trainables.models.lstm import LstmConfig
+from trainables.models.shapes import Shape
+
+SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
+
+
+def learn_vocabulary(turns: Iterable[str], size: int) -> Any:
+    """Lower-case words and single punctuation marks, the commonest first.
+
+    A word that occurs once is left out, so that the unknown token is trained too.
+    """
+    tokenizer = Tokenizer(models.WordLevel(unk_token=SPECIAL["unk_token"]))
+    tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\w+|[^\w\s]"), "removed", invert=True)
+    trainer = trainers.WordLevelTrainer(
+        vocab_size=size, min_frequency=2, special_tokens=[*SPECIAL.values()], show_progress=False
+    )
+    tokenizer.train_from_iterator(turns, trainer)
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL)
+
+
+def build(shape: Shape, tokenizer: Any, dropout: float) -> DialogModel:
+    common = {
+        "vocab_size": len(tokenizer),
+        "max_position_embeddings": shape.positions,
+        "dropout": dropout,
+        "decoder_start_token_id": tokenizer.eos_token_id,
+    }
+    if shape.architecture == "transformer":
+        stack = {
+            "layers": shape.layers,
+            "attention_heads": shape.heads,
+            "ffn_dim": shape.feed_forward,
+        }
+        config = BartConfig(
+            d_model=shape.width,
+            **{f"{side}_{name}": stack[name] for side in ("encoder", "decoder") for name in stack},
+            activation_function="relu",
+            # BART's 0.02 suits its own width, and leaves a narrow model slow to start learning.
+            init_std=0.02 * (768 / shape.width) ** 0.5,
+            pad_token_id=tokenizer.pad_token_id,
+            eos_token_id=tokenizer.eos_token_id,
+            bos_token_id=None,
+            forced_eos_token_id=None,
+            **common,
+        )
+    else:
+        config = LstmConfig(
+            embedding_size=shape.embedding,
+            hidden_size=shape.width,
+            num_hidden_layers=shape.layers,
+            attention=shape.architecture == "rnn-attn",
+            **common,
+        )
+    return DialogModel(AutoModelForSeq2SeqLM.from_config(config), tokenizer)

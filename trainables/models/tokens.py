@@ -1,0 +1,95 @@
+"""From turns to token ids, with an exact border between the history and the current turn."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from trainables.models.families import Family
+
+Ids = Sequence[int]
+DIALOGS_AT_ONCE = 2000
+
+
+class Source(NamedTuple):
+    """One example as the encoder reads it after the opening: `ids[border:]` is the current turn."""
+
+    ids: list[int]
+    border: int  # 0 when there is no history
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The tokens that a model expects around the turns of a dialog."""
+
+    opening: Ids
+    separators: Sequence[Ids]  # taken in turn; a chat template has one per speaker
+    closing: Ids
+    positions: int
+
+    def separator(self, turn: int) -> Ids:
+        return self.separators[turn % len(self.separators)]
+
+    @property
+    def room(self) -> int:
+        return self.positions - len(self.opening)
+
+    def source(self, turns: Sequence[Ids]) -> Source:
+        """Over the position limit, the oldest tokens are dropped."""
+        history = [id for n, turn in enumerate(turns[:-1]) for id in (*turn, *self.separator(n))]
+        ids = [*history, *turns[-1], *self.closing]
+        excess = max(0, len(ids) - self.room)
+        return Source(ids[excess:], max(0, len(history) - excess), excess > 0)
+
+
+def tokenize(tokenizer: Any, dialogs: Iterable[Sequence[str]]) -> Iterator[list[list[int]]]:
+    """Each turn by itself, so that no token spans two. A turn that spells `</s>` stays text."""
+    remaining = iter(dialogs)
+    while part := list(islice(remaining, DIALOGS_AT_ONCE)):
+        turns = list(chain.from_iterable(part))
+        encoded = tokenizer(
+            turns, add_special_tokens=False, split_special_tokens=True, verbose=False
+        )
+        ids = iter(encoded["input_ids"])
+        yield from ([next(ids) for _ in dialog] for dialog in part)
+
+
+def layout_of(tokenizer: Any, family: Family, positions: int, separator: str | None) -> Layout:
+    """A space's own `separator` comes first, then a chat template, then the family's."""
+    if separator is None and family.kind == "decoder" and tokenizer.chat_template:
+        return _chat_layout(tokenizer, positions)
+    text = family.separator if separator is None else separator
+    between = _ids(tokenizer, text)
+    # GPT-2's unknown token is its end token.
+    unknown = tokenizer.unk_token_id in set(between) - {tokenizer.eos_token_id}
+    if text and (unknown or not between):
+        raise ValueError(
+            f"the tokenizer has no token for the separator {text!r}; "
+            "give the model a `separator` that it knows"
+        )
+    closing = between if family.closing is None else _ids(tokenizer, family.closing)
+    return Layout(_ids(tokenizer, family.opening), [between], closing, positions)
+
+
+def _ids(tokenizer: Any, text: str) -> list[int]:
+    special = r"\{(eos|bos|sep|cls)\}"
+    text = re.sub(special, lambda name: getattr(tokenizer, f"{name[1]}_token") or "", text)
+    # Looked up whole first: BlenderBot-small's tokenizer would cut `__newln__` into pieces.
+    whole = tokenizer.convert_tokens_to_ids(text) if text else None
+    if whole not in (None, tokenizer.unk_token_id):
+        return [whole]
+    return tokenizer.encode(text, add_special_tokens=False)
+
+
+def _chat_layout(tokenizer: Any, positions: int) -> Layout:
+    """Render three placeholder turns, and keep what the template puts around them."""
+    mark = "\ue000"  # a private-use character, which no template writes
+    chat = [{"role": role, "content": mark} for role in ("user", "assistant", "user")]
+    # Some templates print today's date, which would make results depend on the day.
+    text = tokenizer.apply_chat_template(chat, tokenize=False, date_string="1 Jan 2025")
+    opening, after_user, after_assistant, _ = (
+        tokenizer.encode(part, add_special_tokens=False) for part in text.split(mark)
+    )
+    return Layout(opening, [after_user, after_assistant], after_assistant[:1], positions)

@@ -1,0 +1,83 @@
+"""The stage that trains probes on stored features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import nn
+
+from trainables import checkpoints, examples, features, loading
+from trainables.jobs import Probe
+from trainables.predictions import record_predictions
+from trainables.probes import classification
+from trainables.probes.classification import Inputs, Labelled
+from trainables.probes.decoder import DecoderProbe
+from trainables.probes.inputs import Vectors
+from trainables.probes.methods import METHODS, MSP, Decoder
+from trainables.probes.pooled import Mlp, width_for
+from trainables.store import Store
+from trainables.training.device import accelerator
+
+
+def run(jobs: Sequence[Probe], store: Store) -> None:
+    """The jobs differ in learning rate and dropout alone."""
+    job = jobs[0]
+    on = accelerator(job.precision)
+    task = job.features.task
+    classes = sorted(set(examples.column(store, task.train, "label")))
+    train, validation = (_split(job, name, classes, store, on) for name in ("train", "validation"))
+
+    learners = [
+        checkpoints.learner_for(
+            each, build(each, train.inputs, classes, store), keeps_best=job.tested
+        )
+        for each in jobs
+    ]
+    goal = classification.objective(train, validation, job.batch_size)
+    checkpoints.train_resumably(jobs, learners, goal, store, on)
+
+    for each, learner in zip(jobs, learners, strict=True):
+        with store.writing(each.key) as draft:
+            # With the encoder's counts, so that the report needs no features once they are cleaned.
+            draft.result = (store.result(job.features.key) or {}) | learner.result()
+            checkpoints.keep_if_paused(each, learner, draft.folder)
+            if each.tested and not learner.diverged:
+                learner.restore_best()
+                test = features.read(store.folder(job.features.key), "test", on.device)
+                with torch.no_grad(), on.autocast():
+                    [logits] = classification.all_logits(
+                        [learner.module.eval()], test, job.batch_size
+                    )
+                predicted = np.array(classes, object)[logits.argmax(1).cpu().numpy()]
+                record_predictions(draft, predicted.tolist(), store, task.test)
+
+
+def build(job: Probe, inputs: Inputs, classes: Sequence[str], store: Store) -> nn.Module:
+    method = METHODS[job.method]
+    if isinstance(method, Decoder):
+        return _decoder_probe(job, method, classes, store)
+    assert isinstance(inputs, Vectors)
+    size = inputs.features.shape[1]
+    width = method.width
+    if width is None:
+        weights = sum(p.numel() for p in _decoder_probe(job, MSP, classes, store).parameters())
+        width = width_for(weights, size, method.hidden_layers)
+    torch.manual_seed(job.seed)
+    return Mlp([size, *[width] * method.hidden_layers, len(classes)], job.dropout)
+
+
+def _decoder_probe(job: Probe, method: Decoder, classes: Sequence[str], store: Store) -> nn.Module:
+    model = loading.load(job.features.model, store, job.dropout)
+    torch.manual_seed(job.seed)
+    return DecoderProbe(model, classes, method, job.dropout)
+
+
+def _split(
+    job: Probe, name: str, classes: Sequence[str], store: Store, on: Accelerator
+) -> Labelled:
+    labels = list(examples.column(store, getattr(job.features.task, name), "label"))
+    return Labelled(
+        features.read(store.folder(job.features.key), name, on.device),
+        classification.class_indices(labels, classes).to(on.device),
+    )

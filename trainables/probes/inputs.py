@@ -1,0 +1,51 @@
+"""Encoded examples, memory-mapped, in the two forms that probes read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainables.models.representations import source_masks
+from trainables.probes.pooled import together
+from trainables.training import batches
+
+
+@dataclass(frozen=True)
+class Vectors:
+    features: Tensor  # [examples, features]
+    device: torch.device
+
+    def shuffled(self, size: int, random: np.random.Generator) -> list[np.ndarray]:
+        return batches.at_random(len(self.features), size, random)
+
+    def sorted(self, size: int) -> list[np.ndarray]:
+        return batches.in_order(len(self.features), size)
+
+    def logits(self, probes: Sequence[Any], examples: np.ndarray) -> Tensor:
+        features = self.features.index_select(0, torch.from_numpy(examples))
+        return together(probes, features.to(self.device))
+
+
+@dataclass(frozen=True)
+class TokenStates:
+    states: Tensor  # [tokens, width]: every example's tokens, end to end
+    spans: np.ndarray  # [examples, 3]: the first row in `states`, the border, the length
+    device: torch.device
+
+    def shuffled(self, size: int, random: np.random.Generator) -> list[np.ndarray]:
+        return batches.like_lengths(self.spans[:, 2], size, random)
+
+    def sorted(self, size: int) -> list[np.ndarray]:
+        return batches.by_length(self.spans[:, 2], size)
+
+    def logits(self, probes: Sequence[Any], examples: np.ndarray) -> Tensor:
+        first, borders, lengths = torch.from_numpy(self.spans[examples]).T
+        longest = int(lengths.max())
+        # Padding repeats an example's last token, and the masks hide it.
+        rows = first[:, None] + torch.minimum(torch.arange(longest), lengths[:, None] - 1)
+        states = self.states[rows].to(self.device)
+        masks = source_masks(borders, lengths, longest).to(self.device)
+        return torch.stack([probe(states, masks) for probe in probes])

@@ -1,0 +1,38 @@
+"""The probing methods. It imports no torch: the planner reads it too."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """A classifier on pooled vectors (Saleh et al. 2020)."""
+
+    hidden_layers: int
+    width: int | None = 128  # None: whatever gives it as many weights as MSP trains on that model
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Soft tokens that read the states through the model's decoder (Li et al. 2023)."""
+
+    trains_decoder: bool
+    multi_source: bool
+    late_fusion: bool
+
+
+MSP = Decoder(trains_decoder=True, multi_source=True, late_fusion=True)
+
+METHODS: dict[str, Pooled | Decoder] = {
+    "linear": Pooled(hidden_layers=0),
+    "mlp": Pooled(hidden_layers=1),
+    "mlp-deep": Pooled(hidden_layers=4, width=None),
+    "prompt": Decoder(trains_decoder=False, multi_source=False, late_fusion=False),
+    "msp-no-sources": Decoder(trains_decoder=True, multi_source=False, late_fusion=False),
+    "msp-no-fusion": Decoder(trains_decoder=True, multi_source=True, late_fusion=False),
+    "msp": MSP,
+}
+
+
+def needs_decoder(method: Pooled | Decoder) -> bool:
+    """To run it, or to take its size from."""
+    return isinstance(method, Decoder) or method.width is None

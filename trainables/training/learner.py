@@ -1,0 +1,92 @@
+"""One module in training: its curve, its best epoch, when it stops, and its checkpoint."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+Epoch = dict[str, float]  # train_loss, val_loss and, for a classifier, val_accuracy
+
+
+@dataclass
+class Learner:
+    module: nn.Module
+    learning_rate: float
+    max_epochs: int
+    patience: int
+    keeps_best: bool  # a search trial needs only its figures
+    curve: list[Epoch] = field(default_factory=list)
+    diverged: bool = False
+    best: dict[str, Tensor] = field(default_factory=dict)
+    adam: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # by parameter name
+
+    @property
+    def weights(self) -> dict[str, nn.Parameter]:
+        return {name: p for name, p in self.module.named_parameters() if p.requires_grad}
+
+    @property
+    def best_epoch(self) -> int:
+        """By validation accuracy, ties by validation loss, then the earliest. Counted from 1."""
+        ranks = [(-epoch.get("val_accuracy", 0), epoch["val_loss"]) for epoch in self.curve]
+        return ranks.index(min(ranks)) + 1
+
+    @property
+    def finished(self) -> bool:
+        """At the cap, or when neither accuracy nor loss has improved for `patience` epochs."""
+        if self.diverged or not self.curve:
+            return self.diverged
+        accuracies = [epoch.get("val_accuracy", 0) for epoch in self.curve]
+        losses = [epoch["val_loss"] for epoch in self.curve]
+        improved = max(accuracies.index(max(accuracies)), losses.index(min(losses))) + 1
+        return len(self.curve) >= min(self.max_epochs, improved + self.patience)
+
+    def record(self, epoch: Epoch) -> None:
+        if not all(map(math.isfinite, epoch.values())):
+            self.diverged = True
+            return
+        self.curve.append(epoch)
+        if self.keeps_best and self.best_epoch == len(self.curve):
+            self.best = {name: p.detach().to("cpu", copy=True) for name, p in self.weights.items()}
+
+    @torch.no_grad()
+    def restore_best(self) -> None:
+        for name, weight in self.weights.items():
+            weight.copy_(self.best[name])
+
+    def result(self) -> dict[str, Any]:
+        result = {"diverged": self.diverged, "finished": self.finished, "curve": self.curve}
+        if self.diverged:
+            return result
+        return result | {"best_epoch": self.best_epoch} | self.curve[self.best_epoch - 1]
+
+    def save(self, file: Path) -> None:
+        """All that carrying on needs. The random state follows from the seed and the epoch."""
+        groups = {"weights": self.weights, "best": self.best}
+        groups |= {f"adam:{name}": state for name, state in self.adam.items()}
+        tensors = {
+            f"{group}|{name}": tensor.detach().cpu().contiguous()
+            for group, members in groups.items()
+            for name, tensor in members.items()
+        }
+        save_file(tensors, file, {"curve": json.dumps(self.curve)})
+
+    @torch.no_grad()
+    def load(self, file: Path) -> None:
+        weights = self.weights
+        with safe_open(file, "pt") as saved:
+            self.curve = json.loads(saved.metadata()["curve"])
+            for key in saved.keys():  # noqa: SIM118 (it is no dict)
+                group, name = key.split("|")
+                tensor = saved.get_tensor(key).clone()
+                if group == "weights":
+                    weights[name].copy_(tensor)
+                elif group == "best":
+                    self.best[name] = tensor
+                else:
+                    self.adam.setdefault(group.removeprefix("adam:"), {})[name] = tensor

@@ -1,0 +1,96 @@
+"""The one training loop. It trains several modules at once where they can share their batches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+
+from trainables.training.learner import Epoch, Learner
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What to train on. Its functions take the modules that are still training."""
+
+    batches: Callable[[np.random.Generator], list[np.ndarray]]  # one epoch of example indices
+    losses: Callable[[Sequence[Any], np.ndarray], Tensor]  # [modules], summed over the batch
+    terms: int  # how many losses an epoch sums: examples, or tokens
+    validate: Callable[[Sequence[Any]], list[Epoch]]
+    warmup: int | None = None  # steps; after them the rate decays with the inverse square root
+    clip: float | None = None
+
+
+def schedule(step: int, warmup: int | None) -> float:
+    return 1.0 if warmup is None else min(step / warmup, (warmup / step) ** 0.5)
+
+
+def train(
+    learners: Sequence[Learner], objective: Objective, seed: int, on: Accelerator
+) -> Iterator[int]:
+    """Train until every learner has finished, yielding the number of each epoch as it ends.
+
+    An epoch's randomness depends only on the seed and its number, so a run that carries on from
+    a checkpoint, or that has other learners beside it, takes the same steps.
+    """
+    optimizer = _adam(learners, on)
+    while waiting := [learner for learner in learners if not learner.finished]:
+        epoch = min(len(learner.curve) for learner in waiting)
+        live = [learner for learner in waiting if len(learner.curve) == epoch]
+        modules = [learner.module.train() for learner in live]
+        random = np.random.default_rng([seed, epoch])
+        torch.manual_seed(random.integers(2**63))
+        batches = objective.batches(random)
+        total = torch.zeros(len(live), device=on.device)
+        for step, batch in enumerate(batches, epoch * len(batches) + 1):
+            for group, learner in zip(optimizer.param_groups, learners, strict=True):
+                group["lr"] = learner.learning_rate * schedule(step, objective.warmup)
+            # One divisor for all batches, so a token weighs the same in a short one as in a long.
+            total += _backward(modules, objective, batch, objective.terms / len(batches), on)
+            for module in modules if objective.clip else ():
+                on.clip_grad_norm_(module.parameters(), objective.clip)
+            optimizer.step()
+            optimizer.zero_grad()
+        with torch.no_grad(), on.autocast():
+            scores = objective.validate([module.eval() for module in modules])
+        for learner, loss, score in zip(live, total.tolist(), scores, strict=True):
+            learner.record({"train_loss": loss / objective.terms} | score)
+        yield epoch + 1
+
+
+def _adam(learners: Sequence[Learner], on: Accelerator) -> Any:
+    """One optimizer with a group per learner. Each learner holds its own part of the state."""
+    for learner in learners:
+        on.prepare(learner.module)
+    groups = [{"params": list(learner.weights.values())} for learner in learners]
+    optimizer = on.prepare(torch.optim.Adam(groups, fused=True))
+    for learner in learners:
+        for name, weight in learner.weights.items():
+            state = {key: value.to(on.device) for key, value in learner.adam.get(name, {}).items()}
+            optimizer.state[weight] = learner.adam[name] = state
+    return optimizer
+
+
+def _backward(
+    modules: Sequence[Any], objective: Objective, batch: np.ndarray, divisor: float, on: Accelerator
+) -> Tensor:
+    """Accumulate the gradient of a batch, in more parts each time that memory runs out."""
+    parts = 1
+    while True:
+        try:
+            losses = []
+            for part in np.array_split(batch, min(parts, len(batch))):
+                with on.autocast():
+                    loss = objective.losses(modules, part)
+                on.backward(loss.sum() / divisor)
+                losses.append(loss.detach())
+            return torch.stack(losses).sum(0)
+        except torch.OutOfMemoryError:
+            if parts >= len(batch):
+                raise
+            parts *= 2
+            for module in modules:
+                module.zero_grad()
