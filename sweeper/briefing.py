@@ -1,7 +1,9 @@
-"""The plan in words, before any training."""
+"""A plan in words: what is to be done, and what could not be."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from sweeper.forecast import Tally
 from sweeper.plan import Plan
@@ -9,6 +11,7 @@ from sweeper.terminal import duration
 from trainables.store import Store
 
 TOO_LONG_WITHOUT_A_GPU = 48 * 3600  # seconds of one worker
+CAUSES_SHOWN = 10
 
 
 def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) -> Iterator[str]:
@@ -32,13 +35,30 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
     device = "GPU" if gpu else "CPU"
     yield (
         f"Rough estimate: {duration(seconds)} of {device} time in {inputs.precision} "
-        f"({duration(seconds / workers)} with {workers} at a time), {_disk(tallies) / 1e9:.1f} GB of disk"
+        f"({duration(seconds / workers)} with {workers} at a time), "
+        f"{_disk(tallies) / 1e9:.1f} GB of disk"
     )
     if not gpu and seconds > TOO_LONG_WITHOUT_A_GPU:
         yield (
             "This is a paper-sized space and there is no GPU here. "
             "Try --space laptop, or rehearse this one with --limit 100."
         )
+
+
+def failures(plan: Plan, log: Path) -> Iterator[str]:
+    """A line for each cause, however many cells it has cost."""
+    victims: dict[str, list[str]] = defaultdict(list)
+    for cell in plan.cells:
+        if cell.failure:
+            victims[cell.failure].append(" / ".join(cell.at))
+    for subject in plan.subjects:
+        if subject.models and subject.process.failure:
+            victims[subject.process.failure].append(f"the perplexity of {subject.spec.name}")
+    for cause, names in list(victims.items())[:CAUSES_SHOWN]:
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        yield f"Incomplete: {names[0]}{more}: {cause}"
+    if victims:
+        yield f"Every failure and its traceback is in {log}"
 
 
 def disk_problems(tallies: Mapping[str, Tally], store: Store) -> list[str]:

@@ -35,7 +35,7 @@ def fill_in(entry: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
             full[stage] = {}
             if stage == "finetune" and space.get("corpus"):
                 full[stage]["corpus"] = space["corpus"]
-            for layer in filter(lambda layer: isinstance(layer, dict), layers):
+            for layer in (layer for layer in layers if isinstance(layer, dict)):
                 corpus = layer.get("corpus")
                 if isinstance(corpus, dict) and "name" in corpus:  # another corpus, not a change
                     full[stage].pop("corpus", None)

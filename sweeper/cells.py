@@ -1,7 +1,7 @@
 """Which cells a space has, and why the others are left out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -52,8 +52,8 @@ def trainings(model: Model) -> list[str]:
 
 def select(space: Space, configs: Mapping[str, Config]) -> Selection:
     """A checkpoint whose configuration is not given is taken to support everything."""
-    axes = (space.models, space.tasks, space.methods, space.representations, space.perturbations)
-    if prod(map(len, axes)) > MOST_CELLS:
+    axes: list[Sized] = [space.models, space.tasks, space.methods, space.representations]
+    if prod(map(len, [*axes, space.perturbations])) > MOST_CELLS:
         raise BadInput(f"The space has over {MOST_CELLS:,} cells. Split it; they share one store.")
     cells: list[Coordinates] = []
     reasons: dict[str, dict[str, None]] = defaultdict(dict)
@@ -77,7 +77,13 @@ def select(space: Space, configs: Mapping[str, Config]) -> Selection:
 def _combinations(space: Space, model: Model) -> Iterator[Coordinates]:
     tasks = [task.name for task in space.tasks]
     methods = [method.name for method in space.methods]
-    axes = [trainings(model), tasks, methods, space.representations, space.perturbations]
+    axes: list[Sequence[str]] = [
+        trainings(model),
+        tasks,
+        methods,
+        space.representations,
+        space.perturbations,
+    ]
     if model.is_majority:
         axes[2:] = [["majority"], ["none"], ["none"]]
     return (Coordinates(model.name, *rest) for rest in product(*axes))

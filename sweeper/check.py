@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from sweeper import cells, checkpoints, datasets
+from sweeper import cells, datasets, pretrained
 from sweeper.errors import BadInput
 from sweeper.inputs import Inputs, Vectors
 from sweeper.pins import Pins
@@ -15,6 +15,7 @@ from sweeper.space import DataSpec, Model
 from trainables.data import download
 from trainables.data.glove import VECTORS
 from trainables.data.records import DataError, Download
+from trainables.jobs import Precision
 from trainables.store import Store
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ def gather(inputs: Inputs, folder: DataFolder, store: Store, pins: Pins) -> list
     """Fill in `inputs` and return the problems. Datasets are downloaded only if there are none."""
 
     def find(model: Model) -> None:
-        inputs.checkpoints[model.name] = checkpoints.resolve(model, pins)
+        inputs.checkpoints[model.name] = pretrained.resolve(model, pins)
 
     def prepare(specs: list[DataSpec]) -> None:
         inputs.prepared |= datasets.prepare(specs, folder.path, store)
@@ -57,6 +58,7 @@ def gather(inputs: Inputs, folder: DataFolder, store: Store, pins: Pins) -> list
     problems += _each(prepare, at_hand, threads=1)
     if problems:
         return problems
+    inputs.precision = _precision(inputs, pins)
     if folder.fetch and absent:
         folder.fetch(
             list(dict.fromkeys(f for files in absent.values() for f in files)), folder.path
@@ -65,6 +67,16 @@ def gather(inputs: Inputs, folder: DataFolder, store: Store, pins: Pins) -> list
         path = folder.path / file.path
         inputs.vectors[name] = Vectors(path=str(path), identity=download.digest([path]))
     return _each(prepare, [s for s in by_source.values() if s not in at_hand], threads=1)
+
+
+def _precision(inputs: Inputs, pins: Pins) -> Precision:
+    if inputs.space.precision != "auto":
+        return inputs.space.precision
+    if pins.get("precision") is None:
+        from trainables.training.device import has_bf16
+
+        pins.set("precision", "bf16" if has_bf16() else "fp32")
+    return pins.get("precision")
 
 
 def _in_use(inputs: Inputs) -> tuple[list[Model], set[str]]:
@@ -92,7 +104,7 @@ def _reach(name: str, absent: Sequence[Download], folder: DataFolder) -> None:
 
 
 def _each(action: Callable[[T], None], things: Iterable[T], threads: int = 16) -> list[str]:
-    """The problems of them all. Side by side, so that hosts that do not answer are waited for once."""
+    """The problems of them all. Side by side, so that silent hosts are waited for only once."""
 
     def attempt(thing: T) -> list[str]:
         try:

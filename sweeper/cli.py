@@ -9,6 +9,8 @@ from typing import Annotated, NoReturn
 from cyclopts import App, CycloptsError, Parameter, validators
 
 from sweeper.errors import BadInput
+from trainables.data.records import DataError
+from trainables.store import StoreError
 
 NO_TELEMETRY = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -18,6 +20,7 @@ NO_TELEMETRY = {
 RUNS = Path("runs")
 
 Positive = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
+Port = Annotated[int, Parameter(validator=validators.Number(gt=0, lt=65536))]
 DataDir = Annotated[Path | None, Parameter(env_var="SWEEPER_DATA_DIR")]
 TrackingUri = Annotated[str | None, Parameter(env_var="MLFLOW_TRACKING_URI")]
 
@@ -103,20 +106,78 @@ def sweep(
     return 0 if run.sweep(inputs, options) else 1
 
 
+@app.command
+def spaces() -> None:
+    """List the built-in spaces."""
+    from sweeper.commands.spaces import run
+
+    run()
+
+
+@app.command
+def data(*names: str, fetch: bool = False, data_dir: DataDir = None) -> None:
+    """List the datasets, or show examples of some.
+
+    Parameters
+    ----------
+    names
+        Built-in datasets, or task files of your own.
+    fetch
+        Download what is missing of them.
+    data_dir
+        The data folder.
+    """
+    from sweeper.commands.data import run
+
+    run(names, _absolute(data_dir) if data_dir else None, fetch=fetch)
+
+
+@app.command
+def status(space: tuple[str, ...] = (), *, out: Path = RUNS) -> None:
+    """Show progress, failures and disk use, also while a sweep runs."""
+    from sweeper.commands.status import run
+
+    run(space, _absolute(out))
+
+
+@app.command
+def report(
+    space: tuple[str, ...] = (), *, out: Path = RUNS, tracking_uri: TrackingUri = None
+) -> None:
+    """Write the tables and the report. Several spaces share one, and one correlation."""
+    from sweeper.commands.report import run
+
+    run(space, _absolute(out), tracking_uri or None)
+
+
+@app.command
+def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: TrackingUri = None) -> None:
+    """Start the MLflow UI on this machine."""
+    from sweeper.commands.ui import run
+
+    run(_absolute(out), port, tracking_uri or None)
+
+
+@app.command
+def clean(*, out: Path = RUNS) -> None:
+    """Free encoded states and checkpoints. Results and fine-tuned models stay."""
+    from sweeper.commands.clean import run
+
+    run(_absolute(out))
+
+
 def _absolute(path: Path) -> Path:
     return path.expanduser().resolve()
 
 
 def main() -> NoReturn:
-    from trainables.data.records import DataError
-
     os.environ.update(NO_TELEMETRY)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # also when started in the background
     try:
-        sys.exit(app(exit_on_error=False))
+        sys.exit(app(exit_on_error=False) or 0)
     except CycloptsError:  # it has printed its own message
         sys.exit(2)
-    except (BadInput, DataError) as error:
+    except (BadInput, DataError, StoreError) as error:
         for problem in getattr(error, "problems", [str(error)]):
             print("error: " + problem.replace("\n", "\n       "), file=sys.stderr)
         sys.exit(2)

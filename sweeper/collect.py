@@ -1,6 +1,7 @@
 """Reading a plan's results into an `Outcome`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,6 +32,10 @@ def collect(plan: Plan) -> Outcome:
     inputs = plan.inputs
     tasks = {cell.at.task for cell in plan.cells}
     corpora = filter(None, (inputs.scoring_corpus(subject.spec) for subject in plan.subjects))
+    texts = (
+        inputs.data(text) for subject in plan.subjects for text in inputs.text_of(subject.spec)
+    )
+    sampled = {text.name for text in texts if text.limited}
     return Outcome(
         name=inputs.name,
         space=inputs.space.model_dump(mode="json", exclude_unset=True),
@@ -39,7 +44,10 @@ def collect(plan: Plan) -> Outcome:
         cells=[_cell(cell) for cell in plan.cells],
         models=[model for subject in plan.subjects for model in _models(subject, plan)],
         tasks=[_data(inputs.limited(t), plan) for t in inputs.space.tasks if t.name in tasks],
-        corpora=[_data(corpus, plan) for corpus in {c.name: c for c in corpora}.values()],
+        corpora=[
+            replace(data, limited=True) if data.name in sampled else data
+            for data in (_data(corpus, plan) for corpus in {c.name: c for c in corpora}.values())
+        ],
         environment=inputs.environment,
         seconds=sum(plan.results[job]["seconds"] for job in plan.finished_jobs().values()),
     )

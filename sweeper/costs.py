@@ -1,4 +1,4 @@
-"""Rough costs of jobs, from the sizes of models and data. Expect them to be off by half or double."""
+"""Rough costs of jobs, from the sizes of models and data. They may be off by a factor of 2."""
 
 from dataclasses import dataclass
 

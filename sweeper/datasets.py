@@ -76,7 +76,11 @@ def read(spec: DataSpec, folder: Path) -> Splits:
         found = dataset.read(folder)
     else:
         reader = files.read_task if isinstance(spec, Task) else files.read_corpus
-        found = reader(Path(str(spec.file)), {**spec.columns}, spec.encoding)
+        found = reader(
+            Path(str(spec.file)),
+            {str(ours): theirs for ours, theirs in spec.columns.items()},
+            spec.encoding,
+        )
     return splits.complete(found)
 
 

@@ -7,10 +7,10 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, field_serializer
 
 from sweeper.cells import Config, own_config
-from sweeper.checkpoints import Checkpoint
 from sweeper.datasets import Prepared, request_id
 from sweeper.errors import BadInput
 from sweeper.pins import replace_text
+from sweeper.pretrained import Checkpoint
 from sweeper.space import Corpus, DataSpec, Limit, Model, Pretrain, Space
 from trainables.jobs import Precision
 from trainables.models.families import family_of

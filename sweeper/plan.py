@@ -174,7 +174,7 @@ class Plan:
         ]
 
     def wanted(self) -> Iterator[tuple[Job, Subject | Cell]]:
-        """Move forward as far as the results allow, and give each job that can run with its owner."""
+        """Go as far as the results allow, and give each job that can run with its owner."""
         for subject in self.subjects:
             yield from ((job, subject) for job in subject.process.wanted())
         for cell in self.cells:

@@ -3,10 +3,14 @@
 import logging
 from pathlib import Path
 
+from sweeper.collect import collect
+from sweeper.folder import save_failures
 from sweeper.outcome import Outcome
+from sweeper.plan import Plan
 from sweeper.runs import runs_of
 from sweeper.summary.files import write_tables
 from sweeper.tracking import Tracker
+from trainables.jobs import digest
 
 ATTACHED = ("report.html", "results.csv", "summary.csv", "correlations.csv")
 
@@ -14,29 +18,39 @@ log = logging.getLogger(__name__)
 
 
 class Publisher:
-    def __init__(self, out: Path, name: str, tracking_uri: str | None) -> None:
-        self.out, self.name, self.tracking_uri = out, name, tracking_uri
-        self.folder = out / name
+    def __init__(self, plan: Plan, out: Path, tracking_uri: str | None) -> None:
+        self.plan, self.out, self.tracking_uri = plan, out, tracking_uri
+        self.folder = out / plan.inputs.name
+        self.report = self.folder / "report.html"
         self.trouble = ""  # why MLflow is behind the store, if it is
         self._tracker: Tracker | None = None
 
-    def interim(self, outcome: Outcome) -> None:
-        write_tables([outcome], self.folder)
-        self._track(outcome, final=False)
+    def interim(self) -> None:
+        self._track(self._tables(), final=False)
 
-    def final(self, outcome: Outcome) -> Path:
-        """Returns the report's path."""
-        from sweeper.summary.report import write_report
+    def final(self, *, redraw: bool = False) -> Outcome:
+        """The report takes seconds to draw, so it is kept for as long as nothing has changed."""
+        outcome, plan = self._tables(), self.plan
+        state = digest([plan.inputs.model_dump(), [*plan.finished_jobs()], plan.results.failures])
+        drawn = self.folder / ".reported"
+        if redraw or not (self.report.exists() and drawn.exists() and drawn.read_text() == state):
+            from sweeper.summary.report import write_report
 
-        write_tables([outcome], self.folder)
-        report = write_report([outcome], self.folder)
+            write_report([outcome], self.folder)
+            drawn.write_text(state)
         self._track(outcome, final=True)
-        return report
+        return outcome
+
+    def _tables(self) -> Outcome:
+        outcome = collect(self.plan)
+        write_tables([outcome], self.folder)
+        save_failures(self.plan, self.out)
+        return outcome
 
     def _track(self, outcome: Outcome, *, final: bool) -> None:
         """A tracking server that is down costs no result: the next call catches up."""
         try:
-            self._tracker = self._tracker or Tracker(self.name, self.out, self.tracking_uri)
+            self._tracker = self._tracker or Tracker(outcome.name, self.out, self.tracking_uri)
             self._tracker.sync(runs_of(outcome), final=final)
             if final:
                 self._tracker.attach("summary", (self.folder / name for name in ATTACHED))
@@ -44,4 +58,4 @@ class Publisher:
         except Exception as error:
             log.exception("MLflow could not be updated")
             self._tracker = None  # what it knows of the server may be wrong now
-            self.trouble = str(error).splitlines()[0][:200] if str(error) else repr(error)
+            self.trouble = (str(error) or repr(error)).splitlines()[0][:200]

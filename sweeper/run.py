@@ -3,19 +3,17 @@
 import platform
 import shlex
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from rich.console import Console
 
-from sweeper import briefing, check, checkpoints, cluster, terminal
-from sweeper.collect import collect
+from sweeper import briefing, check, cluster, pretrained, terminal
 from sweeper.errors import BadInput
+from sweeper.folder import LOG, RESERVED, exclusive, open_store
 from sweeper.forecast import Forecast
 from sweeper.inputs import FILE, Inputs
 from sweeper.pins import Pins
@@ -24,13 +22,9 @@ from sweeper.publish import Publisher
 from sweeper.results import Results
 from sweeper.summary.terminal import render
 from trainables.data.download import default_folder
-from trainables.jobs import Precision
-from trainables.store import Store
 
 LIBRARIES = ("torch", "transformers", "accelerate", "ray", "optuna", "mlflow")
-RESERVED = ("store", "artifacts", "mlflow.db", "pins.json")
 SECONDS_BETWEEN_SYNCS = 20
-FAILURES_SHOWN = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,41 +47,15 @@ def sweep(inputs: Inputs, options: Options) -> bool:
     folder = options.out / inputs.name
     with exclusive(options.out):
         folder.mkdir(exist_ok=True)
-        with terminal.chatter_to(folder / "sweep.log") as screen:
+        with terminal.chatter_to(folder / LOG) as screen:
             plan = _checked_plan(inputs, options, screen)
             if options.dry_run:
                 return True
             inputs.save(options.out)
-            publisher = Publisher(options.out, inputs.name, options.tracking_uri)
+            publisher = Publisher(plan, options.out, options.tracking_uri)
             if plan.advance():
                 _execute(plan, options, publisher, screen)
             return _conclude(plan, options, publisher, screen)
-
-
-@contextmanager
-def exclusive(out: Path) -> Iterator[None]:
-    """One writer to an output folder at a time. The lock ends with its process."""
-    lock = FileLock(out / ".lock", timeout=0)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise BadInput(
-            f"Another sweep is using {out}. Wait for it, or choose another --out."
-        ) from error
-    except OSError as error:
-        raise BadInput(f"--out {out} cannot be written: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def open_store(inputs: Inputs, out: Path) -> Store:
-    try:
-        return Store(inputs.storage or str(out / "store")).open()
-    except (OSError, ValueError, ImportError) as error:
-        raise BadInput(f"The store {inputs.storage or out} cannot be used: {error}") from error
 
 
 def _checked_plan(inputs: Inputs, options: Options, screen: Console) -> Plan:
@@ -98,7 +66,6 @@ def _checked_plan(inputs: Inputs, options: Options, screen: Console) -> Plan:
     problems = check.gather(inputs, data, store, pins)
     if problems:
         raise BadInput(*problems)
-    inputs.precision = _precision(inputs, pins)
 
     plan = Plan(inputs, Results(store))
     work = plan.advance()
@@ -116,7 +83,7 @@ def _checked_plan(inputs: Inputs, options: Options, screen: Console) -> Plan:
             checkpoint = inputs.checkpoints[model.name]
             if checkpoint.on_hub and not checkpoint.files:
                 screen.print(f"Fetching {checkpoint.path}")
-            inputs.checkpoints[model.name] = checkpoints.fetch(model, checkpoint, pins)
+            inputs.checkpoints[model.name] = pretrained.fetch(model, checkpoint, pins)
         plan = Plan(inputs, plan.results)  # its jobs now name the files
     inputs.environment = _environment(inputs, options.out, fresh=work)
     return plan
@@ -126,16 +93,6 @@ def _has_gpu() -> bool:
     import torch
 
     return torch.cuda.is_available()
-
-
-def _precision(inputs: Inputs, pins: Pins) -> Precision:
-    if inputs.space.precision != "auto":
-        return inputs.space.precision
-    if pins.get("precision") is None:
-        from trainables.training.device import has_bf16
-
-        pins.set("precision", "bf16" if has_bf16() else "fp32")
-    return pins.get("precision")
 
 
 def _environment(inputs: Inputs, out: Path, *, fresh: bool) -> dict[str, str]:
@@ -157,7 +114,7 @@ def _execute(plan: Plan, options: Options, publisher: Publisher, screen: Console
         forecast = Forecast(plan, gpu=machines.gpus)
         meter = terminal.Meter(screen, forecast.tallies(), machines.workers)
         show = _at_most_every(1, lambda: meter.update(forecast.tallies()))
-        sync = _at_most_every(SECONDS_BETWEEN_SYNCS, lambda: publisher.interim(collect(plan)))
+        sync = _at_most_every(SECONDS_BETWEEN_SYNCS, publisher.interim)
 
         def tick() -> None:
             show()
@@ -182,29 +139,18 @@ def _at_most_every(seconds: float, action: Callable[[], None]) -> Callable[[], N
 
 
 def _conclude(plan: Plan, options: Options, publisher: Publisher, screen: Console) -> bool:
-    outcome, results = collect(plan), plan.results
-    report = publisher.final(outcome)
+    outcome, results = publisher.final(), plan.results
     screen.print()
     screen.print(render([outcome]), soft_wrap=False)
-    failures: dict[str, list[str]] = {}
-    for cell in outcome.cells:
-        if cell.state != "complete":
-            failures.setdefault(cell.reason, []).append(" / ".join(cell.coordinates))
-    for subject in plan.subjects:
-        if subject.models and subject.process.failure:
-            failures.setdefault(subject.process.failure, []).append(
-                f"{subject.spec.name}'s perplexity"
-            )
-    for reason, names in list(failures.items())[:FAILURES_SHOWN]:
-        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        screen.print(f"Incomplete: {names[0]}{more}: {reason}", style="red")
-    if failures:
-        screen.print(f"Details are in {report.with_name('sweep.log')}")
+    failures = list(briefing.failures(plan, publisher.folder / LOG))
+    for line in failures:
+        screen.print(line, style="red")
     if publisher.trouble:
         screen.print(f"MLflow is behind, and the next run will catch up: {publisher.trouble}")
     reused = len(plan.finished_jobs().keys() - results.fresh)
     screen.print(f"{len(results.fresh)} jobs run, {reused} reused, {len(results.failures)} failed")
-    screen.print(f"Report: {report}")
-    command = f"{options.program} ui --out {shlex.quote(str(options.out))}"
-    screen.print(f"MLflow: {options.tracking_uri or command}")
+    screen.print(f"Report: {publisher.report}")
+    command = ["ui", "--out", str(options.out)]
+    command += ["--tracking-uri", options.tracking_uri] if options.tracking_uri else []
+    screen.print(f"MLflow: {options.program} {shlex.join(command)}")
     return not failures

@@ -50,7 +50,7 @@ def rungs(search: Search, points: int, max_epochs: int) -> list[tuple[int | None
 
 
 class Study:
-    """`template` is the job to train, whatever its learning rate and dropout; seeds count up from its."""
+    """`template` is the job to train at each point. Its seed is the first of the search's."""
 
     def __init__(self, search: Search, template: Finetune | Probe, results: Results) -> None:
         self.search = search

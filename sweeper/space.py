@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from sweeper import catalogue
 from trainables.data.catalogue import CORPORA, TASKS
 from trainables.data.glove import VECTORS
 from trainables.models.shapes import Shape
@@ -192,8 +193,13 @@ class Model(Named):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         sources = [self.path, self.scratch, self.vectors]
-        if sum(source is not None for source in sources) != (not self.is_majority):
-            raise ValueError("a model needs exactly one of `path`, `scratch` and `vectors`")
+        if not any(sources) and not self.is_majority:
+            raise ValueError(
+                "it has no `path` (a Hub id or a folder) and is not in the catalogue; "
+                + suggestion(self.name, catalogue.entries())
+            )
+        if sum(map(bool, sources)) > 1:
+            raise ValueError("a model takes only one of `path`, `scratch` and `vectors`")
         if self.vectors is not None and self.vectors not in VECTORS:
             raise ValueError(f"unknown vectors; {suggestion(self.vectors, VECTORS)}")
         if self.finetune and not (self.path or self.scratch):

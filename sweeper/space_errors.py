@@ -32,14 +32,14 @@ def explain(error: ValidationError, raw: dict[str, Any]) -> list[str]:
 
 def _is_branch(step: object) -> bool:
     """pydantic names the branch of a union that it tried: here a list of values, or a range."""
-    return step == "Range" or str(step).startswith("function-")
+    return str(step).startswith("function-")
 
 
 def _wrong_branch(location: Sequence[Any], raw: dict[str, Any]) -> bool:
     for index, step in enumerate(location):
         if _is_branch(step):
             *_, (_, given) = _walk(location[:index], raw)
-            return (step == "Range") != isinstance(given, dict)
+            return ("Range" in step) != isinstance(given, dict)
     return False
 
 

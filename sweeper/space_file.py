@@ -43,23 +43,12 @@ def load(file: Path, overrides: Sequence[str] = ()) -> Space:
 def validate(raw: dict[str, Any], source: str) -> Space:
     models = raw.get("models")
     if isinstance(models, list):
-        raw = raw | {"models": [_filled(entry, raw, source) for entry in models]}
+        filled = [catalogue.fill_in(m, raw) if isinstance(m, dict) else m for m in models]
+        raw = raw | {"models": filled}
     try:
         return Space.model_validate(raw)
     except ValidationError as error:
         raise BadInput(*(f"{source}: {line}" for line in explain(error, raw))) from error
-
-
-def _filled(entry: Any, raw: dict[str, Any], source: str) -> Any:
-    if not isinstance(entry, dict):
-        return entry
-    name, known = str(entry.get("name")), catalogue.entries()
-    if entry.keys() == {"name"} and name not in known:
-        raise BadInput(
-            f"{source}: the model `{name}` is not in the catalogue; {suggestion(name, known)} "
-            "For a model of your own, write {name: NAME, path: HUB_ID_OR_FOLDER}."
-        )
-    return catalogue.fill_in(entry, raw)
 
 
 def _parse(text: str, source: str) -> Any:

@@ -27,6 +27,10 @@ def default_uri(out: Path) -> str:
     return f"sqlite:///{quote(str(out / 'mlflow.db'))}"
 
 
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http:", "https:"))
+
+
 def follow_move(out: Path) -> None:
     """MLflow keeps absolute paths of artifacts and has no call to change them."""
     if not (out / "mlflow.db").exists():
@@ -63,8 +67,7 @@ class Tracker:
             follow_move(out)
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
-            served = uri is not None and uri.startswith(("http:", "https:"))
-            artifacts = None if served else (out / "artifacts" / name).as_uri()
+            artifacts = None if uri and is_server(uri) else (out / "artifacts" / name).as_uri()
             self.experiment = self.client.create_experiment(name, artifacts)
         else:
             self.experiment = experiment.experiment_id
@@ -108,7 +111,7 @@ class Tracker:
                 return
 
     def _create(self, run: Run) -> _Known:
-        """The key goes in with the run itself, so a kill cannot leave one that is not found again."""
+        """The key goes in with the run itself, so a kill cannot leave a run without one."""
         tags = {KEY: run.key, "role": run.role}
         if run.parent:
             tags["mlflow.parentRunId"] = self.known[run.parent].id

@@ -1,4 +1,4 @@
-"""Runs a plan in this process, job by job. Tests of what Ray adds start the real command instead."""
+"""Runs a plan in this process. Tests of what Ray adds start the real command instead."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The stage that runs a frozen encoder over a task, once for all the representations asked of it."""
+"""The stage that runs a frozen encoder over a task, once for all representations."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack

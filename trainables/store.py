@@ -105,10 +105,14 @@ class Store:
             draft.result = result
 
     def remove(self, key: str) -> None:
-        entry = f"{self.root}/{key}"
-        for path in (f"{entry}/{MARKER}", entry):  # the marker first: no half entry is ever seen
-            if self.fs.exists(path):
-                self.fs.rm(path, recursive=True)
+        """Everything under a key. Markers go first, so that no half entry is ever seen."""
+        for file in sorted(self.fs.find(f"{self.root}/{key}"), key=lambda f: MARKER not in f):
+            self.fs.rm_file(file)
+        shutil.rmtree(self.local / key, ignore_errors=True)
+
+    def size(self) -> int:
+        """In bytes."""
+        return sum(file["size"] for file in self.fs.find(self.root, detail=True).values())
 
     def _fetch(self, remote: str, file: Path, size: int) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,11 @@
 """Made-up calls to a booking desk, so that the whole pipeline can run with no download.
 
-    hello i am thinking about a cheap pizza      names the topic
-    hello there what can i do                    returns the greeting
-    please drop it tomorrow                      names the intent
-    our chef has cancelled it tomorrow           follows from the topic, intent and time
-    good thanks a lot                            (optional)
-    you are welcome goodbye                      (optional)
+    hello about my pizza             names the topic
+    hello go ahead                   returns the greeting
+    please drop it tomorrow          names the intent
+    the chef cancelled it tomorrow   follows from the topic, intent and time
+    many thanks                      (optional)
+    my pleasure                      (optional)
 
 Each turn has its place, so training on shuffled turns costs perplexity. Only the fourth turn shows
 which words are synonyms, and the tasks end before it: that is what a model can bring to a probe.
@@ -23,39 +23,29 @@ from trainables.data.records import Dataset, Example, Split, Splits
 _VAGUE = 0.15
 
 _NOUNS = {
-    "food": "food dinner lunch pizza breakfast supper curry salad soup pasta burger steak sushi "
-    "noodles picnic brunch dessert sandwich barbecue buffet",
-    "travel": "travel trip flight train cruise journey ferry voyage taxi bus coach safari "
-    "excursion holiday tour shuttle tram passage getaway trek",
-    "music": "music concert opera choir band recital symphony gig jazz piano violin guitar "
-    "orchestra ballad quartet disco karaoke sonata duet anthem",
-    "sport": "sport match tennis football golf swim race hockey rugby cricket boxing rowing "
-    "marathon workout squash judo skiing cycling derby regatta",
+    "food": "food dinner lunch pizza breakfast supper curry salad",
+    "travel": "travel trip flight train cruise journey ferry taxi",
+    "music": "music concert opera choir band recital symphony gig",
+    "sport": "sport match tennis football golf swim race hockey",
 }
 _STAFF = {"food": "chef", "travel": "driver", "music": "singer", "sport": "trainer"}
 _VERBS = {
-    "book": "book reserve order secure take buy get hold grab claim schedule arrange purchase "
-    "request obtain acquire bag hire rent snag",
-    "cancel": "cancel drop scrap stop remove delete annul void revoke ditch abandon withdraw "
-    "undo end scratch axe abort discard erase rescind",
-    "change": "change move alter shift modify switch amend adjust swap revise edit update "
-    "rework postpone vary redo tweak delay exchange replace",
-    "check": "check verify confirm review inspect examine see view find trace track audit "
-    "survey study test recheck validate locate vet scan",
+    "book": "book reserve order secure take buy get hold",
+    "cancel": "cancel drop scrap stop remove delete annul void",
+    "change": "change move alter shift modify switch amend adjust",
+    "check": "check verify confirm review inspect examine see view",
 }
 _DONE = {"book": "booked", "cancel": "cancelled", "change": "changed", "check": "checked"}
 _VAGUE_NOUNS = "thing plan event outing"
 _VAGUE_VERBS = "handle sort fix manage"
 _GREETINGS = ("hello", "hi", "morning", "evening")
-_OPENINGS = ("i am thinking about a", "i called about a", "it is about my", "i have a")
-_ADJECTIVES = ("cheap", "small", "big", "late", "quiet", "special")
-_OFFERS = ("what can i do", "how can i help", "what do you need")
-_PLEAS = ("please", "could you", "i want to", "we need to")
+_OPENINGS = ("about a", "about my", "about our")
+_OFFERS = ("go ahead", "tell me")
+_PLEAS = ("please", "just", "kindly")
 _TIMES = ("today", "tomorrow", "tonight", "now", "soon")
 _THANKS = {
-    "thanks a lot": "you are welcome goodbye",
-    "that is all": "have a nice day",
-    "you are kind": "happy to help",
+    "many thanks": "my pleasure",
+    "that is all": "goodbye then",
 }
 
 
@@ -79,11 +69,11 @@ def _call(stream: random.Random) -> _Call:
     verb = _word(stream, _VERBS[intent], _VAGUE_VERBS)
     greeting, time, thanks = pick(_GREETINGS), pick(_TIMES), pick(list(_THANKS))
     turns = (
-        f"{greeting} {pick(_OPENINGS)} {pick(_ADJECTIVES)} {noun}",
-        f"{greeting} there {pick(_OFFERS)}",
+        f"{greeting} {pick(_OPENINGS)} {noun}",
+        f"{greeting} {pick(_OFFERS)}",
         f"{pick(_PLEAS)} {verb} it {time}",
-        f"our {_STAFF[topic]} has {_DONE[intent]} it {time}",
-        f"good {thanks}",
+        f"the {_STAFF[topic]} {_DONE[intent]} it {time}",
+        thanks,
         _THANKS[thanks],
     )
     return _Call(topic, intent, turns[: stream.randint(4, 6)])

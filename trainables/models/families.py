@@ -10,7 +10,7 @@ Kind = Literal["encoder-decoder", "decoder", "encoder", "lstm", "vectors"]
 
 @dataclass(frozen=True)
 class Family:
-    """In a text field, `{eos}`, `{bos}`, `{sep}` and `{cls}` stand for the tokenizer's own tokens."""
+    """In a text field, `{eos}`, `{bos}`, `{sep}` and `{cls}` are the tokenizer's own tokens."""
 
     kind: Kind
     dropouts: tuple[str, ...]  # the configuration's fields that a searched dropout replaces
@@ -64,7 +64,7 @@ def family_of(config: Mapping[str, Any]) -> Family:
 
 
 def position_limit(config: Mapping[str, Any]) -> int:
-    """T5's positions are relative and its configuration may name no limit; it was trained on 512."""
+    """T5's positions are relative and it may name no limit; it was trained on 512."""
     limit = config.get("max_position_embeddings") or config.get("n_positions") or 512
     # RoBERTa and its kin number positions from after the padding id.
     offset = re.search("roberta|camembert|mpnet|longformer", config.get("model_type", ""))

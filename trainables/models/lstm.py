@@ -1,4 +1,4 @@
-"""Saleh's recurrent model: a bidirectional LSTM encoder and an LSTM decoder, with optional attention."""
+"""Saleh's recurrent model: a bidirectional LSTM encoder, an LSTM decoder, optional attention."""
 
 from typing import Any, NamedTuple
 
@@ -54,7 +54,7 @@ class Lstm(PreTrainedModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """Torch's defaults, but for word vectors of unit length, since they also give the logits."""
+        """Torch's defaults, but word vectors have unit length, since they also give the logits."""
         if module is self.words:
             nn.init.normal_(self.words.weight, std=self.config.embedding_size**-0.5)
 

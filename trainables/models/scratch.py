@@ -45,8 +45,9 @@ def build(shape: Shape, tokenizer: Any, dropout: float) -> DialogModel:
             d_model=shape.width,
             **{f"{side}_{name}": stack[name] for side in ("encoder", "decoder") for name in stack},
             activation_function="relu",
-            # BART's 0.02 suits its own width, and leaves a narrow model slow to start learning.
-            init_std=0.02 * (768 / shape.width) ** 0.5,
+            # As in Vaswani et al. 2017. BART's own 0.02 leaves a narrow model slow to start.
+            init_std=shape.width**-0.5,
+            scale_embedding=True,
             pad_token_id=tokenizer.pad_token_id,
             eos_token_id=tokenizer.eos_token_id,
             bos_token_id=None,

@@ -46,13 +46,17 @@ class Layout:
 
 def tokenize(tokenizer: Any, dialogs: Iterable[Sequence[str]]) -> Iterator[list[list[int]]]:
     """Each turn by itself, so that no token spans two. A turn that spells `</s>` stays text."""
+    # T5's vocabulary matches `</s>` even when it is told to split special tokens.
+    reserved = dict.fromkeys(
+        [tokenizer.eos_token_id, tokenizer.pad_token_id], tokenizer.unk_token_id
+    )
     remaining = iter(dialogs)
     while part := list(islice(remaining, DIALOGS_AT_ONCE)):
         turns = list(chain.from_iterable(part))
         encoded = tokenizer(
             turns, add_special_tokens=False, split_special_tokens=True, verbose=False
         )
-        ids = iter(encoded["input_ids"])
+        ids = ([reserved.get(id, id) for id in turn] for turn in encoded["input_ids"])
         yield from ([next(ids) for _ in dialog] for dialog in part)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,33 +13,28 @@ class Mlp(nn.Module):
 
     def __init__(self, sizes: Sequence[int], dropout: float) -> None:
         super().__init__()
-        layers = [nn.Linear(before, after) for before, after in pairwise(sizes)]
-        self.weights = [layer.weight for layer in layers]
-        self.biases = [layer.bias for layer in layers]
-        self.layers = nn.ModuleList(layers)
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
         self.dropout = dropout
 
-    def forward(self, features: Tensor) -> Tensor:
-        return together([self], features)[0]
 
-
-def together(probes: Sequence[Mlp], features: Tensor) -> Tensor:
-    """The logits [probes, batch, classes] of probes of one shape, in one product per layer.
+def together(probes: Sequence[Any], features: Tensor) -> Tensor:
+    """The logits [probes, batch, classes] of `Mlp`s of one shape.
 
     They share one draw of noise, which each holds against its own dropout. That is the very draw
     that each would make alone, so a probe's result does not depend on its company.
     """
-    x = features.expand(len(probes), -1, -1)
+    # The first layers are large: copying them into one costs as much as the single product saves.
+    first, *later = zip(*(probe.layers for probe in probes), strict=True)
+    x = torch.stack([layer(features) for layer in first])
     dropout = torch.tensor([probe.dropout for probe in probes], device=x.device)[:, None, None]
-    for depth in range(len(probes[0].weights)):
-        if depth:
-            x = x.relu()
-            if probes[0].training:
-                kept = torch.rand(x.shape[1:], device=x.device) >= dropout
-                x = x * (kept / (1 - dropout))
-        weights = torch.stack([probe.weights[depth] for probe in probes])
-        biases = torch.stack([probe.biases[depth] for probe in probes])
-        x = torch.baddbmm(biases[:, :, None], weights, x.mT).mT
+    for layers in later:
+        x = x.relu()
+        if probes[0].training:
+            kept = torch.rand(x.shape[1:], device=x.device) >= dropout
+            x = x * (kept / (1 - dropout))
+        weights = torch.stack([layer.weight for layer in layers])
+        biases = torch.stack([layer.bias for layer in layers])
+        x = torch.baddbmm(biases[:, None], x, weights.mT)
     return x
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,7 @@ class Learner:
 
     def save(self, file: Path) -> None:
         """All that carrying on needs. The random state follows from the seed and the epoch."""
-        groups = {"weights": self.weights, "best": self.best}
+        groups: dict[str, Mapping[str, Tensor]] = {"weights": self.weights, "best": self.best}
         groups |= {f"adam:{name}": state for name, state in self.adam.items()}
         tensors = {
             f"{group}|{name}": tensor.detach().cpu().contiguous()

@@ -61,12 +61,14 @@ def train(
         yield epoch + 1
 
 
-def _adam(learners: Sequence[Learner], on: Accelerator) -> Any:
+def _adam(learners: Sequence[Learner], on: Accelerator) -> torch.optim.Adam:
     """One optimizer with a group per learner. Each learner holds its own part of the state."""
     for learner in learners:
         on.prepare(learner.module)
     groups = [{"params": list(learner.weights.values())} for learner in learners]
-    optimizer = on.prepare(torch.optim.Adam(groups, fused=True))
+    # accelerate's wrapper of an optimizer serves fp16, which we do not use, and on every step it
+    # searches the disk for a package. That would double the time of a small probe.
+    optimizer = torch.optim.Adam(groups, fused=True)
     for learner in learners:
         for name, weight in learner.weights.items():
             state = {key: value.to(on.device) for key, value in learner.adam.get(name, {}).items()}

@@ -37,8 +37,11 @@ def resolve(model: Model, pins: Pins) -> Checkpoint:
         from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
 
         if kind not in CONFIG_MAPPING_NAMES:
-            remedy = f"To run the repository's own code, --set models.{model.name}.trust_remote_code=true"
-            raise _problem(model, f"has a type that transformers does not know, `{kind}`. {remedy}")
+            raise _problem(
+                model,
+                f"has a type that transformers does not know, `{kind}`. To run the repository's "
+                f"own code, --set models.{model.name}.trust_remote_code=true",
+            )
     if model.finetune and not family_of(found.config).generates:
         raise BadInput(
             f"The model `{model.name}` has no decoder, so it cannot learn to write responses. "
@@ -102,9 +105,10 @@ def _on_hub(model: Model, pins: Pins) -> Checkpoint:
             revision = hub.get_hf_file_metadata(url, timeout=SECONDS_TO_ANSWER).commit_hash
             file = hub.hf_hub_download(path, "config.json", revision=revision)
         except Exception:  # with no answer from the Hub, a copy in its cache will do
-            file = hub.try_to_load_from_cache(path, "config.json", revision=model.revision)
-            if not isinstance(file, str):
+            cached = hub.try_to_load_from_cache(path, "config.json", revision=model.revision)
+            if not isinstance(cached, str):
                 raise
+            file = cached
     except Exception as error:
         raise _problem(model, f"is no folder, and the Hub said: {_first_line(error)}") from error
     config = json.loads(Path(file).read_bytes())

@@ -1,0 +1,1 @@
+"""The commands other than the sweep itself, one file each."""

@@ -1,0 +1,18 @@
+"""`clean`: free what can be recomputed. Results and fine-tuned models stay."""
+
+from pathlib import Path
+
+from sweeper import folder, terminal
+
+RECOMPUTABLE = ("encode", "checkpoints")
+
+
+def run(out: Path) -> None:
+    stores = {plan.results.store.uri: plan.results.store for plan in folder.saved_plans(out)}
+    with folder.exclusive(out):
+        for store in stores.values():
+            before = store.size()
+            for kind in RECOMPUTABLE:
+                store.remove(kind)
+            freed = (before - store.size()) / 1e6
+            terminal.console().print(f"Freed {freed:,.0f} MB of encoded states and checkpoints.")

@@ -1,0 +1,23 @@
+"""`status`: how far each sweep has come, also while it is running."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sweeper import briefing, folder, terminal
+from sweeper.forecast import Forecast
+
+
+def run(spaces: Sequence[str], out: Path) -> None:
+    screen, plans = terminal.console(), folder.saved_plans(out, spaces)
+    screen.print(f"{'A' if folder.is_busy(out) else 'No'} sweep is running in {out}.")
+    for plan in plans:
+        complete = sum(cell.process.done for cell in plan.cells)
+        name = plan.inputs.name
+        screen.print(f"\n{name}: {complete} of {len(plan.cells)} cells complete", style="bold")
+        for stage, tally in Forecast(plan, gpu=False).tallies().items():
+            if total := tally.done + tally.left:
+                screen.print(f"  {stage:<10} {tally.done:,} of {total:,}")
+        for line in briefing.failures(plan, out / name / folder.LOG):
+            screen.print(line, style="red")
+    for store in {plan.results.store.uri: plan.results.store for plan in plans}.values():
+        screen.print(f"\n{store.uri} holds {store.size() / 1e6:,.0f} MB.")

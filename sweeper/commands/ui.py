@@ -1,0 +1,98 @@
+"""`ui`: MLflow's own UI on loopback, with a link to each sweep's table of runs."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlencode
+
+import requests
+
+from sweeper import folder, terminal
+from sweeper.errors import BadInput
+from sweeper.publish import Publisher
+from sweeper.tracking import default_uri, is_server
+
+HOST = "127.0.0.1"
+SECONDS_TO_START = 120
+COLUMNS = ("mean", "sd", "perplexity", "bits_per_byte")
+PARAMS = ("model", "dialog_training", "task", "method", "representation")
+
+
+def run(out: Path, port: int, tracking_uri: str | None) -> None:
+    plans, log = folder.saved_plans(out), out / "ui.log"
+    with terminal.chatter_to(log) as screen:
+        from mlflow import MlflowClient
+
+        # This rebuilds a database that was deleted. A running sweep keeps its own up to date.
+        with suppress(folder.Busy), folder.exclusive(out):
+            for plan in plans:
+                (publisher := Publisher(plan, out, tracking_uri)).final()
+                if publisher.trouble:
+                    raise BadInput(f"MLflow cannot be updated: {publisher.trouble}")
+        uri = tracking_uri or default_uri(out)
+        client = MlflowClient(uri)
+        experiments = filter(None, (client.get_experiment_by_name(p.inputs.name) for p in plans))
+        routes = {experiment.name: route(experiment.experiment_id) for experiment in experiments}
+        if is_server(uri):
+            for name, path in routes.items():
+                screen.print(f"{name}: {uri.rstrip('/')}{path}")
+            return
+        screen.print("Starting MLflow...")
+        with _server(uri, port, log) as server:
+            for name, path in routes.items():
+                screen.print(f"{name}: http://{HOST}:{port}{path}")
+            screen.print("Ctrl-C stops it.")
+            with suppress(KeyboardInterrupt):
+                server.wait()
+
+
+def route(experiment: str) -> str:
+    """To the current cells with their scores. MLflow would open on its GenAI view."""
+    columns = [f"metrics.`{name}`" for name in COLUMNS] + [f"params.`{name}`" for name in PARAMS]
+    view = {
+        "workflowType": "machine_learning",
+        "searchFilter": "tags.role = 'cell' and tags.superseded IS NULL",
+        "selectedColumns": ",".join(columns),
+    }
+    return f"/#/experiments/{experiment}/runs?{urlencode(view)}"
+
+
+@contextmanager
+def _server(uri: str, port: int, log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise BadInput(f"Port {port} cannot be used: {error.strerror}. Try --port.") from error
+    command = ["server", "--backend-store-uri", uri, "--host", HOST, "--port", str(port)]
+    server = subprocess.Popen(
+        [sys.executable, "-m", "mlflow", *command, "--workers", "1", "--no-serve-artifacts"],
+        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        cwd=log.parent,
+        start_new_session=True,  # so that it can be stopped together with its children
+    )
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        deadline = time.monotonic() + SECONDS_TO_START
+        while not _answers(port):
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise BadInput(f"MLflow did not start; {log} says why.")
+            time.sleep(0.3)
+        yield server
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
+
+
+def _answers(port: int) -> bool:
+    with suppress(requests.RequestException), requests.Session() as session:
+        session.trust_env = False  # no proxy
+        return session.get(f"http://{HOST}:{port}/health", timeout=2).ok
+    return False

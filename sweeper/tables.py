@@ -1,0 +1,36 @@
+"""A sweep's tables as pandas DataFrames, for a notebook or a script.
+
+>>> from sweeper import tables
+>>> tables.results("laptop").groupby("model").test_accuracy.mean()
+
+Each takes the names of one or more sweeps under `out`, or none for all of them. They read the
+store, so they also serve a sweep that is still running. docs/report.md lists the columns.
+"""
+
+from pathlib import Path
+
+import pandas as pd
+
+from sweeper.collect import collect
+from sweeper.folder import saved_plans
+from sweeper.outcome import Outcome
+from sweeper.summary import frames
+
+
+def results(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:
+    """A row per replicate."""
+    return frames.results(_outcomes(spaces, out))
+
+
+def summary(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:
+    """A row per cell."""
+    return frames.summary(_outcomes(spaces, out))
+
+
+def correlations(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:
+    """A row per group, task, method, representation and measure of fit."""
+    return frames.correlations(_outcomes(spaces, out))
+
+
+def _outcomes(spaces: tuple[str, ...], out: Path | str) -> list[Outcome]:
+    return [collect(plan) for plan in saved_plans(Path(out).resolve(), spaces)]

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import tiny
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trainables.models.perturbations import shuffle_words
+from trainables.models.tokens import Layout, tokenize
+
+# The opening, the history and the current turn of `Hi!`, `.` and `OK`.
+EXPECTED = {
+    "bart": ("<s>", "Hi ! </s> . </s>", "OK </s>"),
+    "roberta": ("<s>", "Hi ! </s> . </s>", "OK </s>"),
+    "blenderbot": ("", "ĠHi ! Ġ Ġ Ġ . Ġ Ġ", "ĠOK </s>"),
+    "blenderbot-small": ("", "hi ! __newln__ . __newln__", "ok __newln__"),
+    "t5": ("", "▁Hi ! </s> ▁ . </s>", "▁OK </s>"),
+    "dialogpt": ("", "Hi ! <|endoftext|> . <|endoftext|>", "OK <|endoftext|>"),
+    "bert": ("[CLS]", "hi ! [SEP] . [SEP]", "ok [SEP]"),
+    "llama": (
+        "<|start|> u s e r Ċ",
+        "Hi ! <|end|> Ċ <|start|> a s s i s t a n t Ċ . <|end|> Ċ <|start|> u s e r Ċ",
+        "OK <|end|>",
+    ),
+    **dict.fromkeys(["transformer", "rnn", "rnn-attn"], ("", "hi ! </s> . </s>", "ok </s>")),
+}
+
+
+def source_of(model, turns):
+    [ids] = tokenize(model.tokenizer, [turns])
+    return model.layout.source(ids)
+
+
+@pytest.mark.parametrize("family", tiny.ALL)
+def test_turns_give_the_expected_tokens(load, family):
+    model = load(family)
+    ids, border, truncated = source_of(model, ["Hi!", ".", "OK"])
+    parts = (model.layout.opening, ids[:border], ids[border:])
+    spelt = tuple(" ".join(model.tokenizer.convert_ids_to_tokens(list(part))) for part in parts)
+    assert spelt == EXPECTED[family]
+    assert not truncated
+
+
+@pytest.mark.parametrize("family", tiny.ALL)
+def test_a_turn_that_spells_a_special_token_stays_text(load, family):
+    tokenizer = load(family).tokenizer
+    special = tokenizer.eos_token or tokenizer.sep_token
+    [[ids]] = tokenize(tokenizer, [[f"a {special} a"]])
+    assert tokenizer.convert_tokens_to_ids(special) not in ids
+
+
+@pytest.mark.parametrize("family", tiny.ALL)
+def test_a_long_history_loses_its_oldest_tokens(load, family):
+    model = load(family)
+    long, short = (source_of(model, [*past, "OK"]) for past in (["a ! " * 150], ["a"]))
+    assert long.truncated
+    assert len(model.layout.opening) + len(long.ids) == tiny.POSITIONS
+    assert long.ids[long.border :] == short.ids[short.border :]
+
+
+def test_a_space_can_name_the_separator(load):
+    model = load("dialogpt", separator="\n")
+    assert model.tokenizer.decode(source_of(model, ["Hi", "OK"]).ids) == "Hi\nOK\n"
+
+
+def test_a_separator_that_the_tokenizer_lacks_is_refused(load):
+    with pytest.raises(ValueError, match="no token for the separator"):
+        source_of(load("bert", separator="☃"), ["hi"])
+
+
+@settings(derandomize=True, max_examples=200)
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=6), st.integers(4, 60))
+def test_truncation_keeps_the_newest_tokens_and_the_border(lengths, positions):
+    turns = [[10 * n + 10] * length for n, length in enumerate(lengths)]
+    source = Layout([0], [[1, 2]], [3], positions).source(turns)
+    whole = Layout([0], [[1, 2]], [3], 10_000).source(turns)
+    assert source.ids == whole.ids[-(positions - 1) :]
+    assert source.ids[source.border :] == [*turns[-1], 3][-(positions - 1) :]
+    assert source.truncated == (source.ids != whole.ids)
+
+
+def test_shuffled_words_stay_on_their_side_of_the_border():
+    turns = [list(range(5)), list(range(5, 12)), list(range(12, 20))]
+    first, second, current = shuffle_words(turns, np.random.default_rng(0))
+    assert (len(first), len(second)) == (5, 7)
+    assert sorted(first + second) == list(range(12)) != first + second
+    assert sorted(current) == turns[2] != current

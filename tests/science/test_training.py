@@ -1,0 +1,146 @@
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from trainables.probes import classification
+from trainables.probes.inputs import Vectors
+from trainables.probes.pooled import Mlp, together, width_for
+from trainables.training import batches
+from trainables.training.device import accelerator
+from trainables.training.learner import Learner
+from trainables.training.loop import schedule, train
+
+
+def objective():
+    features = torch.randn(300, 8, generator=torch.Generator().manual_seed(0))
+    targets = (features[:, 0] * features[:, 1] > 0).long()
+    parts = (slice(200), slice(200, None))
+    data = [
+        classification.Labelled(Vectors(features[p], torch.device("cpu")), targets[p])
+        for p in parts
+    ]
+    return classification.objective(*data, batch_size=32)
+
+
+def learner(rate=1e-2, dropout=0.2, epochs=6):
+    torch.manual_seed(0)
+    return Learner(Mlp([8, 16, 2], dropout), rate, epochs, patience=epochs, keeps_best=True)
+
+
+def run(learners, goal=None):
+    list(train(learners, goal or objective(), 0, accelerator("fp32")))
+    return learners
+
+
+def losses(learner):
+    return [epoch["val_loss"] for epoch in learner.curve]
+
+
+def test_probes_trained_together_are_as_if_alone():
+    settings = [(1e-2, 0.2, 6), (3e-2, 0.5, 3), (1e-3, 0.0, 6)]
+    grouped = run([learner(*each) for each in settings])
+    for each, in_company in zip(settings, grouped, strict=True):
+        assert losses(in_company) == pytest.approx(losses(run([learner(*each)])[0]), rel=1e-5)
+    assert [len(each.curve) for each in grouped] == [6, 3, 6]
+
+
+def test_a_probe_that_diverges_leaves_its_company_alone():
+    broken, sound = run([learner(rate=1e30), learner()])
+    assert broken.result()["diverged"]
+    assert "val_accuracy" not in broken.result()
+    assert losses(sound) == pytest.approx(losses(run([learner()])[0]), rel=1e-5)
+
+
+def test_carrying_on_from_a_checkpoint_takes_the_same_steps(tmp_path):
+    stopped, resumed = learner(), learner()
+    epochs = train([stopped], objective(), 0, accelerator("fp32"))
+    assert [next(epochs), next(epochs)] == [1, 2]
+    stopped.save(tmp_path / "state")
+    resumed.load(tmp_path / "state")
+    [unbroken] = run([learner()])
+    assert run([resumed])[0].curve == unbroken.curve
+    assert all(torch.equal(resumed.best[name], unbroken.best[name]) for name in unbroken.best)
+
+
+def test_a_batch_too_large_for_memory_is_split_with_the_same_gradient():
+    whole, sizes = objective(), []
+
+    def small_memory(probes, batch):
+        if len(batch) > 10:
+            raise torch.OutOfMemoryError
+        sizes.append(len(batch))
+        return whole.losses(probes, batch)
+
+    [split] = run([learner(dropout=0)], dataclasses.replace(whole, losses=small_memory))
+    assert set(sizes) == {8}
+    assert losses(split) == pytest.approx(losses(run([learner(dropout=0)])[0]), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("curve", "best", "finished"),
+    [
+        ([(50, 1.0), (60, 0.9), (60, 0.8), (55, 0.9)], 3, False),  # a tie goes to the lower loss
+        ([(70, 1.0), (60, 0.9), (60, 0.8), (60, 0.7)], 1, False),  # the loss still falls
+        ([(50, 0.5), (60, 0.9), (70, 1.0), (80, 1.1)], 4, False),  # the accuracy still rises
+        ([(50, 1.0), (70, 0.5), (70, 0.5), (60, 0.6)], 2, True),
+    ],
+)
+def test_the_best_epoch_and_when_to_stop(curve, best, finished):
+    one = Learner(Mlp([2, 2], 0), 1.0, max_epochs=10, patience=2, keeps_best=False)
+    for accuracy, loss in curve:
+        one.record({"val_accuracy": accuracy, "val_loss": loss})
+    assert (one.best_epoch, one.finished) == (best, finished)
+
+
+def test_the_best_epochs_weights_come_back():
+    goal = objective()
+    [one] = run([learner(rate=0.5, epochs=11)], goal)
+    assert one.best_epoch < 11
+    one.restore_best()
+    with torch.no_grad():
+        [score] = goal.validate([one.module.eval()])
+    assert score["val_loss"] == one.result()["val_loss"]
+
+
+def test_an_mlp_is_linear_relu_dropout_linear():
+    probe, x = Mlp([8, 16, 3], 0.5), torch.randn(5, 8)
+    first, second = probe.layers
+    expected = second(first(x).relu())
+    torch.testing.assert_close(together([probe.eval()], x)[0], expected)
+    noisy = together([probe.train()], x.repeat(4000, 1))[0].view(4000, 5, 3)
+    assert noisy.std(0).min() > 0
+    torch.testing.assert_close(noisy.mean(0), expected, atol=0.03, rtol=0)
+
+
+def test_the_deep_mlp_has_the_size_asked_for():
+    width = width_for(9_000_000, 1024, 4)
+    with torch.device("meta"):
+        weights = sum(p.numel() for p in Mlp([1024, *[width] * 4, 6], 0).parameters())
+    assert weights == pytest.approx(9_000_000, rel=0.01)
+
+
+def test_the_rate_warms_up_and_then_decays_with_the_inverse_square_root():
+    assert [schedule(step, 4000) for step in (1000, 4000, 16000)] == [0.25, 1, 0.5]
+    assert schedule(7, None) == 1
+
+
+def test_a_label_unseen_in_training_is_an_error_and_adds_no_loss():
+    targets = classification.class_indices(["a", "new"], ["a", "b"])
+    assert classification.accuracy(torch.tensor([0, 1]), targets) == 50
+    assert float(classification.summed_loss(torch.zeros(1, 2, 2), targets)) == pytest.approx(
+        math.log(2)
+    )
+
+
+@pytest.mark.parametrize("shape", [(5000,), (5000, 2)])
+def test_batches_of_like_length_are_whole_random_and_little_padded(shape):
+    lengths = np.random.default_rng(0).integers(1, 200, shape)
+    first, second = (batches.like_lengths(lengths, 32, np.random.default_rng(n)) for n in (1, 2))
+    assert sorted(np.concatenate(first)) == list(range(5000))
+    assert len(first) == len(second) == math.ceil(5000 / 32)  # the warm-up counts on that
+    assert not {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}
+    padded = sum(len(batch) * lengths[batch].max(0).sum() for batch in first)
+    assert padded < 1.2 * lengths.sum()
