@@ -27,6 +27,7 @@ class Published:
 
 @cache
 def accuracies() -> dict[Coordinates, Published]:
+    """A figure that two tables print is credited to the first."""
     return {
         Coordinates(*(row[name] for name in Coordinates._fields)): Published(
             _source(row),
@@ -34,7 +35,7 @@ def accuracies() -> dict[Coordinates, Published]:
             float(row["sd"]) if row["sd"] else None,
             row["starred"] == "yes",
         )
-        for row in _read("published_accuracy.csv")
+        for row in reversed(_read("published_accuracy.csv"))
     }
 
 

@@ -164,7 +164,7 @@ def test_every_published_figure_is_a_cell_of_the_space_for_its_table():
     }
     with (Path(sweeper.__file__).parent / "summary/published_accuracy.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 708
+    assert len(rows) == 758
     for row in rows:
         cell = Coordinates(*(row[axis] for axis in Coordinates._fields))
         assert cell in have[spaces[row["paper"], row["table"]]]

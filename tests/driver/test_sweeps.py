@@ -80,10 +80,16 @@ def test_the_table_does_not_depend_on_the_order_or_company_of_jobs(tmp_path):
 
 
 def test_a_wider_search_runs_only_what_is_new(tmp_path):
-    swept(tmp_path, "search.learning_rate=[1e-3]")
-    loser = swept(tmp_path, "search.learning_rate=[1e-9, 1e-3]")
+    def with_rates(*rates):
+        task = {"name": "t", "file": str(task_file(tmp_path / "t.csv"))}
+        return swept(
+            tmp_path, f"search.learning_rate={list(rates)}", "probe.max_epochs=20", tasks=[task]
+        )
+
+    with_rates(1e-4)
+    loser = with_rates(1e-9, 1e-4)
     assert ran(loser) == {"search": 1}
-    winner = swept(tmp_path, "search.learning_rate=[1e-9, 1e-3, 1e-2]")
+    winner = with_rates(1e-9, 1e-4, 1e-2)
     assert winner.cells[0].study.winner.learning_rate == 1e-2
     assert ran(winner) == {"search": 1, "replicate": 2}
 
