@@ -24,7 +24,10 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
                 yield f"  {stage:<10} {tally.left:>6,} to run {tally.done:>6,} reused"
     yield from (f"Left out for {reason}." for reason in plan.selection.left_out)
     yield from (f"Note: {note}" for note in plan.selection.unmatched)
-    unscored = [s.spec.name for s in plan.subjects if inputs.scoring_corpus(s.spec) is None]
+    for stage in ("pretrain", "finetune"):
+        if getattr(inputs.space, stage) and not any(getattr(m, stage) for m in inputs.space.models):
+            yield f"Note: the shared `{stage}` is unused; a model opts in with `{stage}: {{}}`."
+    unscored = [s.name for s in plan.subjects if inputs.scoring_corpus(s.spec) is None]
     if unscored and inputs.space.corpus:
         yield f"Left out for {', '.join(unscored)}: no perplexity, which needs a decoder."
     for name in dict.fromkeys(data.name for data in inputs.prepared.values() if data.partial):
@@ -52,8 +55,8 @@ def failures(plan: Plan, log: Path) -> Iterator[str]:
         if cell.failure:
             victims[cell.failure].append(" / ".join(cell.at))
     for subject in plan.subjects:
-        if subject.models and subject.process.failure:
-            victims[subject.process.failure].append(f"the perplexity of {subject.spec.name}")
+        if subject.models and subject.failure:
+            victims[subject.failure].append(f"the perplexity of {subject.name}")
     for cause, names in list(victims.items())[:CAUSES_SHOWN]:
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         yield f"Incomplete: {names[0]}{more}: {cause}"

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterable
 
-from trainables.jobs import Encode, Finetune, Job, Probe
+from sweeper.forecast import stage_of
+from trainables.jobs import Encode, Finetune, Job, Probe, Snapshot
 from trainables.probes.methods import METHODS, needs_decoder
 
 
@@ -14,6 +15,8 @@ def is_light(job: Job) -> bool:
 def _company(job: Job) -> Hashable:
     if isinstance(job, Encode):  # one pass of the encoder
         return job.model.key, job.task.key, job.perturbation
+    if isinstance(job, Snapshot):  # one training
+        return "snapshots", job.of.key
     if isinstance(job, Probe) and is_light(job):  # one stream of batches
         return job.but(learning_rate=0.0, dropout=0.0).key
     return job.key
@@ -29,9 +32,9 @@ def bundled(jobs: Iterable[tuple[Job, float]]) -> list[list[Job]]:
 
     def urgency(group: dict[str, tuple[Job, float]]) -> tuple[bool, bool, bool, float]:
         first, _ = next(iter(group.values()))
-        searching = isinstance(first, Probe) and not first.tested
+        searching = stage_of(first) == "search"
         total = sum(seconds for _, seconds in group.values())
-        return isinstance(first, Finetune), isinstance(first, Encode), searching, total
+        return isinstance(first, Finetune | Snapshot), isinstance(first, Encode), searching, total
 
     ordered = sorted(groups.values(), key=urgency, reverse=True)
     return [[job for job, _ in group.values()] for group in ordered]

@@ -6,6 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+STAGES = {"pretrain": "wikitext-103", "finetune": "dailydialog"}  # with their default corpora
 SOURCES = ("path", "scratch", "vectors")
 # Trained on dialog by their makers, so they count in a correlation without any fine-tuning here.
 DIALOG_MODELS = ("blenderbot-small", "blenderbot-medium", "dialogpt-small", "dialogpt-medium")
@@ -14,6 +15,10 @@ DIALOG_MODELS = ("blenderbot-small", "blenderbot-medium", "dialogpt-small", "dia
 @cache
 def entries() -> dict[str, dict[str, Any]]:
     return YAML(typ="safe", pure=True).load(Path(__file__).with_suffix(".yaml"))
+
+
+def is_dialog_model(path: str | None) -> bool:
+    return any(entries()[name]["path"] == path for name in DIALOG_MODELS)
 
 
 def merged(base: Any, over: Any) -> Any:
@@ -29,12 +34,13 @@ def fill_in(entry: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
     if any(entry.get(source) and source not in known for source in SOURCES):  # of another kind
         known = {key: value for key, value in known.items() if key not in (*SOURCES, "pretrain")}
     full = merged(known, entry)
-    for stage in ("pretrain", "finetune"):
+    for stage, default_corpus in STAGES.items():
+        if stage in full and stage not in entry and space.get(stage, {}) is None:
+            full[stage] = None
         if isinstance(full.get(stage), dict):
             layers = [known.get(stage), space.get(stage), entry.get(stage)]
-            full[stage] = {}
-            if stage == "finetune" and space.get("corpus"):
-                full[stage]["corpus"] = space["corpus"]
+            shared = space.get("corpus") if stage == "finetune" else None
+            full[stage] = {"corpus": shared or {"name": default_corpus}}
             for layer in (layer for layer in layers if isinstance(layer, dict)):
                 corpus = layer.get("corpus")
                 if isinstance(corpus, dict) and "name" in corpus:  # another corpus, not a change

@@ -1,11 +1,10 @@
 """Which cells a space has, and why the others are left out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
-from math import prod
-from typing import Any
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 from sweeper.errors import BadInput
 from sweeper.outcome import Coordinates
@@ -46,23 +45,37 @@ def layers_of(config: Config) -> int:
     return next((config[name] for name in names if config.get(name)), 0)
 
 
+class Variant(NamedTuple):
+    """What the `model` of a cell names: a model of the space, or a snapshot of its training."""
+
+    name: str
+    model: Model
+    epochs: float | None
+
+
+def variants(model: Model) -> list[Variant]:
+    moments = sorted(model.finetune.snapshots or ()) if model.finetune else []
+    snapshots = [Variant(f"{model.name}@{epochs:g}", model, epochs) for epochs in moments]
+    return [Variant(model.name, model, None), *snapshots]
+
+
 def trainings(model: Model) -> list[str]:
     return list(model.finetune.order) if model.finetune else ["none"]
 
 
 def select(space: Space, configs: Mapping[str, Config]) -> Selection:
     """A checkpoint whose configuration is not given is taken to support everything."""
-    axes: list[Sized] = [space.models, space.tasks, space.methods, space.representations]
-    if prod(map(len, [*axes, space.perturbations])) > MOST_CELLS:
-        raise BadInput(f"The space has over {MOST_CELLS:,} cells. Split it; they share one store.")
     cells: list[Coordinates] = []
     reasons: dict[str, dict[str, None]] = defaultdict(dict)
     everything: list[Coordinates] = []
     for model in space.models:
         config = own_config(model) or configs.get(model.name)
-        for cell in _combinations(space, model):
+        for cell in _combinations(space, model, config):
             everything.append(cell)
-            if any(_matches(rule, cell) for rule in space.exclude):
+            if len(everything) > MOST_CELLS:
+                raise BadInput(f"The space has over {MOST_CELLS:,} cells. Split it into several.")
+            names = (cell, cell._replace(model=model.name))  # a model's name covers its snapshots
+            if any(_matches(rule, name) for rule in space.exclude for name in names):
                 continue
             if reason := _meaningless(cell, config):
                 reasons[reason][model.name] = None
@@ -74,19 +87,23 @@ def select(space: Space, configs: Mapping[str, Config]) -> Selection:
     return Selection(cells, left_out, list(dict.fromkeys(_unmatched(space, everything))))
 
 
-def _combinations(space: Space, model: Model) -> Iterator[Coordinates]:
+def _combinations(space: Space, model: Model, config: Config | None) -> Iterator[Coordinates]:
+    layers = [f"layer-{n}" for n in range(layers_of(config or {}) + 1)]
+    expanded = (layers if name == "layers" else [name] for name in space.representations)
+    representations = list(dict.fromkeys(chain.from_iterable(expanded)))
     tasks = [task.name for task in space.tasks]
     methods = [method.name for method in space.methods]
     axes: list[Sequence[str]] = [
         trainings(model),
         tasks,
         methods,
-        space.representations,
+        representations,
         space.perturbations,
     ]
     if model.is_majority:
         axes[2:] = [["majority"], ["none"], ["none"]]
-    return (Coordinates(model.name, *rest) for rest in product(*axes))
+    names = [variant.name for variant in variants(model)]
+    return (Coordinates(*at) for at in product(names, *axes))
 
 
 def _matches(rule: Any, cell: Coordinates) -> bool:
@@ -119,6 +136,8 @@ def _meaningless(cell: Coordinates, config: Config | None) -> str | None:
         )
     if family.kind == "vectors" and cell.representation != "embeddings":
         return "only `embeddings`, since word vectors have no states"
+    if family.kind == "vectors" and cell.perturbation == "random-weights":
+        return "no `random-weights`, which for word vectors is `random-embeddings`"
     if cell.representation.startswith("layer-"):
         if family.kind == "lstm":
             return "no `layer-N`, which is defined for Transformers"

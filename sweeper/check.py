@@ -83,7 +83,8 @@ def _in_use(inputs: Inputs) -> tuple[list[Model], set[str]]:
     configs = {name: checkpoint.config for name, checkpoint in inputs.checkpoints.items()}
     chosen = cells.select(inputs.space, configs).cells
     names = {cell.model for cell in chosen}
-    return [m for m in inputs.space.models if m.name in names], {cell.task for cell in chosen}
+    used = [m for m in inputs.space.models if any(v.name in names for v in cells.variants(m))]
+    return used, {cell.task for cell in chosen}
 
 
 def _files_of(spec: DataSpec) -> tuple[Download, ...]:

@@ -42,6 +42,8 @@ def program() -> str:
 def sweep(
     *,
     space: str | None = None,
+    model: tuple[str, ...] = (),
+    task: tuple[str, ...] = (),
     out: Path = RUNS,
     overrides: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
     limit: Positive = None,
@@ -58,6 +60,10 @@ def sweep(
     ----------
     space
         A built-in space (see `spaces`) or a YAML file.
+    model
+        In place of a space: a Hub id, a folder or a name from the catalogue. Repeatable.
+    task
+        With --model: a file of labelled examples, or a built-in task. Repeatable.
     out
         The folder for the store, MLflow's database and the tables.
     overrides
@@ -77,11 +83,17 @@ def sweep(
     tracking_uri
         An MLflow server or database, in place of the one under --out.
     """
-    from sweeper import space_file
+    from sweeper import question, space_file
 
-    if space is None:
-        raise BadInput(f"Name a space, as in `{program()} --space demo`. `spaces` lists them.")
-    file = space_file.find(space, Path.cwd())
+    if space and not (model or task):
+        file = space_file.find(space, Path.cwd())
+    elif model and task and not space:
+        file = question.save(model, task, _absolute(out))
+        print(f"The space of this question is saved as {file}")
+    else:
+        raise BadInput(
+            f"Give either a space, as in `{program()} --space demo`, or both --model and --task."
+        )
     loaded = space_file.load(file, overrides)
 
     from sweeper import run

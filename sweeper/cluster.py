@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
 import psutil
+
+import trainables
 
 BYTES_PER_WORKER = 3 * 2**30
 OBJECT_STORE_BYTES = 100 * 2**20  # results travel through our store, so Ray's holds next to nothing
@@ -72,7 +74,9 @@ def _start_local(cpus: int) -> None:
         raise RuntimeError("Ray was imported before the sweep could keep it off the network")
     # Even with the dashboard and usage statistics off, Ray starts a process that asks the metadata
     # addresses which cloud it is on. No setting stops that, so the process is not started.
-    with mock.patch.object(node.Node, "start_api_server"):
+    no_dashboard = mock.patch.object(node.Node, "start_api_server")
+    # Workers import from the driver's current folder first, which might hold another checkout.
+    with no_dashboard, chdir(Path(trainables.__file__).parent.parent):
         ray.init(
             "local", num_cpus=cpus, include_dashboard=False, object_store_memory=OBJECT_STORE_BYTES
         )

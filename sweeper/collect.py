@@ -17,10 +17,11 @@ from sweeper.outcome import (
     Replicate,
     Trial,
 )
-from sweeper.plan import Cell, Plan, Subject
+from sweeper.plan import Cell, Plan
 from sweeper.results import Results
 from sweeper.search import Study
 from sweeper.space import DataSpec
+from sweeper.subjects import SnapshotSubject, Subject
 from trainables import examples
 from trainables.jobs import Finetune, Job, Training, digest
 from trainables.predictions import read_predictions
@@ -68,6 +69,12 @@ def _trials(study: Study | None, results: Results) -> list[Trial]:
     return [Trial(**_figures(job, result)) for job in jobs if (result := results.get(job))]
 
 
+def _description_length(cell: Cell, replicate: Job) -> dict[str, Any]:
+    code = cell.codes.get(replicate.key)
+    result = (cell.results.get(code) if code else None) or {}
+    return {name: result.get(name) for name in ("codelength", "compression")}
+
+
 def _cell(cell: Cell) -> CellOutcome:
     results, study = cell.results, cell.study
     replicates = [
@@ -76,6 +83,7 @@ def _cell(cell: Cell) -> CellOutcome:
             model_seed=model_seed,
             test_accuracy=result.get("test_accuracy"),
             predictions=partial(read_predictions, results.store, job.key),
+            **_description_length(cell, job),
         )
         for model_seed, job in cell.replicates
         if (result := results.get(job))
@@ -97,12 +105,13 @@ def _models(subject: Subject, plan: Plan) -> Iterator[ModelOutcome]:
     spec, results, inputs = subject.spec, subject.results, subject.inputs
     corpus = inputs.scoring_corpus(spec)
     probes = (job for c in plan.cells if c.subject is subject for job in c.process.asked.values())
-    parameters = next((r["parameters"] for r in map(results.get, probes) if r), None)
-    on_dialog = spec.finetune is not None or spec.name in catalogue.DIALOG_MODELS
+    parameters = next((r.get("parameters") for r in map(results.get, probes) if r), None)
+    on_dialog = spec.finetune is not None or catalogue.is_dialog_model(spec.path)
     correlated = on_dialog if spec.correlate is None else spec.correlate
+    snapshot = (spec.name, subject.epochs) if isinstance(subject, SnapshotSubject) else None
     from_scratch = spec.scratch is not None and spec.pretrain is None
     searched = [trial for study in subject.studies for trial in _trials(study, results)]
-    for seed in range(spec.finetune.seeds if spec.finetune else 1):
+    for seed in range(subject.seeds):
         score = results.get(subject.scores[seed]) if subject.scores else None
         fit = None
         if score and corpus:
@@ -115,16 +124,19 @@ def _models(subject: Subject, plan: Plan) -> Iterator[ModelOutcome]:
             else []
         )
         yield ModelOutcome(
-            name=spec.name,
+            name=subject.name,
             dialog_training=subject.training,
             model_seed=seed,
-            group=("scratch" if from_scratch else "pretrained") if correlated else None,
+            group=("scratch" if from_scratch else "pretrained")
+            if correlated and not snapshot
+            else None,
             source=_source(subject),
             as_published=_as_published(subject),
             parameters=parameters,
             fit=fit,
             training=own if seed else searched,
             chosen=model.key if model else None,
+            snapshot=snapshot,
         )
 
 
@@ -141,10 +153,10 @@ def _source(subject: Subject) -> str:
 
 def _as_published(subject: Subject) -> bool:
     spec, inputs = subject.spec, subject.inputs
-    if spec.name not in catalogue.entries():
+    if subject.name not in catalogue.entries():
         return False
     [original] = space_file.validate({"models": [{"name": spec.name}], "tasks": "trec"}, "").models
-    free: Any = {"probe": True, "correlate": True, "finetune": {"order", "seeds"}}
+    free: Any = {"probe": True, "correlate": True, "finetune": {"order", "seeds", "snapshots"}}
     whole = not any(d.limited or d.partial for d in map(inputs.data, inputs.text_of(spec)))
     return whole and spec.model_dump(exclude=free) == original.model_dump(exclude=free)
 

@@ -77,6 +77,13 @@ def dialog_epoch(size: Size, corpus: Prepared, batch_size: int) -> Cost:
     return Cost(flops, 2 * corpus.turns["train"] / batch_size, 4 * weights)
 
 
+def paused_probe(size: Size, method: str) -> float:
+    """Bytes: its weights, and Adam's two moments."""
+    kind = METHODS[method]
+    is_large = kind.trains_decoder if isinstance(kind, Decoder) else needs_decoder(kind)
+    return 12 * (size.decoder + size.reading if is_large else 2 * size.width * 128)
+
+
 def encoding(size: Size, task: Prepared, *, pooled: bool, precision: str) -> Cost:
     tokens = sum(task.words.values()) * TOKENS_PER_WORD
     if pooled:

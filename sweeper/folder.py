@@ -14,7 +14,7 @@ from sweeper.plan import Plan
 from sweeper.results import Results
 from trainables.store import Store
 
-RESERVED = ("store", "artifacts", "mlflow.db", "pins.json")
+RESERVED = ("store", "spaces", "artifacts", "mlflow.db", "pins.json")
 FAILURES = "failures.json"
 LOG = "sweep.log"
 

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sweeper import costs
 from sweeper.costs import Cost, Size
-from sweeper.plan import Cell, Plan, Subject
+from sweeper.plan import Cell, Plan
 from sweeper.search import rungs, waves
 from sweeper.space import Search
-from trainables.jobs import Encode, Finetune, Job, Probe, Score
+from sweeper.subjects import SnapshotSubject, Subject
+from trainables.jobs import Encode, Finetune, Job, Probe, Score, Snapshot
 
 STAGES = ("fine-tune", "score", "encode", "search", "replicate")
 FLOPS_PER_SECOND = {"fp32": 4e10, "bf16": 1.2e11, "gpu": 2e13}  # of a core, or of a GPU
@@ -25,9 +26,10 @@ class Tally:
 
 
 def stage_of(job: Job) -> str:
-    if isinstance(job, Probe) and not job.tested:
+    if isinstance(job, Probe) and not (job.tested or job.online_code):
         return "search"
-    return {Finetune: "fine-tune", Score: "score", Encode: "encode"}.get(type(job), "replicate")
+    stages = {Finetune: "fine-tune", Snapshot: "fine-tune", Score: "score", Encode: "encode"}
+    return stages.get(type(job), "replicate")
 
 
 class Forecast:
@@ -57,9 +59,8 @@ class Forecast:
             asked = dict(owner.process.asked)
             asked |= {j.features.key: j.features for j in asked.values() if isinstance(j, Probe)}
             done = Counter(stage_of(job) for key, job in asked.items() if key in finished)
-            failure = owner.failure if isinstance(owner, Cell) else owner.process.failure
             for stage, (count, cost) in stages.items():
-                left = 0 if owner.process.done or failure else max(0, count - done[stage])
+                left = 0 if owner.process.done or owner.failure else max(0, count - done[stage])
                 tally, seconds = tallies[stage], cost.seconds(self.speed)
                 tally.left += left
                 tally.seconds_left += left * seconds
@@ -85,11 +86,14 @@ class Forecast:
                     epoch.times(n) for n in _search_epochs(stage.full_search, stage.epochs, epochs)
                 ]
             runs += [epoch.times(epochs)] * (spec.finetune.seeds - 1)
+            if isinstance(subject, SnapshotSubject):  # its share of one more training
+                moments = spec.finetune.snapshots or [0]
+                runs = [epoch.times(max(moments) / len(moments))]
             yield "fine-tune", (len(runs), _mean(runs))
         if scored_on := inputs.scoring_corpus(spec):
             yield (
                 "score",
-                (_seeds(subject), costs.reading_dialogs(size, inputs.data(scored_on), "test")),
+                (subject.seeds, costs.reading_dialogs(size, inputs.data(scored_on), "test")),
             )
 
     def _of_cell(
@@ -100,10 +104,10 @@ class Forecast:
             return
         inputs, at, size = self.plan.inputs, cell.at, self._size(cell.subject)
         # Cells share their features, and all features of a task come from one pass of the encoder.
-        one_pass = (cell.subject, at.task, at.perturbation)
+        one_pass = (cell.subject, at.task, cell.encoded_under)
         features = (*one_pass, at.representation, cell.pooled)
         cost = costs.encoding(size, cell.task, pooled=cell.pooled, precision=inputs.precision)
-        count = _seeds(cell.subject) * (features not in encoded)
+        count = cell.subject.seeds * (features not in encoded)
         yield "encode", (count, cost.times(one_pass not in encoded))
         encoded |= {one_pass, features}
 
@@ -111,12 +115,15 @@ class Forecast:
         epoch = costs.probe_epoch(size, cell.task, at.method, settings["batch_size"])
         epochs = _epochs(settings["max_epochs"], settings["patience"])
         runs = [epoch.times(n) for n in _search_epochs(cell.search, settings["max_epochs"], epochs)]
-        yield "search", (len(runs), _mean(runs))
-        yield "replicate", (_seeds(cell.subject) * inputs.space.seeds, epoch.times(epochs))
-
-
-def _seeds(subject: Subject) -> int:
-    return subject.spec.finetune.seeds if subject.spec.finetune else 1
+        paused = costs.paused_probe(size, at.method) * (cell.search.prune == "halving")
+        yield "search", (len(runs), replace(_mean(runs), disk=paused))
+        yield (
+            "replicate",
+            (
+                cell.subject.seeds * inputs.space.seeds * (1 + (inputs.space.mdl and cell.pooled)),
+                epoch.times(epochs),
+            ),
+        )
 
 
 def _epochs(cap: int, patience: int) -> float:

@@ -83,7 +83,7 @@ class Inputs(BaseModel):
         if model.vectors:
             if self.space.corpus is None:
                 raise BadInput(f"`{model.name}` takes its vocabulary from `corpus`, which is null.")
-            shared = self.space.finetune.limit if self.space.finetune else Limit()
+            shared = Limit.model_validate((self.space.finetune or {}).get("limit"))
             corpora.append(self.limited(self.space.corpus, shared))
         return corpora
 

@@ -44,6 +44,8 @@ class Replicate(Trial):
     model_seed: int
     test_accuracy: float | None
     predictions: Callable[[], Sequence[str]]  # reads one label per test example from the store
+    codelength: float | None = None  # bits of the online code, where the space asks for it
+    compression: float | None = None  # the uniform code's length over that
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +87,7 @@ class ModelOutcome:
     fit: Fit | None = None  # None until it is scored, and for a model that cannot generate
     training: Sequence[Trial] = ()  # every dialog training run of its search
     chosen: str | None = None  # the key of the run that is probed
+    snapshot: tuple[str, float] | None = None  # of which model, after how many epochs
 
 
 @dataclass(frozen=True, kw_only=True)

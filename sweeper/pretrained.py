@@ -13,6 +13,7 @@ from sweeper.pins import Pins
 from sweeper.space import Model
 from trainables.data.download import digest
 from trainables.models.families import FAMILIES, family_of
+from trainables.models.tokens import layout_of
 
 SECONDS_TO_ANSWER = 5
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.py")
@@ -63,6 +64,24 @@ def fetch(model: Model, checkpoint: Checkpoint, pins: Pins) -> Checkpoint:
     fetched = checkpoint.model_copy(update={"files": files})
     pins.set(_pin_name(model), fetched.model_dump())
     return fetched
+
+
+def check_layout(model: Model, checkpoint: Checkpoint) -> None:
+    """That the tokenizer of a fetched model loads, and can mark where its turns end."""
+    from transformers import AutoTokenizer
+
+    folder = checkpoint.path
+    if checkpoint.on_hub:
+        file = hub.hf_hub_download(folder, "config.json", revision=checkpoint.identity)
+        folder = str(Path(file).parent)
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
+        layout_of(tokenizer, family_of(checkpoint.config), 0, model.separator)
+    except Exception as error:  # a template may raise anything
+        raise BadInput(
+            f"The tokenizer of `{model.name}` cannot mark where turns end: {_first_line(error)}\n"
+            f"Name the text between turns with --set models.{model.name}.separator=TEXT"
+        ) from error
 
 
 def _download(checkpoint: Checkpoint) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ from sweeper.summary.terminal import render
 from trainables.data.download import default_folder
 
 LIBRARIES = ("torch", "transformers", "accelerate", "ray", "optuna", "mlflow")
+MOST_JOBS = 1_000_000
 SECONDS_BETWEEN_SYNCS = 20
 
 
@@ -68,6 +69,10 @@ def _checked_plan(inputs: Inputs, options: Options, screen: Console) -> Plan:
         raise BadInput(*problems)
 
     plan = Plan(inputs, Results(store))
+    if (count := plan.most_jobs()) > MOST_JOBS:
+        raise BadInput(
+            f"The space has {count:,} jobs, and a sweep may have {MOST_JOBS:,}. Split it."
+        )
     work = plan.advance()
     gpu = work and _has_gpu()
     tallies = Forecast(plan, gpu=gpu).tallies()
@@ -84,6 +89,7 @@ def _checked_plan(inputs: Inputs, options: Options, screen: Console) -> Plan:
             if checkpoint.on_hub and not checkpoint.files:
                 screen.print(f"Fetching {checkpoint.path}")
             inputs.checkpoints[model.name] = pretrained.fetch(model, checkpoint, pins)
+            pretrained.check_layout(model, checkpoint)
         plan = Plan(inputs, plan.results)  # its jobs now name the files
     inputs.environment = _environment(inputs, options.out, fresh=work)
     return plan
@@ -111,6 +117,9 @@ def _execute(plan: Plan, options: Options, publisher: Publisher, screen: Console
     with cluster.connect(address, options.workers, plan.inputs.space.threads) as machines:
         from sweeper import tuning  # imports Ray, which `connect` has to do first
 
+        if address:
+            found = "on its GPUs" if machines.gpus else "on CPUs: it has no GPU at this moment"
+            screen.print(f"The cluster runs {machines.workers} jobs at a time, {found}.")
         forecast = Forecast(plan, gpu=machines.gpus)
         meter = terminal.Meter(screen, forecast.tallies(), machines.workers)
         show = _at_most_every(1, lambda: meter.update(forecast.tallies()))

@@ -91,7 +91,7 @@ def _cell(cell: CellOutcome, models: Sequence[ModelOutcome], outcome: Outcome) -
         if isinstance(trial, Replicate):
             name, role = f"seed {trial.seed}", "replicate"
             params["model_seed"] = trial.model_seed
-            own = {"test_accuracy": trial.test_accuracy}
+            own = {figure: getattr(trial, figure) for figure in ("test_accuracy", "compression")}
         yield _trial(trial, cell.key, name, role, params, own, {}, parent=cell.key)
 
 

@@ -21,6 +21,7 @@ from trainables.jobs import Finetune, Job, Probe
 WAVE = 5  # points that TPE proposes at a time
 REDRAWS = 20  # of a point that has been tried, before an untried one is taken instead
 HALVING_RATIO = 3
+NO_POINT = {"learning_rate": 0.0, "dropout": 0.0}  # in a template, which a study fills in
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -34,7 +35,8 @@ def grid(search: Search) -> list[Point]:
 
 def waves(search: Search) -> list[int]:
     """How many points each wave has."""
-    points = len(grid(search))
+    axes = (search.learning_rate, search.dropout)
+    points = math.prod(0 if isinstance(axis, Range) else len(axis) for axis in axes)
     if search.sampler == "grid":
         return [points]
     trials = min(search.trials, points or search.trials)
@@ -84,6 +86,7 @@ class Study:
                 alive.sort(key=self._rank)
                 for point in alive[room:]:
                     self.optuna.tell(trials[point], state=TrialState.PRUNED)
+                    self._discard(point)
                 del alive[room:]
             for point in alive:
                 self.jobs[point] = list(self._jobs_until(pause, point))
@@ -91,6 +94,7 @@ class Study:
             for point in list(alive):
                 if any(self.results[job]["diverged"] for job in self.jobs[point]):
                     self.optuna.tell(trials[point], state=TrialState.FAIL)
+                    self._discard(point)
                     alive.remove(point)
                 elif pause:
                     trials[point].report(self._value(point), pause)
@@ -102,7 +106,16 @@ class Study:
             for seed in range(self.template.seed, self.template.seed + self.search.seeds):
                 yield self.template.but(**point._asdict(), seed=seed, pause=pause)
         for job in self.jobs[point]:
-            yield job if self.results[job]["finished"] else job.but(pause=pause, resume=job.key)
+            yield (
+                job
+                if self.results[job]["finished"]
+                else job.but(pause=pause, resume=job.checkpoint)
+            )
+
+    def _discard(self, point: Point) -> None:
+        for job in self.jobs[point]:
+            if job.pause and job.key in self.results.fresh:  # so that a mere replay changes nothing
+                self.results.store.remove(job.checkpoint)
 
     def _mean(self, point: Point, figure: str) -> float:
         # Rounded, so that equal accuracies tie whichever way they were summed.

@@ -28,6 +28,8 @@ def suggestion(word: object, known: Any) -> str:
 
 
 def _listed(value: Any) -> Any:
+    if value is None:
+        return []
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -42,7 +44,7 @@ def _representation(name: str) -> str:
     layer = name.removeprefix("layer-")
     if layer != name and layer.isdecimal():
         return f"layer-{int(layer)}"
-    if name not in (known := ("embeddings", "states", "combined")):
+    if name not in (known := ("embeddings", "states", "combined", "layers")):
         raise ValueError(f"`{name}` is unknown; {suggestion(name, [*known, 'layer-0'])}")
     return name
 
@@ -67,7 +69,7 @@ class Settings(BaseModel):
     def under(self, *others: Self) -> Self:
         """These settings, with whatever each of the others sets laid over them."""
         given = {name: getattr(other, name) for other in others for name in other.model_fields_set}
-        return self.model_copy(update=given)
+        return self.model_copy(update={k: v for k, v in given.items() if v is not None})
 
 
 class Named(Settings):
@@ -157,7 +159,7 @@ class Corpus(DataSpec):
 
 
 class Pretrain(Settings):
-    corpus: Corpus = Corpus(name="wikitext-103")
+    corpus: Corpus = Corpus(name=catalogue.STAGES["pretrain"])
     limit: Limit = Limit()
     epochs: Count = 20
     patience: Count = 3
@@ -171,9 +173,10 @@ class Pretrain(Settings):
 
 
 class Finetune(Pretrain):
-    corpus: Corpus = Corpus(name="dailydialog")
+    corpus: Corpus = Corpus(name=catalogue.STAGES["finetune"])
     order: Several[Literal["ordered", "shuffled"]] = ["ordered"]
     seeds: Seeds = 1
+    snapshots: Several[Annotated[float, Field(ge=0, le=10_000)]] | None = None  # in epochs
 
 
 class Model(Named):
@@ -246,19 +249,25 @@ class Space(Settings):
         "embeddings",
         "states",
     ]
-    perturbations: Several[Literal["none", "random-embeddings", "shuffled-words"]] = ["none"]
+    perturbations: Several[
+        Literal["none", "random-embeddings", "shuffled-words", "random-weights", "permuted-labels"]
+    ] = ["none"]
+    mdl: bool = False
     search: Search = Search()
     seeds: Seeds = 5
     probe: ProbeSettings = ProbeSettings()
     exclude: Annotated[list[Exclusion], BeforeValidator(_listed)] = []
-    corpus: Corpus | None = Corpus(name="dailydialog")
-    pretrain: Pretrain | None = None  # `catalogue.fill_in` lays these two under each model's own
-    finetune: Finetune | None = None
+    corpus: Corpus | None = Corpus(name=catalogue.STAGES["finetune"])
+    # `catalogue.fill_in` lays these two under each model's own, where they are validated.
+    pretrain: dict[str, Any] | None = None
+    finetune: dict[str, Any] | None = None
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     threads: Count = 1
 
     def search_of(self, method: Method) -> Search:
-        return self.search.under(method.search)
+        search = self.search.under(method.search)
+        has_no_dropout = method.name == "linear"
+        return search.under(Search(dropout=[0])) if has_no_dropout else search
 
     @model_validator(mode="after")
     def _ranges_have_a_sampler(self) -> Self:

@@ -13,6 +13,7 @@ from sweeper.catalogue import merged
 from sweeper.errors import BadInput
 from sweeper.space import Space, suggestion
 from sweeper.space_errors import explain
+from trainables.data.records import SPLITS
 
 MOST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # once aliases are followed
@@ -37,7 +38,34 @@ def load(file: Path, overrides: Sequence[str] = ()) -> Space:
     raw = _with_ancestors(file, ())
     for override in overrides:
         raw = _anchored(_overridden(raw, override), Path.cwd())
-    return validate(raw, str(file))
+    space = validate(raw, str(file))
+    if shadowed := [line for override in overrides for line in _shadowed(override, raw, space)]:
+        raise BadInput(*shadowed)
+    return space
+
+
+def _shadowed(override: str, raw: dict[str, Any], space: Space) -> Iterator[str]:
+    """Refuse to set a shared setting where every entry that it could reach has its own."""
+    path = override.partition("=")[0].strip()
+    shared, *rest = path.split(".")
+    if shared in ("search", "probe"):
+        kind, takers = "methods", raw.get("methods", [])
+    elif shared in catalogue.STAGES:
+        names = {model.name for model in space.models if getattr(model, shared)}
+        kind, takers = "models", [m for m in raw["models"] if str(m["name"]) in names]
+    else:
+        return
+    if rest and takers and all(_has(entry, [shared, *rest]) for entry in takers):
+        yield (
+            f"--set {override} would change nothing: each of the {kind} has its own. "
+            f"Set theirs, as in --set {kind}.{takers[0]['name']}.{override.strip()}"
+        )
+
+
+def _has(node: Any, path: Sequence[str]) -> bool:
+    return not path or (
+        isinstance(node, dict) and path[0] in node and _has(node[path[0]], path[1:])
+    )
 
 
 def validate(raw: dict[str, Any], source: str) -> Space:
@@ -144,4 +172,7 @@ def _set(node: Any, path: str, value: Any, override: str) -> Any:
         return [*node[:index], changed, *node[index + 1 :]]
     key, _, rest = path.partition(".")
     node = node if isinstance(node, dict) else {}
-    return node | {key: _set(node.get(key), rest, value, override)}
+    child = node.get(key)
+    if key == "limit" and isinstance(child, int):  # the splits that are not set keep that limit
+        child = dict.fromkeys(SPLITS, child)
+    return node | {key: _set(child, rest, value, override)}

@@ -1,11 +1,12 @@
 """Keeping MLflow in step with the store. Only the driver writes, and it can always start over."""
 
+import math
 import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -21,6 +22,7 @@ class _Known:
     id: str
     content: str | None
     superseded: bool = False
+    metrics: set[str] = field(default_factory=set)
 
 
 def default_uri(out: Path) -> str:
@@ -106,7 +108,8 @@ class Tracker:
                 tags = run.data.tags
                 if KEY in tags:
                     content = None if run.info.status == "RUNNING" else tags.get(CONTENT)
-                    yield tags[KEY], _Known(run.info.run_id, content, "superseded" in tags)
+                    metrics = {name for name in run.data.metrics if "/" not in name}
+                    yield tags[KEY], _Known(run.info.run_id, content, "superseded" in tags, metrics)
             if not (token := page.token):
                 return
 
@@ -124,12 +127,16 @@ class Tracker:
         from mlflow.entities import Metric, Param, RunTag
 
         now = int(time.time() * 1000)
-        metrics = [Metric(k, v, now, 0) for k, v in run.metrics.items() if v is not None]
+        # A metric cannot be deleted, so one that the run no longer has becomes NaN.
+        figures = dict.fromkeys(known.metrics, math.nan)
+        figures |= {name: value for name, value in run.metrics.items() if value is not None}
+        known.metrics = set(figures)
+        metrics = [Metric(name, value, now, 0) for name, value in figures.items()]
         # A curve's times are fixed, so that writing it again adds no second copy.
         metrics += [
             Metric(f"curve/{name}", value, epoch, epoch)
-            for epoch, figures in run.curve
-            for name, value in figures.items()
+            for epoch, point in run.curve
+            for name, value in point.items()
         ]
         params = [Param(name, str(value)) for name, value in run.params.items()]
         tags: dict[str, Any] = {**run.tags, CONTENT: content}

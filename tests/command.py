@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from sweeper.tracking import default_uri
+
 SWEEP = [sys.executable, str(Path(__file__).parent.parent / "sweep.py")]
 
 
@@ -59,6 +61,6 @@ def markers(out):
 def mlflow_runs(out, experiment, uri=None):
     from mlflow import MlflowClient
 
-    client = MlflowClient(uri or f"sqlite:///{out}/mlflow.db")
+    client = MlflowClient(uri or default_uri(out))
     ids = [client.get_experiment_by_name(experiment).experiment_id]
     return client, client.search_runs(ids, max_results=5000)

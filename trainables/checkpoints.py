@@ -7,12 +7,11 @@ from pathlib import Path
 from accelerate import Accelerator
 from torch import nn
 
-from trainables.jobs import Training
+from trainables.jobs import Job, Training
 from trainables.store import Store
 from trainables.training.learner import Learner
 from trainables.training.loop import Objective, train
 
-STATE = "state.safetensors"
 SECONDS_AT_RISK = 30  # epochs shorter than this share a checkpoint
 
 
@@ -33,40 +32,39 @@ def train_resumably(
         if state := _latest(job, store):
             learner.load(state)
     saved = time.monotonic()
-    for epoch in train(learners, objective, jobs[0].seed, on):
-        if epoch == jobs[0].pause:
-            return
+    for _ in train(learners, objective, jobs[0].seed, on, until=jobs[0].pause):
         if time.monotonic() - saved >= SECONDS_AT_RISK:
             for job, learner in pairs:
-                if not learner.diverged and len(learner.curve) != job.pause:
+                if learner.curve and not learner.diverged:
                     _save(job, learner, store)
             saved = time.monotonic()
+    for job, learner in pairs:
+        if not learner.finished:
+            _save(job, learner, store)
 
 
-def keep_if_paused(job: Training, learner: Learner, folder: Path) -> None:
-    if job.pause and not learner.finished:
-        learner.save(folder / STATE)
-
-
-def key_of(job_key: str) -> str:
-    return f"checkpoints/{job_key}"
+def release(job: Job, store: Store) -> None:
+    """Once it has its result. A paused job's state waits for the next rung, or to be pruned."""
+    if isinstance(job, Training):
+        if (store.result(job.key) or {}).get("finished", True):
+            store.remove(job.checkpoint)
+        if job.resume:
+            store.remove(job.resume)
 
 
 def _save(job: Training, learner: Learner, store: Store) -> None:
     """Each epoch's file has its own name, so the marker never points at a half-replaced one."""
-    earlier = store.result(key_of(job.key)) or {"files": {}}
+    earlier = store.result(job.checkpoint) or {"files": {}}
     name = f"epoch-{len(learner.curve)}.safetensors"
     if name not in earlier["files"]:
-        with store.writing(key_of(job.key)) as draft:
+        with store.writing(job.checkpoint) as draft:
             learner.save(draft.folder / name)
         for stale in earlier["files"]:
-            store.remove(f"{key_of(job.key)}/{stale}")
+            store.remove(f"{job.checkpoint}/{stale}")
 
 
 def _latest(job: Training, store: Store) -> Path | None:
-    for key in (key_of(job.key), job.resume):
+    for key in (job.checkpoint, job.resume):
         if key and (result := store.result(key)):
-            for name in result["files"]:
-                if name == STATE or name.startswith("epoch-"):
-                    return store.folder(key) / name
+            return store.folder(key) / next(iter(result["files"]))
     return None

@@ -11,7 +11,7 @@ from trainables import examples, features, loading
 from trainables.data.records import SPLITS
 from trainables.jobs import Encode
 from trainables.models.dialog_model import DialogModel
-from trainables.models.perturbations import randomize_embeddings, shuffle_words
+from trainables.models.perturbations import randomize_embeddings, shuffled_source, untrained
 from trainables.models.representations import represent
 from trainables.models.tokens import Source, tokenize
 from trainables.store import Store
@@ -28,6 +28,8 @@ def run(jobs: Sequence[Encode], store: Store) -> None:
     model = loading.load(job.model, store)
     if job.perturbation == "random-embeddings":
         randomize_embeddings(model)
+    if job.perturbation == "random-weights":
+        model = untrained(model)
     model.network.to(on.device).eval()
     keys = {split: getattr(job.task, split) for split in SPLITS}
     has_history = any(len(turns) > 1 for turns in examples.column(store, job.task.train, "turns"))
@@ -39,8 +41,9 @@ def run(jobs: Sequence[Encode], store: Store) -> None:
             dialogs = tokenize(model.tokenizer, examples.column(store, key, "turns"))
             if job.perturbation == "shuffled-words":
                 random = np.random.default_rng(number)
-                dialogs = (shuffle_words(turns, random) for turns in dialogs)
-            sources = [model.layout.source(turns) for turns in dialogs]
+                sources = [shuffled_source(model.layout, turns, random) for turns in dialogs]
+            else:
+                sources = [model.layout.source(turns) for turns in dialogs]
             truncated += sum(source.truncated for source in sources)
             _write(model, sources, has_history, split, jobs, [draft.folder for draft in drafts])
         for draft in drafts:

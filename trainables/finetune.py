@@ -9,6 +9,7 @@ from accelerate import Accelerator
 
 from trainables import checkpoints, examples, loading
 from trainables.jobs import Finetune
+from trainables.models.dialog_model import DialogModel
 from trainables.models.likelihood import token_losses, totals
 from trainables.models.responses import Responses
 from trainables.store import Store
@@ -21,22 +22,24 @@ from trainables.training.loop import Objective
 def run(jobs: Sequence[Finetune], store: Store) -> None:
     [job] = jobs
     on = accelerator(job.precision)
+    model, goal = set_up(job, store, on)
+    learner = checkpoints.learner_for(job, model.network, keeps_best=True)
+    checkpoints.train_resumably([job], [learner], goal, store, on)
+
+    with store.writing(job.key) as draft:
+        draft.result = learner.result()
+        if learner.finished and not learner.diverged:
+            learner.restore_best()
+            model.save(draft.folder)
+
+
+def set_up(job: Finetune, store: Store, on: Accelerator) -> tuple[DialogModel, Objective]:
     torch.manual_seed(job.seed)
     model = loading.load(job.base, store, job.dropout)
     dialogs = examples.column(store, job.train, "turns")
     train = Responses(model, shuffle_turns(dialogs, job.seed) if job.shuffled else dialogs)
     validation = Responses(model, examples.column(store, job.validation, "turns"))
-
-    learner = checkpoints.learner_for(job, model.network, keeps_best=True)
-    goal = objective(train, validation, job.batch_size, job.warmup, on)
-    checkpoints.train_resumably([job], [learner], goal, store, on)
-
-    with store.writing(job.key) as draft:
-        draft.result = learner.result()
-        checkpoints.keep_if_paused(job, learner, draft.folder)
-        if learner.finished and not learner.diverged:
-            learner.restore_best()
-            model.save(draft.folder)
+    return model, objective(train, validation, job.batch_size, job.warmup, on)
 
 
 def shuffle_turns(dialogs: Iterable[Sequence[str]], seed: int) -> Iterator[list[str]]:

@@ -103,8 +103,12 @@ class Training(Record):
     patience: int
     precision: Precision
     pause: int | None = None  # stop after this epoch and keep the state, for a later rung
-    # The paused job to carry on from. That saves time and gives the same result.
+    # The checkpoint of a paused job to carry on from. That saves time and gives the same result.
     resume: str | None = Field(None, exclude=True)
+
+    @property
+    def checkpoint(self) -> str:
+        return f"checkpoints/{self.key}"
 
 
 class Finetune(Training):
@@ -118,17 +122,25 @@ class Finetune(Training):
     warmup: int | None = None
 
 
-Model = Pretrained | Scratch | Glove | Finetune
+class Snapshot(Record):
+    """A model as it was after so many epochs, or parts of one, of its training."""
+
+    stage = "snapshot"
+    of: Finetune
+    epochs: float
+
+
+Model = Pretrained | Scratch | Glove | Finetune | Snapshot
 Finetune.model_rebuild()
+Snapshot.model_rebuild()
 
 
 class Score(Record):
-    """Measure a model's perplexity."""
+    """Measure a model's perplexity, in fp32: logits rounded to bf16 would inflate it."""
 
     stage = "score"
     model: Model
     test: str
-    precision: Precision
 
 
 class Encode(Record):
@@ -150,6 +162,8 @@ class Probe(Training):
     features: Encode
     method: str
     tested: bool = False
+    permuted: bool = False  # the labels of train and validation, as a control
+    online_code: bool = False  # measure the description length of the training labels instead
 
 
 class Majority(Record):
@@ -159,4 +173,4 @@ class Majority(Record):
     task: Data
 
 
-Job = Finetune | Score | Encode | Probe | Majority
+Job = Finetune | Snapshot | Score | Encode | Probe | Majority

@@ -7,7 +7,7 @@ from huggingface_hub import hf_hub_download
 
 from trainables import examples
 from trainables.data.glove import read_vectors
-from trainables.jobs import Finetune, Glove, Model, Pretrained, Scratch, Vocabulary
+from trainables.jobs import Finetune, Glove, Model, Pretrained, Scratch, Snapshot, Vocabulary
 from trainables.models import dialog_model, scratch
 from trainables.models.dialog_model import DialogModel
 from trainables.models.word_vectors import from_vectors
@@ -22,10 +22,10 @@ def load(model: Model, store: Store, dropout: float | None = None) -> DialogMode
         tokenizer = _tokenizer(model.vocabulary, store)
         vectors = read_vectors(Path(model.path), model.name, tokenizer.get_vocab().keys())
         return from_vectors(vectors, tokenizer)
-    folder = store.folder(model.key) if isinstance(model, Finetune) else _checkpoint(model)
+    folder = _checkpoint(model) if isinstance(model, Pretrained) else store.folder(model.key)
     origin: Model = model
-    while isinstance(origin, Finetune):
-        origin = origin.base
+    while isinstance(origin, Finetune | Snapshot):
+        origin = origin.base if isinstance(origin, Finetune) else origin.of
     if not isinstance(origin, Pretrained):
         return dialog_model.load(folder, dropout=dropout)
     return dialog_model.load(

@@ -1,6 +1,8 @@
 """The stage that trains probes on stored features."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,9 +17,11 @@ from trainables.probes.classification import Inputs, Labelled
 from trainables.probes.decoder import DecoderProbe
 from trainables.probes.inputs import Vectors
 from trainables.probes.methods import METHODS, MSP, Decoder
+from trainables.probes.online_code import codelength
 from trainables.probes.pooled import Mlp, width_for
 from trainables.store import Store
 from trainables.training.device import accelerator
+from trainables.training.learner import Learner
 
 
 def run(jobs: Sequence[Probe], store: Store) -> None:
@@ -27,6 +31,10 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
     task = job.features.task
     classes = sorted(set(examples.column(store, task.train, "label")))
     train, validation = (_split(job, name, classes, store, on) for name in ("train", "validation"))
+
+    if job.online_code:
+        _describe(jobs, train, validation, classes, store, on)
+        return
 
     learners = [
         checkpoints.learner_for(
@@ -41,7 +49,6 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
         with store.writing(each.key) as draft:
             # With the encoder's counts, so that the report needs no features once they are cleaned.
             draft.result = (store.result(job.features.key) or {}) | learner.result()
-            checkpoints.keep_if_paused(each, learner, draft.folder)
             if each.tested and not learner.diverged:
                 learner.restore_best()
                 test = features.read(store.folder(job.features.key), "test", on.device)
@@ -51,6 +58,27 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
                     )
                 predicted = np.array(classes, object)[logits.argmax(1).cpu().numpy()]
                 record_predictions(draft, predicted.tolist(), store, task.test)
+
+
+def _describe(
+    jobs: Sequence[Probe],
+    train: Labelled,
+    validation: Labelled,
+    classes: Sequence[str],
+    store: Store,
+    on: Accelerator,
+) -> None:
+    def new_learner(job: Probe) -> Learner:
+        return checkpoints.learner_for(
+            job, build(job, train.inputs, classes, store), keeps_best=True
+        )
+
+    uniform = len(train.targets) * math.log2(len(classes))
+    for job in jobs:
+        options = {"classes": len(classes), "batch_size": job.batch_size, "seed": job.seed}
+        bits = codelength(partial(new_learner, job), train, validation, on=on, **options)
+        figures = {"codelength": bits, "compression": uniform / bits}
+        store.put(job.key, figures if math.isfinite(bits) else {"diverged": True})
 
 
 def build(job: Probe, inputs: Inputs, classes: Sequence[str], store: Store) -> nn.Module:
@@ -77,6 +105,8 @@ def _split(
     job: Probe, name: str, classes: Sequence[str], store: Store, on: Accelerator
 ) -> Labelled:
     labels = list(examples.column(store, getattr(job.features.task, name), "label"))
+    if job.permuted:
+        labels = [labels[n] for n in np.random.default_rng(0).permutation(len(labels))]
     return Labelled(
         features.read(store.folder(job.features.key), name, on.device),
         classification.class_indices(labels, classes).to(on.device),

@@ -18,7 +18,7 @@ RESPONSES_AT_ONCE = 32
 
 def run(jobs: Sequence[Score], store: Store) -> None:
     [job] = jobs
-    on = accelerator(job.precision)
+    on = accelerator("fp32")
     model = loading.load(job.model, store)
     dialogs = list(examples.column(store, job.test, "turns"))
     unseen = ~np.array(list(examples.column(store, job.test, "seen")))

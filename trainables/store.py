@@ -5,7 +5,9 @@ An entry without that marker does not exist.
 """
 
 import json
+import os
 import shutil
+import socket
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import fsspec
+import psutil
 from filelock import FileLock
 from platformdirs import user_cache_path
 
@@ -86,7 +89,7 @@ class Store:
         """Write an entry whole or not at all."""
         home = self.local / key
         home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=home) as scratch:
+        with tempfile.TemporaryDirectory(prefix=f"{_drafts()}{os.getpid()}-", dir=home) as scratch:
             draft = Draft(Path(scratch))
             yield draft
             sizes = {file.name: file.stat().st_size for file in sorted(draft.folder.iterdir())}
@@ -96,8 +99,9 @@ class Store:
                 if not self.is_local:
                     self.fs.put_file(str(draft.folder / name), f"{self.root}/{key}/{name}")
                 (draft.folder / name).replace(home / name)
-        for abandoned in home.glob(".draft-*"):  # by a worker that was killed
-            shutil.rmtree(abandoned, ignore_errors=True)
+        for other in home.glob(f"{_drafts()}*"):  # left by a worker that was killed
+            if not psutil.pid_exists(int(other.name.removeprefix(_drafts()).split("-")[0])):
+                shutil.rmtree(other, ignore_errors=True)
 
     def put(self, key: str, result: Result) -> None:
         """Write an entry that has no payload."""
@@ -125,6 +129,11 @@ class Store:
             f"{self.uri}/{key}/{name} is damaged. "
             f"Delete {self.uri}/{key} and run the sweep again to recompute it."
         )
+
+
+def _drafts() -> str:
+    """How the names of this machine's drafts begin."""
+    return f".draft-{digest(socket.gethostname())[:8]}-"
 
 
 def _has_size(file: Path, size: int) -> bool:

@@ -39,7 +39,7 @@ def run(bundle: Bundle) -> None:
     }
     stage.run(jobs, store)
     for job in jobs:
-        store.remove(checkpoints.key_of(job.key))
+        checkpoints.release(job, store)
 
 
 def trainable(config: dict[str, Any]) -> dict[str, str]:

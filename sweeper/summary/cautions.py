@@ -59,6 +59,8 @@ def _at_cap(analysis: Analysis) -> Iterator[str]:
 def _at_majority(analysis: Analysis) -> Iterator[str]:
     for cell in analysis.study.probes:
         mean, majority = cell.mean, cell.task.majority
+        if cell.at.perturbation == "permuted-labels":  # it is meant to learn nothing
+            continue
         if cell.complete and mean is not None and majority is not None and mean < majority + 1e-4:
             yield f"{wording.cell_name(cell.at)}: {mean:.1f} against {majority:.1f}"
 
@@ -117,7 +119,9 @@ def _lossy_tokenizers(analysis: Analysis) -> Iterator[str]:
 
 
 def _one_training(analysis: Analysis) -> list[str]:
-    runs = Counter(slot[:2] for slot in analysis.study.models)
+    runs = Counter(
+        s[:2] for s, model in analysis.study.models.items() if not model.outcome.snapshot
+    )
     once = [
         wording.model_name(*model) for model, n in runs.items() if n == 1 and model[1] != "none"
     ]

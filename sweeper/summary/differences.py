@@ -1,4 +1,4 @@
-"""The papers' four comparisons, each with a paired bootstrap interval over test examples."""
+"""The papers' four comparisons and two controls, with paired bootstrap intervals."""
 
 import operator
 import zlib
@@ -22,7 +22,8 @@ GLOVES = ("glove-mini", "glove")
 class Contrast:
     first: str
     second: str
-    axis: str  # the coordinate that holds `first`, in lower case, on the first side
+    axis: str  # the coordinate in which the sides differ
+    value: str  # what it is on the first side
     rivals: Callable[[Cell], Sequence[Coordinates]]  # the second side; the first found is used
 
     @property
@@ -31,7 +32,17 @@ class Contrast:
 
 
 def _swap(axis: str, first: str, second: str) -> Contrast:
-    return Contrast(first, second, axis, lambda cell: [cell.at._replace(**{axis: second.lower()})])
+    def rivals(cell: Cell) -> list[Coordinates]:
+        return [cell.at._replace(**{axis: second.lower()})]
+
+    return Contrast(first, second, axis, first.lower(), rivals)
+
+
+def _control(first: str, second: str, perturbation: str) -> Contrast:
+    def rivals(cell: Cell) -> list[Coordinates]:
+        return [cell.at._replace(perturbation=perturbation)]
+
+    return Contrast(first, second, "perturbation", "none", rivals)
 
 
 def _gloves(cell: Cell) -> list[Coordinates]:
@@ -45,9 +56,11 @@ def _gloves(cell: Cell) -> list[Coordinates]:
 
 CONTRASTS = (
     _swap("representation", "embeddings", "states"),
-    Contrast("combined", "GloVe", "representation", _gloves),
+    Contrast("combined", "GloVe", "representation", "combined", _gloves),
     _swap("dialog_training", "ordered", "shuffled"),
     _swap("method", "MSP", "MLP"),
+    _control("trained weights", "random weights", "random-weights"),
+    _control("true labels", "permuted labels", "permuted-labels"),
 )
 
 
@@ -101,7 +114,7 @@ def differences(study: Study) -> list[Difference]:
 def _pairs(study: Study) -> Iterator[tuple[Contrast, Cell, Cell]]:
     for contrast in CONTRASTS:
         for cell in study.probes:
-            if cell.complete and getattr(cell.at, contrast.axis) == contrast.first.lower():
+            if cell.complete and getattr(cell.at, contrast.axis) == contrast.value:
                 rivals = [study.cells[at] for at in contrast.rivals(cell) if at in study.cells]
                 if rivals and rivals[0].complete:
                     yield contrast, cell, rivals[0]

@@ -6,6 +6,7 @@ from itertools import islice
 from sweeper.summary import wording
 from sweeper.summary.analysis import Analysis
 from sweeper.summary.canvas import BLUE, GREY, Picture, blank, develop, place, short, styled
+from sweeper.summary.controls import control_pictures
 from sweeper.summary.differences import Difference
 from sweeper.summary.escaping import for_file_name
 from sweeper.summary.panels import diagnostic_pictures
@@ -15,13 +16,14 @@ from sweeper.summary.study import Study
 # Drawing is the slow part of a report. The page's tables hold what these limits leave out.
 MOST_SCATTERS = 6
 MOST_BARS = 120
-PREFIXES = ("fit-", "difference-", "diagnostic-")
+PREFIXES = ("fit-", "difference-", "diagnostic-", "control-")
 
 
 def pictures(analysis: Analysis) -> dict[str, Picture]:
     """By file name, without its suffix."""
     with styled():
-        return dict([*_scatters(analysis), *_differences(analysis), *diagnostic_pictures(analysis)])
+        kinds = (_scatters, _differences, control_pictures, diagnostic_pictures)
+        return dict(picture for kind in kinds for picture in kind(analysis))
 
 
 def _scatters(analysis: Analysis) -> Iterator[tuple[str, Picture]]:

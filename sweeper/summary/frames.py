@@ -12,6 +12,7 @@ from sweeper.summary.significance import welch_tests
 from sweeper.summary.study import CAVEATS, Cell, merge
 
 FIT = ("perplexity", "perplexity_unseen", "bits_per_byte", "unknown_share")
+MDL = ("codelength", "compression")
 ESTIMATES = ("pearson_r", "pearson_p", "pearson_low", "pearson_high", "spearman_r", "spearman_p")
 
 # Columns and their types, so that a frame without rows or without figures still has both.
@@ -21,6 +22,7 @@ RESULTS = {
     **_COORDINATES,
     **dict.fromkeys(("model_seed", "seed"), int),
     **dict.fromkeys((*Point._fields, "val_accuracy", "test_accuracy", *FIT), float),
+    **dict.fromkeys(MDL, float),
     "best_epoch": "Int64",
     "diverged": bool,
     **_ORIGIN,
@@ -32,6 +34,7 @@ SUMMARY = {
     **dict.fromkeys(("mean", "sd", "welch_p", "holm_p"), float),
     "starred": bool,
     **dict.fromkeys(("majority", *Point._fields, *FIT), float),
+    **dict.fromkeys(("selectivity", *MDL), float),
     **_ORIGIN,
     "reason": str,
 }
@@ -56,6 +59,7 @@ def results(outcomes: Sequence[Outcome]) -> pd.DataFrame:
             "seed": run.seed,
             "val_accuracy": None if run.diverged else run.val_accuracy,
             "test_accuracy": None if run.diverged else run.test_accuracy,
+            **{name: getattr(run, name) for name in MDL},
             "best_epoch": run.best_epoch,
             "diverged": run.diverged,
         }
@@ -81,6 +85,8 @@ def summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
             "welch_p": tests[at].p if at in tests else None,
             "holm_p": tests[at].holm_p if at in tests else None,
             "starred": at in tests and tests[at].starred,
+            "selectivity": study.selectivity(cell),
+            **{name: cell.mean_of(name) for name in MDL},
             "majority": cell.task.majority,
             "reason": cell.outcome.reason,
         }

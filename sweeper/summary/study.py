@@ -67,6 +67,11 @@ class Cell:
     def sd(self) -> float | None:
         return statistics.stdev(self.accuracies()) if len(self.scored) > 1 else None
 
+    def mean_of(self, figure: str) -> float | None:
+        """Of a figure that every replicate has."""
+        values = [getattr(run, figure) for run in self.replicates]
+        return statistics.mean(values) if values and None not in values else None
+
     @cached_property
     def caveats(self) -> frozenset[str]:
         used = [self.task, *(model.corpus for model in self.models.values() if model.corpus)]
@@ -93,6 +98,13 @@ class Study:
     def probes(self) -> list[Cell]:
         """Every cell but the majority baseline's."""
         return [cell for cell in self.cells.values() if cell.at.method != "majority"]
+
+    def selectivity(self, cell: Cell) -> float | None:
+        """Accuracy, less that of the same probe trained on permuted labels."""
+        control = self.cells.get(cell.at._replace(perturbation="permuted-labels"))
+        if cell.at.perturbation != "none" or not (control and control.complete and cell.complete):
+            return None
+        return statistics.mean(cell.accuracies()) - statistics.mean(control.accuracies())
 
 
 def merge(outcomes: Sequence[Outcome]) -> Study:

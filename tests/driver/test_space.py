@@ -10,6 +10,7 @@ from sweeper import cells, space_file
 from sweeper.errors import BadInput
 from sweeper.inputs import Inputs
 from sweeper.outcome import Coordinates
+from sweeper.space import ProbeSettings
 
 BASE = "models: [bart]\ntasks: [trec]\n"
 
@@ -116,6 +117,11 @@ def test_a_models_own_settings_lie_over_the_spaces_and_those_over_the_catalogues
         (BASE, "exclude=[{model: bart}]", "no cell left"),
         (BASE + "seeds: 1\nseeds: 2", None, "duplicate key"),
         ("models: [bart]", None, "tasks: this key is required"),
+        (
+            BASE + "methods: [{name: mlp, search: {dropout: 0.1}}]",
+            "search.dropout=0",
+            "would change nothing",
+        ),
         ("", None, "must be a mapping"),
         ("extends: space.yaml", None, "cycle"),
         ("a: " + "[" * 500 + "]" * 500, None, "levels"),
@@ -124,6 +130,28 @@ def test_a_models_own_settings_lie_over_the_spaces_and_those_over_the_catalogues
 )
 def test_a_mistake_is_named(load, text, override, message):
     assert message in problems(load, text, *filter(None, [override]))
+
+
+def test_set_takes_the_forms_that_people_type(load):
+    space = load(
+        "extends: msp\nmodels: [dialogpt-small]\ntasks: [{name: trec, limit: 10}]",
+        "tasks.trec.limit.test=5",
+        "finetune.corpus.limit=7",
+        "exclude=null",
+        "probe.patience=null",
+    )
+    assert dict(space.tasks[0].limit) == {"train": 10, "validation": 10, "test": 5}
+    corpus = space.models[0].finetune.corpus
+    assert (corpus.name, corpus.limit.train) == ("dailydialog", 7)
+    assert ProbeSettings(patience=3).under(space.probe).patience == 3
+    assert (
+        load("models: [dialogpt-small]\ntasks: [trec]", "finetune=null").models[0].finetune is None
+    )
+
+
+def test_a_linear_probe_has_no_dropout_to_search(load):
+    space = load(BASE + "methods: [linear, mlp]")
+    assert [len(space.search_of(method).dropout) for method in space.methods] == [1, 5]
 
 
 def test_all_mistakes_are_listed_at_once(load):

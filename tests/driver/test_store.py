@@ -52,6 +52,13 @@ def test_a_damaged_file_is_named(tmp_path, name):
         store.folder("probe/a")
 
 
+def test_two_writers_of_one_entry_both_finish(store):
+    with store.writing("probe/a") as draft:
+        (draft.folder / "payload").write_text("12345")
+        write(store, "probe/a")
+    assert (store.folder("probe/a") / "payload").read_text() == "12345"
+
+
 def test_a_later_format_is_refused(store):
     store.put("format", {"version": 2})
     with pytest.raises(StoreError, match="format 2"):

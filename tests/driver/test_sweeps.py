@@ -224,6 +224,7 @@ def test_halvings_survivor_has_the_curve_that_it_has_in_the_full_grid(tmp_path, 
     [full] = collect(swept(tmp_path, rates, out="full", **changes)).cells
     [halved] = collect(swept(tmp_path, rates, "search.prune=halving", **changes)).cells
     assert sorted(len(run.curve) for run in halved.search) == [2, 2, 6]
+    assert not list((tmp_path / "out/store/checkpoints").rglob("*.safetensors"))
     for ours, theirs in zip(halved.search, full.search, strict=True):
         for epoch, same in zip(ours.curve, theirs.curve, strict=False):
             assert epoch == pytest.approx(same, rel=1e-5)

@@ -1,6 +1,8 @@
 """One sweep that is stopped, killed and loses a worker, against one that is left alone."""
 
+import shutil
 import signal
+import sqlite3
 
 import psutil
 from command import descendants, jobs, markers, mlflow_runs, start, still_running, sweep, until
@@ -13,8 +15,6 @@ from sweeper.summary.files import write_tables
 
 
 def count_runs(out):
-    import sqlite3
-
     try:
         with sqlite3.connect(f"file:{out}/mlflow.db?mode=ro", uri=True) as database:
             return database.execute("SELECT count(*) FROM runs").fetchone()[0]
@@ -81,15 +81,17 @@ def _workers(driver):
 
 
 def test_a_job_that_always_fails_costs_only_its_own_cells(tmp_path, checkpoint):
-    broken = {"name": "broken", "path": str(checkpoint("bert")), "separator": "☃"}
+    shutil.copytree(checkpoint("bert"), tmp_path / "broken")
+    (tmp_path / "broken/model.safetensors").write_text("not weights")
+    broken = {"name": "broken", "path": "broken"}
     file = space(tmp_path, models=[broken, MODEL], search={"learning_rate": 1e-2, "dropout": 0.1})
     done = sweep("--space", file, "--limit", 30, cwd=tmp_path, expect=1)
     assert jobs(done.stdout) == (6, 0, 1)
     assert "Incomplete: broken" in done.stdout
-    assert "no token for the separator" in done.stdout
+    assert "SafetensorError" in done.stdout
     folder = tmp_path / "runs/small-limit-30"
     assert "Traceback" in (folder / "sweep.log").read_text()
     assert len((folder / "results.csv").read_text().splitlines()) == 1 + 2
     status = sweep("status", cwd=tmp_path).stdout
     assert "1 of 2 cells complete" in status
-    assert "no token for the separator" in status
+    assert "SafetensorError" in status

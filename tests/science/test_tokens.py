@@ -4,7 +4,7 @@ import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trainables.models.perturbations import shuffle_words
+from trainables.models.perturbations import shuffled_source
 from trainables.models.tokens import Layout, tokenize
 
 # The opening, the history and the current turn of `Hi!`, `.` and `OK`.
@@ -78,9 +78,10 @@ def test_truncation_keeps_the_newest_tokens_and_the_border(lengths, positions):
     assert source.truncated == (source.ids != whole.ids)
 
 
-def test_shuffled_words_stay_on_their_side_of_the_border():
-    turns = [list(range(5)), list(range(5, 12)), list(range(12, 20))]
-    first, second, current = shuffle_words(turns, np.random.default_rng(0))
-    assert (len(first), len(second)) == (5, 7)
-    assert sorted(first + second) == list(range(12)) != first + second
+def test_shuffled_words_are_those_that_fit_and_stay_on_their_side_of_the_border():
+    turns = [list(range(10, 20)), list(range(20, 27)), list(range(30, 38))]
+    ids, border, _ = shuffled_source(Layout([], [[1]], [2], 22), turns, np.random.default_rng(0))
+    assert (border, ids[4], ids[12], ids[21]) == (13, 1, 1, 2)
+    history, current = ids[:4] + ids[5:12], ids[13:21]
+    assert sorted(history) == list(range(16, 27)) != history
     assert sorted(current) == turns[2] != current

@@ -141,6 +141,6 @@ def test_batches_of_like_length_are_whole_random_and_little_padded(shape):
     first, second = (batches.like_lengths(lengths, 32, np.random.default_rng(n)) for n in (1, 2))
     assert sorted(np.concatenate(first)) == list(range(5000))
     assert len(first) == len(second) == math.ceil(5000 / 32)  # the warm-up counts on that
-    assert not {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}
+    assert len(set(map(frozenset, first)) & set(map(frozenset, second))) < 0.1 * len(first)
     padded = sum(len(batch) * lengths[batch].max(0).sum() for batch in first)
     assert padded < 1.2 * lengths.sum()

@@ -1,21 +1,26 @@
-"""Li's perturbations of what the encoder reads."""
+"""Li's perturbations of what the encoder reads, and the control of an untrained encoder."""
 
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from trainables.models.dialog_model import DialogModel
+from trainables.models.tokens import Ids, Layout, Source
 
 
-def shuffle_words(turns: list[list[int]], random: np.random.Generator) -> list[list[int]]:
-    """Permute the tokens within the history and within the current turn.
+def shuffled_source(layout: Layout, turns: Sequence[Ids], random: np.random.Generator) -> Source:
+    """Permute the words within the history and within the current turn, but not the separators.
 
-    Each turn keeps its length, so the separators stay where they were.
+    Truncation comes first, so the model reads the very words that it reads unshuffled.
     """
-    history = iter(random.permutation([id for turn in turns[:-1] for id in turn]).tolist())
-    current = random.permutation(turns[-1]).tolist()
-    return [*(list(islice(history, len(turn))) for turn in turns[:-1]), current]
+    source = layout.source(turns)
+    is_word = np.array(layout.source([[-1] * len(turn) for turn in turns]).ids) == -1
+    ids = np.array(source.ids, int)
+    for side in (slice(source.border), slice(source.border, None)):
+        ids[side][is_word[side]] = random.permutation(ids[side][is_word[side]])
+    return source._replace(ids=ids.tolist())
 
 
 @torch.no_grad()
@@ -24,3 +29,9 @@ def randomize_embeddings(model: DialogModel) -> None:
     table = model.word_table.weight
     noise = torch.randn(table.shape, generator=torch.Generator().manual_seed(0))
     table.copy_(noise.to(table.device) * table.std())
+
+
+def untrained(model: DialogModel) -> DialogModel:
+    """The same architecture and tokenizer, with weights as transformers first draws them."""
+    torch.manual_seed(0)
+    return replace(model, network=type(model.network)(model.network.config))

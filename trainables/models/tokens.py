@@ -69,10 +69,7 @@ def layout_of(tokenizer: Any, family: Family, positions: int, separator: str | N
     # GPT-2's unknown token is its end token.
     unknown = tokenizer.unk_token_id in set(between) - {tokenizer.eos_token_id}
     if text and (unknown or not between):
-        raise ValueError(
-            f"the tokenizer has no token for the separator {text!r}; "
-            "give the model a `separator` that it knows"
-        )
+        raise ValueError(f"it has no token for the separator {text!r}")
     closing = between if family.closing is None else _ids(tokenizer, family.closing)
     return Layout(_ids(tokenizer, family.opening), [between], closing, positions)
 

@@ -28,7 +28,9 @@ class DecoderProbe(nn.Module):
         super().__init__()
         self.decoder = _decoder_of(model).requires_grad_(method.trains_decoder)
         with torch.no_grad():
-            words = torch.randint(len(model.tokenizer), (SOFT_TOKENS,))
+            words = torch.randint(
+                min(len(model.tokenizer), model.word_table.num_embeddings), (SOFT_TOKENS,)
+            )
             self.soft_tokens = nn.Parameter(model.word_table(words))
             self.verbalizer = nn.Parameter(_label_vectors(model, classes))
         width = self.verbalizer.shape[1]

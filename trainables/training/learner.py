@@ -41,7 +41,7 @@ class Learner:
     def finished(self) -> bool:
         """At the cap, or when neither accuracy nor loss has improved for `patience` epochs."""
         if self.diverged or not self.curve:
-            return self.diverged
+            return self.diverged or self.max_epochs == 0
         accuracies = [epoch.get("val_accuracy", 0) for epoch in self.curve]
         losses = [epoch["val_loss"] for epoch in self.curve]
         improved = max(accuracies.index(max(accuracies)), losses.index(min(losses))) + 1

@@ -22,6 +22,7 @@ class Objective:
     validate: Callable[[Sequence[Any]], list[Epoch]]
     warmup: int | None = None  # steps; after them the rate decays with the inverse square root
     clip: float | None = None
+    after_step: Callable[[float], None] = lambda epochs_done: None
 
 
 def schedule(step: int, warmup: int | None) -> float:
@@ -29,9 +30,13 @@ def schedule(step: int, warmup: int | None) -> float:
 
 
 def train(
-    learners: Sequence[Learner], objective: Objective, seed: int, on: Accelerator
+    learners: Sequence[Learner],
+    objective: Objective,
+    seed: int,
+    on: Accelerator,
+    until: int | None = None,
 ) -> Iterator[int]:
-    """Train until every learner has finished, yielding the number of each epoch as it ends.
+    """Train until every learner has finished or `until` an epoch, yielding each epoch's number.
 
     An epoch's randomness depends only on the seed and its number, so a run that carries on from
     a checkpoint, or that has other learners beside it, takes the same steps.
@@ -39,6 +44,8 @@ def train(
     optimizer = _adam(learners, on)
     while waiting := [learner for learner in learners if not learner.finished]:
         epoch = min(len(learner.curve) for learner in waiting)
+        if epoch == until:
+            return
         live = [learner for learner in waiting if len(learner.curve) == epoch]
         modules = [learner.module.train() for learner in live]
         random = np.random.default_rng([seed, epoch])
@@ -54,6 +61,7 @@ def train(
                 on.clip_grad_norm_(module.parameters(), objective.clip)
             optimizer.step()
             optimizer.zero_grad()
+            objective.after_step(step / len(batches))
         with torch.no_grad(), on.autocast():
             scores = objective.validate([module.eval() for module in modules])
         for learner, loss, score in zip(live, total.tolist(), scores, strict=True):

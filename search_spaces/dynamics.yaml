@@ -1,0 +1,13 @@
+description: Snapshots of one fine-tuning, for a curve of perplexity against accuracy
+models:
+  - name: gpt
+    path: distilbert/distilgpt2
+    finetune:
+      epochs: 4
+      search: {learning_rate: 1e-4}
+      snapshots: [0, 0.05, 0.25, 1, 2, 4]
+  - majority
+tasks: [trec, snips, topic]
+methods: [mlp]
+representations: [states]
+search: {learning_rate: [3e-4, 1e-3, 3e-3], dropout: [0.1, 0.4]}

@@ -1,0 +1,134 @@
+"""Against real MLflow: its SQLite store, and its server."""
+
+import math
+import shutil
+import socket
+from collections import Counter
+from pathlib import Path
+
+from command import mlflow_runs, sweep
+from inline import finish, plan_of
+from spaces import MODEL, space, task_file
+
+from sweeper import tables
+from sweeper.publish import Publisher
+from sweeper.runs import Run
+from sweeper.tracking import Tracker
+
+
+def published(folder, *overrides, out=None, uri=None, **changes):
+    out = out or folder / "out"
+    plan = finish(plan_of(space(folder, **changes), out, overrides))
+    (out / "small").mkdir(exist_ok=True)
+    plan.inputs.save(out)
+    publisher = Publisher(plan, out, uri)
+    publisher.final()
+    return publisher
+
+
+def roles(runs, superseded=False):
+    return Counter(r.data.tags["role"] for r in runs if ("superseded" in r.data.tags) == superseded)
+
+
+def only(runs, role):
+    [run] = (run for run in runs if run.data.tags["role"] == role)
+    return run
+
+
+def test_a_changed_space_supersedes_runs_and_changing_back_restores_them(tmp_path):
+    published(tmp_path)
+    client, runs = mlflow_runs(tmp_path / "out", "small")
+    first = roles(runs)
+    assert first == {"finetune": 1, "cell": 1, "search": 2, "replicate": 2, "summary": 1}
+    replicate = next(run for run in runs if run.data.tags["role"] == "replicate")
+    assert len(client.get_metric_history(replicate.info.run_id, "curve/val_loss")) == 5
+
+    published(tmp_path, "seeds=1")
+    _, runs = mlflow_runs(tmp_path / "out", "small")
+    assert roles(runs, superseded=True) == {"replicate": 1}
+    assert only(runs, "cell").data.metrics["n"] == 1
+    assert math.isnan(only(runs, "cell").data.metrics["sd"])
+
+    published(tmp_path)
+    _, runs = mlflow_runs(tmp_path / "out", "small")
+    assert (roles(runs), roles(runs, superseded=True)) == (first, {})
+
+
+def test_a_moved_folder_resumes_reports_and_opens_its_artifacts(tmp_path):
+    before, after = tmp_path / "my runs é", tmp_path / "moved 100% ü"
+    published(tmp_path, out=before)
+    shutil.move(before, after)
+    assert "0 jobs run" in sweep("--space", "small.yaml", "--out", after.name, cwd=tmp_path).stdout
+    (after / "small/report.html").unlink()
+    sweep("report", "small", "--out", after)
+    client, runs = mlflow_runs(after, "small")
+    copy = client.download_artifacts(
+        only(runs, "summary").info.run_id, "report.html", str(tmp_path)
+    )
+    assert Path(copy).read_bytes() == (after / "small/report.html").read_bytes()
+    assert len(runs) == 7
+    assert not before.exists()
+
+
+def test_odd_names_stay_text_and_inside_the_output_folder(tmp_path):
+    name, labels = "intent (v2)@en", ("a+b", "=1+1", "NA", "<b>")
+    task_file(tmp_path / "t.csv", labels)
+    models = [MODEL | {"name": "../x"}]
+    changes = {"tasks": [{"name": name, "file": "t.csv"}], "methods": ["mlp", "msp"]}
+    assert not published(tmp_path, models=models, **changes).trouble
+    out = tmp_path / "out"
+    assert {path.name for path in tmp_path.iterdir()} == {"out", "small.yaml", "t.csv"}
+    assert not list(out.rglob("x*"))
+    cell = next(run for run in mlflow_runs(out, "small")[1] if run.data.tags["role"] == "cell")
+    assert (cell.data.params["task"], cell.data.params["model"]) == (name, "../x")
+    assert set(tables.results(out=out).task) == {name}
+    page = (out / "small/report.html").read_text()
+    assert all(text in page for text in (name, "a+b", "=1+1", ">NA<", "&lt;b&gt;"))
+    assert ",'=1+1," in (out / "small/tables/confusion.csv").read_text()
+    assert name in (out / "small/tables/accuracy.tex").read_text()
+
+
+def test_more_than_a_thousand_runs_are_all_found_again(tmp_path):
+    runs = [Run(key=str(n), name=str(n), role="search") for n in range(1005)]
+    tracker = Tracker("many", tmp_path, None)
+    for run in runs:  # left half written, as by a kill
+        tracker.client.create_run(tracker.experiment, tags={"sweeper.key": run.key})
+    Tracker("many", tmp_path, None).sync(runs[:3] + runs[-3:], final=False)
+    _, found = mlflow_runs(tmp_path, "many")
+    assert Counter(run.info.status for run in found) == {"RUNNING": 999, "FINISHED": 6}
+
+
+def test_two_spaces_share_one_report_and_one_correlation(tmp_path):
+    published(tmp_path, "finetune.order=[ordered, shuffled]")
+    other = space(tmp_path, "other", models=[MODEL | {"name": "b", "vocabulary": 20}])
+    plan = finish(plan_of(other, tmp_path / "out"))
+    (tmp_path / "out/other").mkdir()
+    plan.inputs.save(tmp_path / "out")
+    assert (
+        "small+other/report.html"
+        in sweep("report", "small", other, "--out", tmp_path / "out").stdout
+    )
+    assert set(tables.correlations("small", "other", out=tmp_path / "out").n) == {3}
+
+
+def test_a_half_done_sweep_is_reported_and_clean_keeps_results(tmp_path):
+    out = tmp_path / "out"
+    finish(plan_of(space(tmp_path), out))
+    plan = plan_of(space(tmp_path, methods=["mlp", "msp"]), out)
+    (out / "small").mkdir()
+    plan.inputs.save(out)
+    assert "1 of 2 cells complete" in sweep("report", "--out", out).stdout
+    assert "1 unfinished cell" in (out / "small/report.html").read_text()
+    before = tables.summary(out=out)
+    sweep("clean", "--out", out)
+    assert not list(out.rglob("*.npy"))
+    assert tables.summary(out=out).equals(before)
+    assert list(before.state) == ["complete", "pending"]
+
+
+def test_a_tracking_server_that_is_down_costs_no_result(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        publisher = published(tmp_path, uri=f"http://127.0.0.1:{closed.getsockname()[1]}")
+    assert publisher.trouble
+    assert tables.summary(out=tmp_path / "out")["n"].tolist() == [2]

@@ -1,0 +1,68 @@
+"""Minimum description length by the online code of Voita and Titov 2020.
+
+The training labels are sent in blocks. The first costs log2(classes) bits a label, and each later
+one costs the cross-entropy of a probe trained on all the blocks before it.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from trainables.probes.classification import Labelled, all_logits, objective, summed_loss
+from trainables.probes.inputs import Vectors
+from trainables.training.learner import Learner
+from trainables.training.loop import Objective, train
+
+BLOCK_ENDS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0)
+
+
+def block_ends(examples: int) -> list[int]:
+    return sorted({max(1, round(share * examples)) for share in BLOCK_ENDS})
+
+
+def codelength(
+    new_learner: Callable[[], Learner],
+    data: Labelled,
+    validation: Labelled,
+    *,
+    classes: int,
+    batch_size: int,
+    seed: int,
+    on: Accelerator,
+) -> float:
+    """In bits; NaN if a probe diverges. The seed gives the order of the examples."""
+    order = np.random.default_rng(seed).permutation(len(data.targets))
+    ends = block_ends(len(order))
+    bits = ends[0] * math.log2(classes)
+    for sent, end in pairwise(ends):
+        learner = new_learner()
+        goal = _by_loss(objective(_part(data, order[:sent]), validation, batch_size))
+        for _ in train([learner], goal, seed, on):
+            pass
+        if learner.diverged:
+            return math.nan
+        learner.restore_best()
+        block = _part(data, order[sent:end])
+        with torch.no_grad(), on.autocast():
+            logits = all_logits([learner.module.eval()], block.inputs, batch_size)
+        bits += float(summed_loss(logits, block.targets)) / math.log(2)
+    return bits
+
+
+def _part(data: Labelled, examples: np.ndarray) -> Labelled:
+    assert isinstance(data.inputs, Vectors)
+    return Labelled(
+        replace(data.inputs, features=data.inputs.features[examples]), data.targets[examples]
+    )
+
+
+def _by_loss(goal: Objective) -> Objective:
+    """The code pays for probabilities, so the epoch is chosen by loss and not by accuracy."""
+    return replace(
+        goal, validate=lambda probes: [{"val_loss": s["val_loss"]} for s in goal.validate(probes)]
+    )

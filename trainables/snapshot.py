@@ -1,0 +1,33 @@
+"""The stage that repeats a dialog training and saves the model at moments along the way."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from trainables import finetune
+from trainables.jobs import Snapshot
+from trainables.store import Store
+from trainables.training.device import accelerator
+from trainables.training.learner import Learner
+from trainables.training.loop import train
+
+
+def run(jobs: Sequence[Snapshot], store: Store) -> None:
+    """The jobs are of one training. It is seeded, so it takes the steps that it took before."""
+    training = jobs[0].of
+    on = accelerator(training.precision)
+    model, objective = finetune.set_up(training, store, on)
+    due = sorted(jobs, key=lambda job: job.epochs)
+
+    def save_due(epochs_done: float) -> None:
+        while due and due[0].epochs <= epochs_done:
+            with store.writing(due.pop(0).key) as draft:
+                model.save(draft.folder)
+
+    save_due(0)
+    epochs = math.ceil(max(job.epochs for job in jobs))
+    learner = Learner(model.network, training.learning_rate, epochs, epochs, keeps_best=False)
+    for _ in train([learner], replace(objective, after_step=save_due), training.seed, on):
+        pass
+    if due:
+        raise ArithmeticError(f"training diverged before epoch {due[0].epochs:g}")
