@@ -77,6 +77,7 @@ class Meter:
         self.screen, self.workers = screen, workers
         self.started = self.last_line = time.monotonic()
         self.before = sum(tally.seconds_done for tally in tallies.values())
+        self.estimate = (-1.0, 0.0, 0.0)  # at so much work done: when, and the seconds left then
         self.bars = Progress(
             TextColumn("{task.description}"),
             BarColumn(),
@@ -91,14 +92,22 @@ class Meter:
         self.rows = {stage: self.bars.add_task(stage, note="") for stage in [*tallies, "all jobs"]}
         self.update(tallies)
 
-    def update(self, tallies: Mapping[str, "Tally"]) -> None:
-        now = time.monotonic()
+    def _seconds_left(self, tallies: Mapping[str, "Tally"], now: float) -> float:
+        """Estimated anew whenever a job ends, and counted down in between."""
         done = sum(tally.seconds_done for tally in tallies.values()) - self.before
         left = sum(tally.seconds_left for tally in tallies.values())
-        # The estimate's own pace at first, and the measured one as work gets done.
-        prior = 0.1 * (done + left) + 1e-9
-        pace = (now - self.started + prior / self.workers) / (done + prior)
-        note = f"about {duration(left * pace)} left" if left else ""
+        if done != self.estimate[0]:
+            # The forecast's own pace at first, and the measured one as work gets done.
+            prior = 0.2 * (done + left) + 1e-9
+            pace = (now - self.started + prior / self.workers) / (done + prior)
+            self.estimate = done, now, left * pace
+        _, then, seconds = self.estimate
+        return max(seconds - (now - then), seconds / 10)
+
+    def update(self, tallies: Mapping[str, "Tally"]) -> None:
+        now = time.monotonic()
+        left = self._seconds_left(tallies, now)
+        note = f"about {duration(left)} left" if left else ""
         counts = {stage: (t.done, t.done + t.left) for stage, t in tallies.items()}
         overall = tuple(map(sum, zip(*counts.values(), strict=True)))
         for stage, (finished, total) in counts.items():
