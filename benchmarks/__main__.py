@@ -7,7 +7,7 @@ from pathlib import Path
 import transformers
 from threadpoolctl import threadpool_limits
 
-from benchmarks import halving, space, stages
+from benchmarks import halving, scale, space, stages
 from benchmarks.measure import Setup
 from sweeper.cli import NO_TELEMETRY
 from trainables.data.download import default_folder
@@ -20,6 +20,9 @@ BENCHMARKS = {
     "encoder-decoder": partial(stages.dialog, kind="encoder-decoder", dialogs=240, size=32),
     "decoder-only": partial(stages.dialog, kind="decoder-only", dialogs=120, size=16),
     "space": space.run,
+    "large-corpus": scale.corpus,
+    "large-task": scale.task,
+    "many-cells": scale.cells,
 }
 
 

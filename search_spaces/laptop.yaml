@@ -6,7 +6,7 @@ models:
     vocabulary: 4000
     finetune: &from-scratch
       order: [ordered, shuffled]
-      limit: {train: 2000}
+      limit: {train: 1500}
       epochs: 3
       search: {learning_rate: [1e-3, 3e-3], dropout: 0}
   - name: mini
@@ -15,15 +15,15 @@ models:
     finetune: *from-scratch
   - name: t5-small
     path: google-t5/t5-small
-    finetune: {limit: {train: 120}, epochs: 1, batch_size: 16, search: {learning_rate: 5e-4}}
+    finetune: {limit: {train: 100}, epochs: 1, batch_size: 16, search: {learning_rate: 5e-4}}
   - name: distilgpt2
     path: distilbert/distilgpt2
-    finetune: {limit: {train: 200}, epochs: 1, batch_size: 32, search: {learning_rate: 1e-4}}
+    finetune: {limit: {train: 150}, epochs: 1, batch_size: 32, search: {learning_rate: 1e-4}}
   - majority
 tasks:
   - {name: trec, limit: {train: 1500, validation: 300}}
   - {name: snips, limit: {train: 1000, validation: 300}}
-  - {name: sgd, limit: {train: 600, validation: 100, test: 200}}
+  - {name: sgd, limit: {train: 500, validation: 100, test: 150}}
   - topic
 methods:
   - name: mlp

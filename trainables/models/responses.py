@@ -43,7 +43,7 @@ def windows(start: int, first: int, end: int, room: int) -> Iterator[tuple[int, 
 
 
 class Responses:
-    """The tokens lie in flat arrays, so a corpus of 100 million words takes about 1 GB."""
+    """The tokens lie in flat arrays, so a corpus of 100 million words takes under 1 GB."""
 
     def __init__(self, model: DialogModel, dialogs: Iterable[Sequence[str]]) -> None:
         self.layout = model.layout
@@ -52,7 +52,8 @@ class Responses:
         self.start: list[int] = [] if self.causal else [config.decoder_start_token_id]
         self.start += self.layout.opening
         self.end_token = model.tokenizer.eos_token_id
-        self.sources, self.targets, self.scored = array("i"), array("i"), array("b")
+        size = "H" if len(model.tokenizer) <= 2**16 else "I"
+        self.sources, self.targets, self.scored = array(size), array(size), array("b")
         self.responses = 0
         rows = array("q")
         add = self._add_dialog if self.causal else self._add_responses
