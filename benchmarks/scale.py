@@ -104,7 +104,7 @@ def cells(setup: Setup) -> None:
         ]
         raw = {"models": models, "tasks": [{"name": "synthetic-topic"}], "corpus": None}
         inputs = Inputs(name="cells", space=space_file.validate(raw, "the benchmark"))
-        check.gather(inputs, check.DataFolder(setup.data, None), store, Pins(setup.scratch))
+        check.gather(inputs, check.DataFolder(setup.data, None), store, Pins(setup.scratch), bool)
         with watched(f"Planning {6 * count:,} cells"):
             plan = Plan(inputs, Results(store))
             for job, _ in list(plan.wanted()):  # as if encoded, so that every search job is made

@@ -42,7 +42,7 @@ def _trial(config: dict[str, Any], method: str, folder: str, data: Any, epochs: 
 def stock(setup: Setup, folder: str, task: Splits) -> float:
     """A Tuner per search and one for its replicates. Returns their mean validation accuracy."""
     settings, means = _settings(setup), []
-    with terminal.chatter_to(setup.scratch / "stock.log"), cluster.connect(None, None, 1):
+    with terminal.chatter_to(setup.scratch / "stock.log"), cluster.local(cluster.local_workers(1)):
         import optuna
         from ray import tune
         from ray.air.integrations.mlflow import MLflowLoggerCallback

@@ -48,6 +48,16 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
         )
 
 
+def effort(plan: Plan, seconds: float, workers: int) -> str:
+    """Starting Ray and a worker's imports count as idle."""
+    jobs = (job for key, job in plan.finished_jobs().items() if key in plan.results.fresh)
+    work = sum(plan.results[job]["seconds"] for job in jobs)
+    return (
+        f"{duration(work)} of work in {duration(seconds)}: with room for {workers} at a time, "
+        f"the workers were {work / seconds / workers:.0%} busy."
+    )
+
+
 def failures(plan: Plan, log: Path) -> Iterator[str]:
     """A line for each cause, however many cells it has cost."""
     victims: dict[str, list[str]] = defaultdict(list)
@@ -65,10 +75,10 @@ def failures(plan: Plan, log: Path) -> Iterator[str]:
 
 
 def disk_problems(tallies: Mapping[str, Tally], store: Store) -> list[str]:
-    if not store.is_local or _disk(tallies) <= (free := shutil.disk_usage(store.local).free):
+    if not store.is_local or _disk(tallies) <= (free := shutil.disk_usage(store.uri).free):
         return []
     return [
-        f"The sweep needs about {_disk(tallies) / 1e9:.1f} GB, and {store.local} has "
+        f"The sweep needs about {_disk(tallies) / 1e9:.1f} GB, and {store.uri} has "
         f"{free / 1e9:.1f} GB free.\nChoose another disk with --out or --storage, or use --limit."
     ]
 

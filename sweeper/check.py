@@ -27,7 +27,9 @@ class DataFolder:
     fetch: Callable[[Sequence[Download], Path], None] | None  # None: the user's own, left as it is
 
 
-def gather(inputs: Inputs, folder: DataFolder, store: Store, pins: Pins) -> list[str]:
+def gather(
+    inputs: Inputs, folder: DataFolder, store: Store, pins: Pins, has_bf16: Callable[[], bool]
+) -> list[str]:
     """Fill in `inputs` and return the problems. Datasets are downloaded only if there are none."""
 
     def find(model: Model) -> None:
@@ -58,7 +60,7 @@ def gather(inputs: Inputs, folder: DataFolder, store: Store, pins: Pins) -> list
     problems += _each(prepare, at_hand, threads=1)
     if problems:
         return problems
-    inputs.precision = _precision(inputs, pins)
+    inputs.precision = _precision(inputs, pins, has_bf16)
     if folder.fetch and absent:
         folder.fetch(
             list(dict.fromkeys(f for files in absent.values() for f in files)), folder.path
@@ -69,12 +71,10 @@ def gather(inputs: Inputs, folder: DataFolder, store: Store, pins: Pins) -> list
     return _each(prepare, [s for s in by_source.values() if s not in at_hand], threads=1)
 
 
-def _precision(inputs: Inputs, pins: Pins) -> Precision:
+def _precision(inputs: Inputs, pins: Pins, has_bf16: Callable[[], bool]) -> Precision:
     if inputs.space.precision != "auto":
         return inputs.space.precision
     if pins.get("precision") is None:
-        from trainables.training.device import has_bf16
-
         pins.set("precision", "bf16" if has_bf16() else "fp32")
     return pins.get("precision")
 

@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter, validators
 
 from sweeper.errors import BadInput
 from trainables.data.records import DataError
-from trainables.store import StoreError
+from trainables.store import StoreError, is_full_disk
 
 NO_TELEMETRY = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -51,7 +51,7 @@ def sweep(
     data_dir: DataDir = None,
     workers: Positive = None,
     address: str | None = None,
-    storage: str | None = None,
+    storage: Annotated[str | None, Parameter(env_var="SWEEPER_STORAGE")] = None,
     tracking_uri: TrackingUri = None,
 ) -> int:
     """Run a space, or carry on where it stopped.
@@ -77,7 +77,7 @@ def sweep(
     workers
         Jobs at a time.
     address
-        A Ray cluster. On a `ray up` head it is found by itself.
+        A Ray cluster. On a `ray up` head it is found by itself; `local` stays off it.
     storage
         The store, when it is not under --out: a folder or a URI.
     tracking_uri
@@ -104,7 +104,7 @@ def sweep(
         space=loaded,
         limit=limit,
         overrides=list(overrides),
-        storage=storage if storage is None or "://" in storage else str(_absolute(Path(storage))),
+        storage=storage and (storage if "://" in storage else str(_absolute(Path(storage)))),
     )
     options = run.Options(
         out=_absolute(out),
@@ -193,6 +193,11 @@ def main() -> NoReturn:
         for problem in getattr(error, "problems", [str(error)]):
             print("error: " + problem.replace("\n", "\n       "), file=sys.stderr)
         sys.exit(2)
+    except OSError as error:
+        if not is_full_disk(error):
+            raise
+        print(f"error: The disk is full: {error}. Finished jobs are kept.", file=sys.stderr)
+        sys.exit(1)
     except KeyboardInterrupt:
         print(
             "\nStopped. Finished jobs are kept, and the same command carries on.", file=sys.stderr

@@ -3,15 +3,19 @@
 import os
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import psutil
+from ruamel.yaml import YAML
 
 import trainables
+from sweeper.errors import BadInput
 
+HEAD = "node:__internal_head__"  # a resource that only the head has
 BYTES_PER_WORKER = 3 * 2**30
+SHARE_OF_MEMORY_FOR_JOBS = 0.9
 OBJECT_STORE_BYTES = 100 * 2**20  # results travel through our store, so Ray's holds next to nothing
 
 RAY_SETTINGS = {
@@ -23,19 +27,24 @@ RAY_SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # a sweep resumes from the store, not from Tune's state
     "TUNE_WARN_THRESHOLD_S": "60",
 }
-WORKER_SETTINGS = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
+WORKER_SETTINGS = {
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a job that asked for no GPU sees none
+    "TOKENIZERS_PARALLELISM": "false",
+}
 
 
-@dataclass(frozen=True)
-class Cluster:
-    workers: int
-    gpus: bool
+def launch_config() -> dict[str, Any]:
+    """`ray up` leaves its configuration in the head's home. Anywhere else it is empty."""
+    file = Path.home() / "ray_bootstrap_config.yaml"
+    return YAML(typ="safe").load(file) if file.exists() else {}
 
 
 def address_of(given: str | None) -> str | None:
-    """None means a Ray of our own. `ray up` leaves its configuration in the head's home."""
-    on_head = (Path.home() / "ray_bootstrap_config.yaml").exists()
-    return given or os.environ.get("RAY_ADDRESS") or ("auto" if on_head else None)
+    """None means a Ray of our own."""
+    address = given or os.environ.get("RAY_ADDRESS") or ("auto" if launch_config() else "local")
+    return None if address == "local" else address
 
 
 def local_workers(threads: int) -> int:
@@ -45,28 +54,28 @@ def local_workers(threads: int) -> int:
 
 
 @contextmanager
-def connect(address: str | None, workers: int | None, threads: int) -> Iterator[Cluster]:
-    os.environ.update(RAY_SETTINGS | WORKER_SETTINGS)
-    if address is None:
-        # Read when Ray is imported. Without it Ray binds the LAN address whatever it is told.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+def joined(address: str) -> Iterator[None]:
+    os.environ.update(RAY_SETTINGS)
     import ray
 
     try:
-        if address is None:
-            workers = workers or local_workers(threads)
-            _start_local(workers * threads)
-        else:
-            ray.init(address)
-        resources = ray.cluster_resources()
-        yield Cluster(
-            workers or max(1, int(resources.get("CPU", 1)) // threads), "GPU" in resources
-        )
+        try:
+            ray.init(address, runtime_env={"env_vars": WORKER_SETTINGS})
+        except (ConnectionError, ValueError) as error:
+            raise BadInput(
+                f"No Ray cluster answers at `{address}`: {error}\n"
+                "Start it with `ray up`, or stay on this machine with --address local."
+            ) from error
+        yield
     finally:
         ray.shutdown()
 
 
-def _start_local(cpus: int) -> None:
+@contextmanager
+def local(cpus: int, memory: float | None = None) -> Iterator[None]:
+    os.environ.update(RAY_SETTINGS | WORKER_SETTINGS)
+    # Read when Ray is imported. Without it Ray binds the LAN address whatever it is told.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray
     from ray._private import node, ray_constants
 
@@ -75,8 +84,16 @@ def _start_local(cpus: int) -> None:
     # Even with the dashboard and usage statistics off, Ray starts a process that asks the metadata
     # addresses which cloud it is on. No setting stops that, so the process is not started.
     no_dashboard = mock.patch.object(node.Node, "start_api_server")
-    # Workers import from the driver's current folder first, which might hold another checkout.
-    with no_dashboard, chdir(Path(trainables.__file__).parent.parent):
-        ray.init(
-            "local", num_cpus=cpus, include_dashboard=False, object_store_memory=OBJECT_STORE_BYTES
-        )
+    try:
+        # Workers import from the driver's current folder first, which might hold another checkout.
+        with no_dashboard, chdir(Path(trainables.__file__).parent.parent):
+            ray.init(
+                "local",
+                num_cpus=cpus,
+                include_dashboard=False,
+                object_store_memory=OBJECT_STORE_BYTES,
+                _memory=memory and int(memory),
+            )
+        yield
+    finally:
+        ray.shutdown()

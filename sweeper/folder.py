@@ -12,7 +12,7 @@ from sweeper.inputs import Inputs, names_in
 from sweeper.pins import replace_text
 from sweeper.plan import Plan
 from sweeper.results import Results
-from trainables.store import Store
+from trainables.store import Store, StoreError
 
 RESERVED = ("store", "spaces", "artifacts", "mlflow.db", "pins.json")
 FAILURES = "failures.json"
@@ -53,7 +53,9 @@ def is_busy(out: Path) -> bool:
 def open_store(inputs: Inputs, out: Path) -> Store:
     try:
         return Store(inputs.storage or str(out / "store")).open()
-    except (OSError, ValueError, ImportError) as error:
+    except StoreError:
+        raise
+    except Exception as error:  # each kind of storage has its own
         raise BadInput(f"The store {inputs.storage or out} cannot be used: {error}") from error
 
 

@@ -66,14 +66,19 @@ def fetch(model: Model, checkpoint: Checkpoint, pins: Pins) -> Checkpoint:
     return fetched
 
 
+def files_of(checkpoint: Checkpoint) -> list[Path]:
+    """Of a fetched model, on this machine."""
+    if not checkpoint.on_hub:
+        return [Path(checkpoint.path, name) for name in _files_that_matter(Path(checkpoint.path))]
+    path, revision = checkpoint.path, checkpoint.identity
+    return [Path(hub.hf_hub_download(path, name, revision=revision)) for name in checkpoint.files]
+
+
 def check_layout(model: Model, checkpoint: Checkpoint) -> None:
     """That the tokenizer of a fetched model loads, and can mark where its turns end."""
     from transformers import AutoTokenizer
 
-    folder = checkpoint.path
-    if checkpoint.on_hub:
-        file = hub.hf_hub_download(folder, "config.json", revision=checkpoint.identity)
-        folder = str(Path(file).parent)
+    folder = files_of(checkpoint)[0].parent
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
         layout_of(tokenizer, family_of(checkpoint.config), 0, model.separator)

@@ -1,9 +1,12 @@
 """The driver's view of the store, and how a sequence of jobs moves forward over it."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from trainables.jobs import Job, Probe
 from trainables.store import Result, Store
+
+REQUESTS_AT_ONCE = 10
 
 Steps = Iterator[list[Job]]  # yields jobs, and goes on once all of them have results
 
@@ -25,6 +28,13 @@ class Results:
         if job.key not in self._known:
             self._known[job.key] = self.store.result(job.key)
         return self._known[job.key]
+
+    def lacking(self, jobs: list[Job]) -> list[Job]:
+        """Those without a result. A remote store is asked for them side by side."""
+        if not self.store.is_local and (new := [j for j in jobs if j.key not in self._known]):
+            with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+                list(pool.map(self.get, new))
+        return [job for job in jobs if self.get(job) is None]
 
     def __getitem__(self, job: Job) -> Result:
         result = self.get(job)
@@ -60,7 +70,7 @@ class Process:
         """The jobs that can run now. Features are wanted only while a probe is waiting for them."""
         results = self._results
         while True:
-            self._waiting = [job for job in self._waiting if results.get(job) is None]
+            self._waiting = results.lacking(self._waiting)
             if self._waiting or self.done or self.failure:
                 break
             try:

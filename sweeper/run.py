@@ -4,6 +4,7 @@ import platform
 import shlex
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -20,8 +21,11 @@ from sweeper.pins import Pins
 from sweeper.plan import Plan
 from sweeper.publish import Publisher
 from sweeper.results import Results
+from sweeper.sites import Here, Remote, Site
 from sweeper.summary.terminal import render
+from trainables import uploads
 from trainables.data.download import default_folder
+from trainables.store import Store
 
 LIBRARIES = ("torch", "transformers", "accelerate", "ray", "optuna", "mlflow")
 MOST_JOBS = 1_000_000
@@ -49,23 +53,37 @@ def sweep(inputs: Inputs, options: Options) -> bool:
     with exclusive(options.out):
         folder.mkdir(exist_ok=True)
         with terminal.chatter_to(folder / LOG) as screen:
-            plan = _checked_plan(inputs, options, screen)
-            if options.dry_run:
-                return True
-            inputs.save(options.out)
-            publisher = Publisher(plan, options.out, options.tracking_uri)
-            if plan.advance():
-                _execute(plan, options, publisher, screen)
+            with ExitStack() as stack:  # Ray's lifetime
+                store = open_store(inputs, options.out)
+                site = _site(inputs, options, store, stack, screen)
+                plan = _checked_plan(inputs, options, store, site, screen)
+                if options.dry_run:
+                    return True
+                inputs.save(options.out)
+                publisher = Publisher(plan, options.out, options.tracking_uri)
+                if plan.advance():
+                    _execute(plan, site, publisher, screen)
             return _conclude(plan, options, publisher, screen)
 
 
-def _checked_plan(inputs: Inputs, options: Options, screen: Console) -> Plan:
-    store, pins = open_store(inputs, options.out), Pins(options.out)
+def _site(
+    inputs: Inputs, options: Options, store: Store, stack: ExitStack, screen: Console
+) -> Site:
+    if address := cluster.address_of(options.address):
+        return Remote(
+            inputs.space, options.workers, stack, address=address, store=store, say=screen.print
+        )
+    return Here(inputs.space, options.workers, stack)
+
+
+def _checked_plan(
+    inputs: Inputs, options: Options, store: Store, site: Site, screen: Console
+) -> Plan:
+    pins = Pins(options.out)
     data = check.DataFolder(default_folder(), partial(terminal.fetch_with_bars, screen=screen))
     if options.data_dir:
         data = check.DataFolder(options.data_dir, None)
-    problems = check.gather(inputs, data, store, pins)
-    if problems:
+    if problems := check.gather(inputs, data, store, pins, lambda: site.hardware["bf16"]):
         raise BadInput(*problems)
 
     plan = Plan(inputs, Results(store))
@@ -74,64 +92,63 @@ def _checked_plan(inputs: Inputs, options: Options, screen: Console) -> Plan:
             f"The space has {count:,} jobs, and a sweep may have {MOST_JOBS:,}. Split it."
         )
     work = plan.advance()
-    gpu = work and _has_gpu()
+    inputs.environment = _environment(inputs, options.out, site, fresh=work)
+    gpu = work and site.placement.uses_gpus
     tallies = Forecast(plan, gpu=gpu).tallies()
     if problems := briefing.disk_problems(tallies, store):
         raise BadInput(*problems)
-    workers = options.workers or (1 if gpu else cluster.local_workers(inputs.space.threads))
-    on_cluster = cluster.address_of(options.address) is not None
-    for line in briefing.lines(plan, tallies, workers, gpu=gpu or on_cluster):
+    for line in briefing.lines(plan, tallies, _long_jobs_at_once(site) if work else 1, gpu=gpu):
         screen.print(line)
+    if not work or options.dry_run:
+        return plan
 
-    if work and not options.dry_run:
-        for model in (m for m in inputs.space.models if m.name in inputs.checkpoints):
-            checkpoint = inputs.checkpoints[model.name]
-            if checkpoint.on_hub and not checkpoint.files:
-                screen.print(f"Fetching {checkpoint.path}")
-            inputs.checkpoints[model.name] = pretrained.fetch(model, checkpoint, pins)
-            pretrained.check_layout(model, checkpoint)
-        plan = Plan(inputs, plan.results)  # its jobs now name the files
-    inputs.environment = _environment(inputs, options.out, fresh=work)
-    return plan
+    for model in (m for m in inputs.space.models if m.name in inputs.checkpoints):
+        checkpoint = inputs.checkpoints[model.name]
+        if checkpoint.on_hub and not checkpoint.files:
+            screen.print(f"Fetching {checkpoint.path}")
+        inputs.checkpoints[model.name] = checkpoint = pretrained.fetch(model, checkpoint, pins)
+        pretrained.check_layout(model, checkpoint)
+    if isinstance(site, Remote):
+        for checkpoint in inputs.checkpoints.values():
+            uploads.send(store, checkpoint.identity, pretrained.files_of(checkpoint))
+        for vectors in inputs.vectors.values():
+            uploads.send(store, vectors.identity, [Path(vectors.path)])
+        store.close()
+    return Plan(inputs, plan.results)  # its jobs now name the files
 
 
-def _has_gpu() -> bool:
-    import torch
-
-    return torch.cuda.is_available()
+def _long_jobs_at_once(site: Site) -> int:
+    return min(site.workers, site.placement.room_for(site.placement.heaviest))
 
 
-def _environment(inputs: Inputs, out: Path, *, fresh: bool) -> dict[str, str]:
+def _environment(inputs: Inputs, out: Path, site: Site, *, fresh: bool) -> dict[str, str]:
     """That of the last run that computed something."""
     if not fresh and (out / inputs.name / FILE).exists():
         return Inputs.load(out, inputs.name).environment
-    from trainables.training.device import describe
-
-    machine = {"hardware": describe(), "precision": inputs.precision}
+    hardware = site.hardware["name"] if fresh else "unknown: every result was in the store already"
+    machine = {"hardware": hardware, "precision": inputs.precision}
     machine |= {"threads per job": str(inputs.space.threads), "python": platform.python_version()}
     return machine | {library: version(library) for library in LIBRARIES}
 
 
-def _execute(plan: Plan, options: Options, publisher: Publisher, screen: Console) -> None:
-    address = cluster.address_of(options.address)
-    with cluster.connect(address, options.workers, plan.inputs.space.threads) as machines:
-        from sweeper import tuning  # imports Ray, which `connect` has to do first
+def _execute(plan: Plan, site: Site, publisher: Publisher, screen: Console) -> None:
+    started = time.monotonic()
+    site.start()
+    from sweeper import tuning  # imports Ray, which the site has to do first
 
-        if address:
-            found = "on its GPUs" if machines.gpus else "on CPUs: it has no GPU at this moment"
-            screen.print(f"The cluster runs {machines.workers} jobs at a time, {found}.")
-        forecast = Forecast(plan, gpu=machines.gpus)
-        meter = terminal.Meter(screen, forecast.tallies(), machines.workers)
-        show = _at_most_every(1, lambda: meter.update(forecast.tallies()))
-        sync = _at_most_every(SECONDS_BETWEEN_SYNCS, publisher.interim)
+    forecast = Forecast(plan, gpu=site.placement.uses_gpus)
+    meter = terminal.Meter(screen, forecast.tallies(), _long_jobs_at_once(site))
+    show = _at_most_every(1, lambda: meter.update(forecast.tallies()))
+    sync = _at_most_every(SECONDS_BETWEEN_SYNCS, publisher.interim)
 
-        def tick() -> None:
-            show()
-            sync()
+    def tick() -> None:
+        show()
+        sync()
 
-        with meter.bars:
-            tuning.run(plan, forecast, machines, tick)
-            meter.update(forecast.tallies())
+    with meter.bars:
+        tuning.run(plan, forecast, site.placement, site.workers, tick)
+        meter.update(forecast.tallies())
+    screen.print(briefing.effort(plan, time.monotonic() - started, site.workers))
 
 
 def _at_most_every(seconds: float, action: Callable[[], None]) -> Callable[[], None]:

@@ -165,6 +165,7 @@ class Pretrain(Settings):
     patience: Count = 3
     batch_size: Count | None = None  # the model's
     warmup: Count | None = None
+    data_parallel: Count = 1
     search: Search = Search()
 
     @property
@@ -240,6 +241,22 @@ class Exclusion(Settings):
     perturbation: Several[str] | None = None
 
 
+class Needs(Settings):
+    """Of one job."""
+
+    cpus: Count | None = None  # the space's `threads`
+    gpus: Annotated[float, Field(ge=0, le=1)] | None = None  # by what the machines have
+    memory_gb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+
+
+class Resources(Settings):
+    finetune: Needs = Needs()
+    score: Needs = Needs()
+    encode: Needs = Needs()
+    pooled_probe: Needs = Needs()
+    decoder_probe: Needs = Needs()
+
+
 class Space(Settings):
     description: str = ""
     models: Several[Model]
@@ -263,6 +280,7 @@ class Space(Settings):
     finetune: dict[str, Any] | None = None
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     threads: Count = 1
+    resources: Resources = Resources()
 
     def search_of(self, method: Method) -> Search:
         search = self.search.under(method.search)

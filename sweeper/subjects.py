@@ -84,6 +84,7 @@ class Subject:
             validation=data.validation,
             shuffled=shuffled,
             warmup=stage.warmup,
+            data_parallel=stage.data_parallel,
             seed=0,
             batch_size=stage.batch_size or self.spec.batch_size,
             max_epochs=stage.epochs,

@@ -1,7 +1,8 @@
 """Running a plan on Ray Tune, whose searcher offers it each job as soon as the job can run.
 
 There is one Tuner for the whole sweep. With one per stage, the workers would wait for the slowest
-job of each stage, and then start again from cold.
+job of each stage, and then start again from cold. Only data-parallel jobs have Tuners of their own:
+Ray Train reserves their workers behind Tune's back, and would wait for ever for those kept warm.
 """
 
 import logging
@@ -14,24 +15,25 @@ from ray import tune
 from ray.tune.logger import JsonLoggerCallback
 from ray.tune.search import Searcher
 
-from sweeper.bundles import bundled, is_light
-from sweeper.cluster import Cluster
+from sweeper.bundles import bundled
+from sweeper.cluster import HEAD
 from sweeper.forecast import Forecast
 from sweeper.plan import Plan
+from sweeper.resources import Placement, kind_of
 from trainables import worker
-from trainables.jobs import Job
-from trainables.worker import Bundle
-
-RETRIES = 3  # of a job whose worker was lost
-GPU_SHARE_OF_A_LIGHT_JOB = 0.25
+from trainables.jobs import Job, data_parallel
+from trainables.worker import RETRIES, Bundle
 
 log = logging.getLogger(__name__)
 
 
 class PlanSearcher(Searcher):
-    def __init__(self, plan: Plan, forecast: Forecast, workers: int) -> None:
+    def __init__(
+        self, plan: Plan, forecast: Forecast, placement: Placement, parallel: bool
+    ) -> None:
         super().__init__()
-        self.plan, self.forecast, self.workers = plan, forecast, workers
+        self.plan, self.forecast, self.placement = plan, forecast, placement
+        self.parallel = parallel  # whether it offers the data-parallel jobs, or the others
         self.ready: deque[list[Job]] = deque()
         self.running: dict[str, list[Job]] = {}
         self.news = True  # since the plan was last asked
@@ -43,13 +45,13 @@ class PlanSearcher(Searcher):
             self.ready += bundled(
                 (job, self.forecast.seconds(job, owner))
                 for job, owner in self.plan.wanted()
-                if job.key not in busy
+                if job.key not in busy and (data_parallel(job) > 1) == self.parallel
             )
         if not self.ready:
             return None if self.running else Searcher.FINISHED
         jobs = self.running[trial_id] = self.ready.popleft()
-        store, threads = self.plan.results.store, self.plan.inputs.space.threads
-        return {"bundle": Bundle(tuple(jobs), store.uri, threads)}
+        request = self.placement.requests[kind_of(jobs[0])]
+        return {"bundle": Bundle(tuple(jobs), self.plan.results.store.uri, *request)}
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -80,22 +82,33 @@ class _Ticker(tune.Callback):
         return {}
 
 
-def run(plan: Plan, forecast: Forecast, cluster: Cluster, tick: Callable[[], None]) -> None:
+def run(
+    plan: Plan, forecast: Forecast, placement: Placement, workers: int, tick: Callable[[], None]
+) -> None:
     """Until no job is left that can run. `tick` is called several times a second."""
-    gpus = cluster.gpus
+    while sizes := [data_parallel(job) for job, _ in plan.wanted()]:
+        searcher = PlanSearcher(plan, forecast, placement, parallel=max(sizes) > 1)
+        room = min(workers, placement.room_for(placement.requests["finetune"]))
+        _tune(searcher, max(1, room // max(sizes)) if searcher.parallel else workers, tick)
 
-    def resources(config: dict[str, Any]) -> dict[str, float]:
-        bundle = config["bundle"]
-        share = GPU_SHARE_OF_A_LIGHT_JOB if is_light(bundle.jobs[0]) else 1
-        return {"cpu": bundle.threads, "gpu": share if gpus else 0}
 
+def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    bundle = config["bundle"]
+    if data_parallel(bundle.jobs[0]) > 1:  # it only waits, and the head is never pre-empted
+        return tune.PlacementGroupFactory([{HEAD: 0.001}])
+    return tune.PlacementGroupFactory(
+        [{"CPU": bundle.threads, "GPU": bundle.gpus, "memory": bundle.memory}]
+    )
+
+
+def _tune(searcher: PlanSearcher, at_once: int, tick: Callable[[], None]) -> None:
     with tempfile.TemporaryDirectory(prefix="sweeper-", ignore_cleanup_errors=True) as scratch:
         tune.Tuner(
-            tune.with_resources(worker.trainable, resources),
+            tune.with_resources(worker.trainable, _resources),
             tune_config=tune.TuneConfig(
-                search_alg=PlanSearcher(plan, forecast, cluster.workers),
+                search_alg=searcher,
                 num_samples=-1,
-                max_concurrent_trials=cluster.workers,
+                max_concurrent_trials=at_once,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),

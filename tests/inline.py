@@ -11,6 +11,7 @@ from sweeper.plan import Plan
 from sweeper.results import Results
 from trainables import worker
 from trainables.store import Store
+from trainables.training.device import has_bf16
 
 
 def plan_of(space, out, overrides=(), limit=None, data=None):
@@ -19,7 +20,7 @@ def plan_of(space, out, overrides=(), limit=None, data=None):
     inputs = Inputs(name=file.stem, space=space_file.load(file, overrides), limit=limit)
     store = Store(str(out / "store")).open()
     folder = check.DataFolder(data or out / "no-data", None)
-    if problems := check.gather(inputs, folder, store, Pins(out)):
+    if problems := check.gather(inputs, folder, store, Pins(out), has_bf16):
         raise BadInput(*problems)
     return Plan(inputs, Results(store))
 

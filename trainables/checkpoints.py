@@ -33,13 +33,13 @@ def train_resumably(
             learner.load(state)
     saved = time.monotonic()
     for _ in train(learners, objective, jobs[0].seed, on, until=jobs[0].pause):
-        if time.monotonic() - saved >= SECONDS_AT_RISK:
+        if on.is_main_process and time.monotonic() - saved >= SECONDS_AT_RISK:
             for job, learner in pairs:
                 if learner.curve and not learner.diverged:
                     _save(job, learner, store)
             saved = time.monotonic()
     for job, learner in pairs:
-        if not learner.finished:
+        if on.is_main_process and not learner.finished:
             _save(job, learner, store)
 
 
@@ -60,7 +60,7 @@ def _save(job: Training, learner: Learner, store: Store) -> None:
         with store.writing(job.checkpoint) as draft:
             learner.save(draft.folder / name)
         for stale in earlier["files"]:
-            store.remove(f"{job.checkpoint}/{stale}")
+            store.remove_file(job.checkpoint, stale)
 
 
 def _latest(job: Training, store: Store) -> Path | None:

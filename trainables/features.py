@@ -1,5 +1,6 @@
 """Encoded splits in the store: `.npy` files that are written and read through memory maps."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,12 @@ from trainables.probes.inputs import TokenStates, Vectors
 def create(folder: Path, split: str, rows: int, width: int, dtype: torch.dtype) -> Tensor:
     """A tensor whose contents go to the split's file. NumPy has no bf16, so that is int16 there."""
     stored = np.int16 if dtype == torch.bfloat16 else np.float32
-    return _tensor(np.lib.format.open_memmap(folder / f"{split}.npy", "w+", stored, (rows, width)))
+    file = folder / f"{split}.npy"
+    array = np.lib.format.open_memmap(file, "w+", stored, (rows, width))
+    if hasattr(os, "posix_fallocate"):  # a full disk is an error now, and would be a crash later
+        with file.open("r+b") as opened:
+            os.posix_fallocate(opened.fileno(), 0, file.stat().st_size)
+    return _tensor(array)
 
 
 def save_spans(folder: Path, split: str, spans: np.ndarray) -> None:

@@ -25,6 +25,8 @@ def run(jobs: Sequence[Finetune], store: Store) -> None:
     model, goal = set_up(job, store, on)
     learner = checkpoints.learner_for(job, model.network, keeps_best=True)
     checkpoints.train_resumably([job], [learner], goal, store, on)
+    if not on.is_main_process:
+        return
 
     with store.writing(job.key) as draft:
         draft.result = learner.result()

@@ -120,6 +120,7 @@ class Finetune(Training):
     validation: str
     shuffled: bool = False
     warmup: int | None = None
+    data_parallel: int = 1  # processes that share each batch; each draws its own dropout
 
 
 class Snapshot(Record):
@@ -174,3 +175,8 @@ class Majority(Record):
 
 
 Job = Finetune | Snapshot | Score | Encode | Probe | Majority
+
+
+def data_parallel(job: Job) -> int:
+    training = job.of if isinstance(job, Snapshot) else job
+    return training.data_parallel if isinstance(training, Finetune) else 1

@@ -5,7 +5,7 @@ from typing import Any
 
 from huggingface_hub import hf_hub_download
 
-from trainables import examples
+from trainables import examples, uploads
 from trainables.data.glove import read_vectors
 from trainables.jobs import Finetune, Glove, Model, Pretrained, Scratch, Snapshot, Vocabulary
 from trainables.models import dialog_model, scratch
@@ -20,9 +20,14 @@ def load(model: Model, store: Store, dropout: float | None = None) -> DialogMode
         return scratch.build(model.shape, _tokenizer(model.vocabulary, store), dropout or 0.0)
     if isinstance(model, Glove):
         tokenizer = _tokenizer(model.vocabulary, store)
-        vectors = read_vectors(Path(model.path), model.name, tokenizer.get_vocab().keys())
+        archive = Path(model.path)
+        archive = (uploads.received(store, model.identity) or archive.parent) / archive.name
+        vectors = read_vectors(archive, model.name, tokenizer.get_vocab().keys())
         return from_vectors(vectors, tokenizer)
-    folder = _checkpoint(model) if isinstance(model, Pretrained) else store.folder(model.key)
+    if isinstance(model, Pretrained):
+        folder = uploads.received(store, model.identity) or _checkpoint(model)
+    else:
+        folder = store.folder(model.key)
     origin: Model = model
     while isinstance(origin, Finetune | Snapshot):
         origin = origin.base if isinstance(origin, Finetune) else origin.of

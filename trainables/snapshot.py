@@ -21,8 +21,10 @@ def run(jobs: Sequence[Snapshot], store: Store) -> None:
 
     def save_due(epochs_done: float) -> None:
         while due and due[0].epochs <= epochs_done:
-            with store.writing(due.pop(0).key) as draft:
-                model.save(draft.folder)
+            job = due.pop(0)
+            if on.is_main_process:
+                with store.writing(job.key) as draft:
+                    model.save(draft.folder)
 
     save_due(0)
     epochs = math.ceil(max(job.epochs for job in jobs))

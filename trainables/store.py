@@ -1,25 +1,28 @@
 """Where results live: a folder or an fsspec URI, with one entry per key.
 
-An entry is its payload files and `result.json`, which is written last and lists their sizes.
-An entry without that marker does not exist.
+An entry is its payload files and `result.json`, which is written last and lists their sizes and
+checksums. An entry without that marker does not exist.
 """
 
+import errno
 import json
 import os
 import shutil
 import socket
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import fsspec
 import psutil
 from filelock import FileLock
-from platformdirs import user_cache_path
 
+from trainables.cache import Cache
 from trainables.jobs import digest
 
 FORMAT = 1
@@ -42,12 +45,11 @@ class Draft:
 
 class Store:
     def __init__(self, uri: str) -> None:
-        self.fs, self.root = fsspec.core.url_to_fs(uri)
+        self.fs, self.root = fsspec.core.url_to_fs(uri, use_listings_cache=False)
         self.is_local = "file" in self.fs.protocol
-        self.uri = self.root if self.is_local else uri
+        self.uri = self.root if self.is_local else uri.rstrip("/")
         # Payloads are memory-mapped, so those of a remote store are copied to this machine.
-        cache = user_cache_path("dialog-sweeper") / "stores" / digest(uri)
-        self.local = Path(self.root) if self.is_local else cache
+        self.cache = None if self.is_local else Cache()
         self.stamp: Callable[[], Result] = dict  # what to add to each result as it is written
 
     def open(self) -> "Store":
@@ -62,43 +64,53 @@ class Store:
             )
         return self
 
+    def close(self) -> None:
+        """The folders that it has handed out may be removed from the cache from now on."""
+        if self.cache:
+            self.cache.release()
+
     def result(self, key: str) -> Result | None:
         try:
-            return json.loads(self.fs.cat_file(f"{self.root}/{key}/{MARKER}"))
+            result = json.loads(self.fs.cat_file(f"{self.root}/{key}/{MARKER}"))
         except FileNotFoundError:
             return None
         except ValueError as error:
             raise self._damaged(key, MARKER) from error
+        if not isinstance(result, dict) or "files" not in result:
+            raise self._damaged(key, MARKER)
+        return result
 
     def folder(self, key: str) -> Path:
         """The payload of an entry, on this machine."""
         result = self.result(key)
         if result is None:
             raise StoreError(f"{self.uri}/{key} is missing. Run the sweep again to recompute it.")
-        folder = self.local / key
-        for name, size in result["files"].items():
-            file = folder / name
-            if not self.is_local:
-                self._fetch(f"{self.root}/{key}/{name}", file, size)
-            if not _has_size(file, size):
+        folder = self._home(key)
+        for name, expected in result["files"].items():
+            if self.cache and _fingerprint(folder / name) != expected:
+                self._fetch(self.cache, f"{key}/{name}", folder / name, expected)
+            if _fingerprint(folder / name) != expected:
                 raise self._damaged(key, name)
         return folder
 
     @contextmanager
     def writing(self, key: str) -> Iterator[Draft]:
         """Write an entry whole or not at all."""
-        home = self.local / key
-        home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f"{_drafts()}{os.getpid()}-", dir=home) as scratch:
-            draft = Draft(Path(scratch))
-            yield draft
-            sizes = {file.name: file.stat().st_size for file in sorted(draft.folder.iterdir())}
-            marker = draft.result | self.stamp() | {"files": sizes}
-            (draft.folder / MARKER).write_text(json.dumps(marker))
-            for name in [*sizes, MARKER]:
-                if not self.is_local:
-                    self.fs.put_file(str(draft.folder / name), f"{self.root}/{key}/{name}")
-                (draft.folder / name).replace(home / name)
+        with _naming_a_full_disk(self.cache.root if self.cache else self.uri):
+            home = self._home(key)
+            home.mkdir(parents=True, exist_ok=True)
+            prefix = f"{_drafts()}{os.getpid()}-"
+            with tempfile.TemporaryDirectory(prefix=prefix, dir=home) as scratch:
+                draft = Draft(Path(scratch))
+                yield draft
+                files = {file.name: _fingerprint(file) for file in sorted(draft.folder.iterdir())}
+                marker = draft.result | self.stamp() | {"files": files}
+                (draft.folder / MARKER).write_text(json.dumps(marker))
+                for name in [*files, MARKER]:
+                    if self.cache:
+                        self.fs.put_file(str(draft.folder / name), f"{self.root}/{key}/{name}")
+                    if not self.cache or name != MARKER:
+                        (draft.folder / name).replace(home / name)
         for other in home.glob(f"{_drafts()}*"):  # left by a worker that was killed
             if not psutil.pid_exists(int(other.name.removeprefix(_drafts()).split("-")[0])):
                 shutil.rmtree(other, ignore_errors=True)
@@ -111,18 +123,31 @@ class Store:
     def remove(self, key: str) -> None:
         """Everything under a key. Markers go first, so that no half entry is ever seen."""
         for file in sorted(self.fs.find(f"{self.root}/{key}"), key=lambda f: MARKER not in f):
-            self.fs.rm_file(file)
-        shutil.rmtree(self.local / key, ignore_errors=True)
+            with suppress(FileNotFoundError):
+                self.fs.rm_file(file)
+        shutil.rmtree(self._home(key), ignore_errors=True)
+
+    def remove_file(self, key: str, name: str) -> None:
+        """One that the entry's marker no longer lists."""
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(f"{self.root}/{key}/{name}")
+        (self._home(key) / name).unlink(missing_ok=True)
 
     def size(self) -> int:
         """In bytes."""
         return sum(file["size"] for file in self.fs.find(self.root, detail=True).values())
 
-    def _fetch(self, remote: str, file: Path, size: int) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{file.parent}.lock"):
-            if not _has_size(file, size):
-                self.fs.get_file(remote, str(file))
+    def _home(self, key: str) -> Path:
+        return self.cache.lease(digest([self.uri, key])) if self.cache else Path(self.root, key)
+
+    def _fetch(self, cache: Cache, name: str, file: Path, expected: Result) -> None:
+        """Once, however many workers of this machine want it at the same moment."""
+        with _naming_a_full_disk(cache.root), FileLock(file.with_name(".lock")):
+            if _fingerprint(file) != expected:
+                cache.make_room(expected["size"])
+                with suppress(FileNotFoundError):  # which the caller reports as damage
+                    self.fs.get_file(f"{self.root}/{name}", str(part := file.with_name(".part")))
+                    part.replace(file)
 
     def _damaged(self, key: str, name: str) -> StoreError:
         return StoreError(
@@ -131,10 +156,41 @@ class Store:
         )
 
 
+def is_full_disk(error: Exception) -> bool:
+    """By its text, since safetensors and pyarrow wrap the system's error in their own."""
+    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+
+
+@contextmanager
+def _naming_a_full_disk(folder: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_full_disk(error):
+            raise
+        raise StoreError(
+            f"The disk of {folder} on {socket.gethostname()} is full. Free some of it, as `clean` "
+            "does, and run the sweep again."
+        ) from error
+
+
 def _drafts() -> str:
     """How the names of this machine's drafts begin."""
     return f".draft-{digest(socket.gethostname())[:8]}-"
 
 
-def _has_size(file: Path, size: int) -> bool:
-    return file.exists() and file.stat().st_size == size
+def _fingerprint(file: Path) -> Result | None:
+    if not file.exists():
+        return None
+    state = file.stat()
+    return {"size": state.st_size, "crc32": _crc32(file, state.st_ino, state.st_ctime_ns)}
+
+
+@lru_cache(maxsize=4096)
+def _crc32(file: Path, *version: int) -> int:
+    """A process reads each version of a file once, however many of its jobs use it."""
+    checksum = 0
+    with file.open("rb") as content:
+        for block in iter(partial(content.read, 2**22), b""):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

@@ -4,20 +4,25 @@ import importlib
 import socket
 import time
 import traceback
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from trainables.jobs import Job
-from trainables.store import Store
+from trainables.jobs import Job, data_parallel
+from trainables.store import Store, StoreError
+
+RETRIES = 3  # of a job whose worker was lost
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Jobs of one stage that are cheaper together than apart."""
+    """Jobs of one stage that are cheaper together than apart, and what their process has."""
 
     jobs: tuple[Job, ...]
     store: str
     threads: int = 1
+    gpus: float = 0
+    memory: float = 0  # bytes
 
 
 def run(bundle: Bundle) -> None:
@@ -25,29 +30,61 @@ def run(bundle: Bundle) -> None:
     import torch
 
     from trainables import checkpoints
+    from trainables.training.device import is_main_process
 
     torch.set_num_threads(bundle.threads)
-    store = Store(bundle.store)
-    jobs = [job for job in bundle.jobs if store.result(job.key) is None]
-    if not jobs:
-        return
-    stage = importlib.import_module(f"trainables.{jobs[0].stage}")
-    started = time.monotonic()
-    store.stamp = lambda: {
-        "seconds": (time.monotonic() - started) / len(jobs),
-        "host": socket.gethostname(),
-    }
-    stage.run(jobs, store)
-    for job in jobs:
-        checkpoints.release(job, store)
+    with closing(Store(bundle.store)) as store:
+        jobs = [job for job in bundle.jobs if store.result(job.key) is None]
+        if jobs:
+            stage = importlib.import_module(f"trainables.{jobs[0].stage}")
+            started = time.monotonic()
+            store.stamp = lambda: {
+                "seconds": (time.monotonic() - started) * data_parallel(jobs[0]) / len(jobs),
+                "host": socket.gethostname(),
+            }
+            stage.run(jobs, store)
+        for job in bundle.jobs if is_main_process() else ():
+            checkpoints.release(job, store)
 
 
 def trainable(config: dict[str, Any]) -> dict[str, str]:
     """An exception is reported and not raised: a retry would only repeat it, and Tune would
     discard a warm worker. Tune's retries are left to workers that are lost.
     """
+    bundle = config["bundle"]
     try:
-        run(config["bundle"])
+        check_sees(bundle.store, "format")  # this machine may have joined after the driver's check
+        (run if data_parallel(bundle.jobs[0]) == 1 else _run_on_several)(bundle)
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}", "trace": traceback.format_exc()}
     return {"error": ""}
+
+
+def check_sees(uri: str, key: str) -> None:
+    if Store(uri).result(key) is None:
+        raise StoreError(
+            f"{socket.gethostname()} cannot see the store {uri}. "
+            "Give --storage a folder that all machines share, or an s3:// URI."
+        )
+
+
+def _run_on_several(bundle: Bundle) -> None:
+    """Ray Train starts and connects the processes. After a loss, they resume from the store."""
+    import tempfile
+
+    from ray import train
+    from ray.train.torch import TorchTrainer
+
+    each = {"CPU": bundle.threads, "GPU": bundle.gpus, "memory": bundle.memory}
+    with tempfile.TemporaryDirectory() as scratch:
+        TorchTrainer(
+            lambda: run(bundle),
+            scaling_config=train.ScalingConfig(
+                num_workers=data_parallel(bundle.jobs[0]),
+                use_gpu=bundle.gpus > 0,
+                resources_per_worker={name: amount for name, amount in each.items() if amount},
+            ),
+            run_config=train.RunConfig(
+                storage_path=scratch, failure_config=train.FailureConfig(max_failures=RETRIES)
+            ),
+        ).fit()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sweeper import folder, terminal
 
-RECOMPUTABLE = ("encode", "checkpoints")
+RECOMPUTABLE = ("encode", "checkpoints", "uploads")
 
 
 def run(out: Path) -> None:

@@ -120,7 +120,8 @@ def test_a_dataset_is_downloaded_on_first_use_and_marked_partial(tmp_path, monke
         inputs = Inputs(name="small", space=loaded)
         fetch = partial(terminal.fetch_with_bars, screen=terminal.console())
         folder = check.DataFolder(tmp_path / "data", fetch)
-        return check.gather(inputs, folder, Store(str(tmp_path / "store")), Pins(tmp_path)), inputs
+        store = Store(str(tmp_path / "store"))
+        return check.gather(inputs, folder, store, Pins(tmp_path), bool), inputs
 
     problems, inputs = gather()
     assert not problems

@@ -8,7 +8,7 @@ from trainables.probes import classification
 from trainables.probes.decoder import DecoderProbe
 from trainables.probes.inputs import TokenStates
 from trainables.probes.methods import METHODS, Decoder
-from trainables.training.device import accelerator
+from trainables.training.device import accelerator, prepare
 from trainables.training.learner import Learner
 from trainables.training.loop import train
 
@@ -46,8 +46,10 @@ def test_logits_do_not_depend_on_the_batch(load, family, method):
 
 
 @every_family
-def test_each_soft_token_reads_only_its_source(load, family):
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])  # which choose different attention kernels
+def test_each_soft_token_reads_only_its_source(load, family, precision):
     probe = probe_of(load(family))
+    prepare(probe, accelerator(precision))
     states = torch.randn(1, 6, 16)
     masks = source_masks(torch.tensor([4]), torch.tensor([6]), 6)
     changed = torch.cat([states[:, :4], torch.randn(1, 2, 16)], 1)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from trainables.models.likelihood import totals
 from trainables.models.responses import UNSCORED, Responses, windows
 from trainables.models.tokens import tokenize
-from trainables.training.device import accelerator
+from trainables.training.device import accelerator, prepare
 
 ONE, FIFTY = "a", " ".join(["a", "!"] * 25)
 DIALOGS = [["hi", ONE], ["ok", FIFTY], ["hi ok", ONE, "no"], *([f"{n} .", "yes"] for n in range(5))]
@@ -37,6 +37,16 @@ def by_hand(model, dialogs):
             scores = logits[0, -len(target) :].log_softmax(-1)
             losses += [-float(scores[at, id]) for at, id in enumerate(target)]
     return losses
+
+
+@pytest.mark.parametrize("family", tiny.GENERATORS)
+def test_the_attention_of_bf16_training_hides_the_future_and_the_padding(load, family):
+    model = load(family)
+    losses = by_hand(model, DIALOGS)
+    prepare(model.network, accelerator("bf16"))
+    del model.network.forward  # accelerate's, which would round to bf16
+    nats, _ = totals(model.network, Responses(model, DIALOGS), 7, accelerator("fp32"))
+    assert nats.sum() == pytest.approx(sum(losses), rel=1e-6)
 
 
 @pytest.mark.parametrize("family", tiny.GENERATORS)

@@ -39,12 +39,12 @@ def token_losses(network: Any, batch: Mapping[str, Tensor]) -> Tensor:
 def totals(network: Any, responses: Responses, rows_at_once: int, on: Accelerator) -> Totals:
     network.eval()
     dialog_of_row = responses.rows[:, 0]
-    nats, tokens = np.zeros((2, dialog_of_row[-1] + 1))
-    for rows in by_length(responses.lengths, rows_at_once):
+    nats, tokens = sums = np.zeros((2, dialog_of_row[-1] + 1))
+    for rows in by_length(responses.lengths, rows_at_once)[on.process_index :: on.num_processes]:
         batch = responses.batch(rows)
         with on.autocast():
             losses = token_losses(network, batch)
         dialogs = np.repeat(dialog_of_row[rows], (batch["labels"] != UNSCORED).sum(1).numpy())
         np.add.at(nats, dialogs, losses.cpu().numpy())
         np.add.at(tokens, dialogs, 1)
-    return Totals(nats, tokens)
+    return Totals(*on.reduce(torch.from_numpy(sums).to(on.device), "sum").cpu().numpy())

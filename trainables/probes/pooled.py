@@ -25,14 +25,16 @@ def together(probes: Sequence[Any], features: Tensor) -> Tensor:
     """
     # The first layers are large: copying them into one costs as much as the single product saves.
     first, *later = zip(*(probe.layers for probe in probes), strict=True)
+    if torch.is_autocast_enabled(device := features.device.type):  # it would cast for each probe
+        features = features.to(torch.get_autocast_dtype(device))
     x = torch.stack([layer(features) for layer in first])
     dropout = torch.tensor([probe.dropout for probe in probes], device=x.device)[:, None, None]
     for layers in later:
         x = x.relu()
-        if probes[0].training:
-            kept = torch.rand(x.shape[1:], device=x.device) >= dropout
-            x = x * (kept / (1 - dropout))
         weights = torch.stack([layer.weight for layer in layers])
+        if probes[0].training:
+            x = x * (torch.rand(x.shape[1:], device=x.device) >= dropout)
+            weights = weights / (1 - dropout)  # they are fewer than the activations
         biases = torch.stack([layer.bias for layer in layers])
         x = torch.baddbmm(biases[:, None], x, weights.mT)
     return x

@@ -17,15 +17,30 @@ def accelerator(precision: str) -> Accelerator:
     return Accelerator(mixed_precision=mixed_precision, cpu=not torch.cuda.is_available())
 
 
-def has_bf16() -> bool:
+def prepare(module: torch.nn.Module, on: Accelerator) -> None:
+    """In place, for training."""
+    on.prepare_model(module, evaluation_mode=True)  # that is, with no DDP wrapper
+    if on.device.type == "cpu" and on.mixed_precision == "bf16":
+        # There, the fused attention's backward pass takes longer than all the rest of a step.
+        for part in (module, *module.children()):
+            if hasattr(part, "set_attn_implementation"):
+                part.set_attn_implementation("eager")
+
+
+def is_main_process() -> bool:
+    """Of those that train one model together, the one that writes to the store."""
+    return not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0
+
+
+def has_bf16(*, gpu: bool = True) -> bool:
     """Whether the hardware computes in bf16. Emulating it is slower than fp32."""
-    if torch.cuda.is_available():
+    if gpu and torch.cuda.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
-def describe() -> str:
-    if torch.cuda.is_available():
-        return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
+def describe(*, gpu: bool = True) -> str:
+    if gpu and torch.cuda.is_available():
+        return torch.cuda.get_device_name()
     return str(torch.cpu.get_capabilities().get("cpu_name", "CPU"))

@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from trainables.training.device import prepare
 from trainables.training.learner import Epoch, Learner
 
 
@@ -49,14 +50,18 @@ def train(
         live = [learner for learner in waiting if len(learner.curve) == epoch]
         modules = [learner.module.train() for learner in live]
         random = np.random.default_rng([seed, epoch])
-        torch.manual_seed(random.integers(2**63))
+        torch.manual_seed(int(random.integers(2**63)) + on.process_index)
         batches = objective.batches(random)
         total = torch.zeros(len(live), device=on.device)
         for step, batch in enumerate(batches, epoch * len(batches) + 1):
             for group, learner in zip(optimizer.param_groups, learners, strict=True):
                 group["lr"] = learner.learning_rate * schedule(step, objective.warmup)
             # One divisor for all batches, so a token weighs the same in a short one as in a long.
-            total += _backward(modules, objective, batch, objective.terms / len(batches), on)
+            divisor = objective.terms / len(batches)
+            if len(share := batch[on.process_index :: on.num_processes]):
+                total += _backward(modules, objective, share, divisor, on)
+            if on.num_processes > 1:
+                _sum_gradients(live, on)
             for module in modules if objective.clip else ():
                 on.clip_grad_norm_(module.parameters(), objective.clip)
             optimizer.step()
@@ -64,7 +69,9 @@ def train(
             objective.after_step(step / len(batches))
         with torch.no_grad(), on.autocast():
             scores = objective.validate([module.eval() for module in modules])
-        for learner, loss, score in zip(live, total.tolist(), scores, strict=True):
+        for learner, loss, score in zip(
+            live, on.reduce(total, "sum").tolist(), scores, strict=True
+        ):
             learner.record({"train_loss": loss / objective.terms} | score)
         yield epoch + 1
 
@@ -72,7 +79,7 @@ def train(
 def _adam(learners: Sequence[Learner], on: Accelerator) -> torch.optim.Adam:
     """One optimizer with a group per learner. Each learner holds its own part of the state."""
     for learner in learners:
-        on.prepare(learner.module)
+        prepare(learner.module, on)
     groups = [{"params": list(learner.weights.values())} for learner in learners]
     # accelerate's wrapper of an optimizer serves fp16, which we do not use, and on every step it
     # searches the disk for a package. That would double the time of a small probe.
@@ -82,6 +89,17 @@ def _adam(learners: Sequence[Learner], on: Accelerator) -> torch.optim.Adam:
             state = {key: value.to(on.device) for key, value in learner.adam.get(name, {}).items()}
             optimizer.state[weight] = learner.adam[name] = state
     return optimizer
+
+
+def _sum_gradients(learners: Sequence[Learner], on: Accelerator) -> None:
+    """Over the processes that share a batch. DDP would average them, and would hang where a share
+    is empty or one process alone has to split its own.
+    """
+    weights = [weight for learner in learners for weight in learner.weights.values()]
+    own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+    summed = on.reduce(torch.cat([gradient.flatten() for gradient in own]), "sum")
+    for weight, part in zip(weights, summed.split([w.numel() for w in weights]), strict=True):
+        weight.grad = part.view_as(weight)
 
 
 def _backward(
