@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint env
+.PHONY: demo test fault-test cluster-test lint env
 
 demo: env
 	$(BIN)/python sweep.py --space demo
 
 test: env
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+fault-test: env
+	KILLS=20 $(BIN)/pytest -s -k whenever_it_is_killed tests/scenarios/test_interruptions.py
+
+# Needs root, sshd, rsync and ip.
+cluster-test: env
+	$(BIN)/python tests/cluster/ray_up.py
 
 lint: env
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from pathlib import Path
 import transformers
 from threadpoolctl import threadpool_limits
 
-from benchmarks import halving, scale, space, stages
+from benchmarks import estimate, halving, scale, space, stages
 from benchmarks.measure import Setup
 from sweeper.cli import NO_TELEMETRY
 from trainables.data.download import default_folder
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "large-corpus": scale.corpus,
     "large-task": scale.task,
     "many-cells": scale.cells,
+    "estimate": estimate.run,
 }
 
 

@@ -1,4 +1,8 @@
+import subprocess
+import time
+
 import pytest
+import s3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,10 +18,23 @@ JOB = Finetune(
 )
 
 
-@pytest.fixture(params=["folder", "remote"])
-def store(request, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def bucket():
+    with s3.bucket() as uri:
+        yield uri
+
+
+@pytest.fixture
+def remote(bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return Store(str(tmp_path) if request.param == "folder" else f"memory://{tmp_path.name}").open()
+    return Store(f"{bucket}/{tmp_path.name}").open()
+
+
+@pytest.fixture(params=["folder", "s3"])
+def store(request, tmp_path):
+    if request.param == "s3":
+        return request.getfixturevalue("remote")
+    return Store(str(tmp_path)).open()
 
 
 def write(store, key):
@@ -44,12 +61,59 @@ def test_a_write_that_breaks_off_leaves_no_entry(store):
 
 
 @pytest.mark.parametrize("name", ["payload", "result.json"])
-def test_a_damaged_file_is_named(tmp_path, name):
-    store = Store(str(tmp_path))
+@pytest.mark.parametrize("content", [b"", b"{", b"12346"])  # the last has the payload's size
+def test_a_damaged_file_is_named(store, name, content, tmp_path, monkeypatch):
     write(store, "probe/a")
-    (tmp_path / "probe/a" / name).write_text("{")
+    store.fs.pipe_file(f"{store.root}/probe/a/{name}", content)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
     with pytest.raises(StoreError, match=f"probe/a/{name} is damaged"):
-        store.folder("probe/a")
+        Store(store.uri).folder("probe/a")
+
+
+def test_a_machine_fetches_a_file_once_unless_its_copy_is_wrong(remote):
+    write(remote, "probe/a")
+    copy = remote.folder("probe/a") / "payload"
+    copy.write_text("54321")
+    assert (Store(remote.uri).folder("probe/a") / "payload").read_text() == "12345"
+    remote.fs.rm_file(f"{remote.root}/probe/a/payload")
+    assert (Store(remote.uri).folder("probe/a") / "payload").read_text() == "12345"
+
+
+def test_the_cache_drops_what_was_used_longest_ago_but_nothing_in_use(remote, monkeypatch):
+    monkeypatch.setenv("SWEEPER_CACHE_GB", "11e-9")  # two payloads
+    store = Store(remote.uri)
+    for key in "abc":
+        write(store, key)
+    copies = {key: store.folder(key) / "payload" for key in "abc"}
+    store.cache.make_room(0)
+    assert all(copy.exists() for copy in copies.values())
+    store.close()
+    for key in "abac":
+        assert (store.folder(key) / "payload").read_text() == "12345"
+        store.close()
+        time.sleep(0.02)  # the tick of a file's clock
+    assert [key for key, copy in copies.items() if copy.exists()] == ["a", "c"]
+
+
+@pytest.mark.isolated
+def test_a_full_disk_is_named_and_leaves_no_entry(tmp_path):
+    import torch
+    from safetensors.torch import save_file
+
+    from trainables import features
+
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "none", tmp_path], check=True)
+    store = Store(str(tmp_path))
+    for fill in (
+        lambda folder: (folder / "x").write_bytes(bytes(2**21)),
+        lambda folder: save_file({"x": torch.zeros(2**20)}, folder / "x"),
+        lambda folder: features.create(folder, "train", 2**10, 2**10, torch.float32).fill_(1),
+    ):
+        full = pytest.raises(StoreError, match=f"The disk of {tmp_path} on .* is full")
+        with full, store.writing("probe/a") as draft:
+            fill(draft.folder)
+        assert store.result("probe/a") is None
+    write(store, "probe/a")  # the drafts are gone
 
 
 def test_two_writers_of_one_entry_both_finish(store):

@@ -7,6 +7,7 @@ from inline import finish, plan_of
 from spaces import space
 
 from benchmarks import halving
+from benchmarks.estimate import Step, makespan
 
 
 def test_every_benchmark_runs_at_tiny_size():
@@ -18,6 +19,12 @@ def test_every_benchmark_runs_at_tiny_size():
         len(re.findall(r"ours(, fp32)? +[\d.]+ s +[\d.]+x +(accuracy|perplexity) \d", done.stdout))
         == 6
     )
+
+
+def test_the_estimate_waits_for_what_a_job_needs():
+    first = Step([3, 1, 1])
+    steps = [first, Step([2, 2], after=first), Step([1])]
+    assert [makespan(steps, gpus) for gpus in (1, 2, 64)] == [10, 5, 5]
 
 
 def test_the_replay_of_halving_is_what_halving_does(tmp_path):

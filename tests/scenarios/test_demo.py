@@ -3,32 +3,25 @@
 import ipaddress
 import json
 import os
-import shutil
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
+import namespaces
 import pandas as pd
 import pytest
 from command import SWEEP, jobs, markers, mlflow_runs, sweep
 
 from sweeper import tables
 
-UNSHARE = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-
-
-def has_namespaces():
-    tools = shutil.which("unshare") and shutil.which("ip")
-    return tools and subprocess.run([*UNSHARE, "true"], capture_output=True).returncode == 0
-
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     network = folder / "network.json"
-    watched = [*UNSHARE, sys.executable, Path(__file__).with_name("lan.py"), network]
+    watched = [*namespaces.UNSHARE, sys.executable, Path(__file__).with_name("lan.py"), network]
     # None of the tests' own precautions: the product has to take them itself.
     user = {
         k: v
@@ -37,7 +30,7 @@ def demo(tmp_path_factory):
     }
     user.pop("CI", None)  # MLflow keeps quiet where it sees this
     done = subprocess.run(
-        [*(watched if has_namespaces() else []), *SWEEP, "--space", "demo"],
+        [*(watched if namespaces.available() else []), *SWEEP, "--space", "demo"],
         cwd=folder,
         env=user | {"MLFLOW_RUN_ID": "0" * 32},
         capture_output=True,

@@ -1,8 +1,12 @@
-"""One sweep that is stopped, killed and loses a worker, against one that is left alone."""
+"""Sweeps that are stopped, killed or lose workers, against one that is left alone."""
 
+import os
+import random
 import shutil
 import signal
 import sqlite3
+import time
+from contextlib import closing, suppress
 
 import psutil
 from command import descendants, jobs, markers, mlflow_runs, start, still_running, sweep, until
@@ -13,78 +17,113 @@ from sweeper.collect import collect
 from sweeper.runs import runs_of
 from sweeper.summary.files import write_tables
 
+KILLS = int(os.environ.get("KILLS", 3))  # `make fault-test` has 20
+ONE_POINT = {"learning_rate": 1e-2, "dropout": 0.1}
+
 
 def count_runs(out):
     try:
-        with sqlite3.connect(f"file:{out}/mlflow.db?mode=ro", uri=True) as database:
+        with closing(sqlite3.connect(f"file:{out}/mlflow.db?mode=ro", uri=True)) as database:
             return database.execute("SELECT count(*) FROM runs").fetchone()[0]
     except sqlite3.Error:
         return 0
 
 
-def test_a_sweep_gives_the_same_table_whatever_happens_to_it(tmp_path):
+def busy_workers(driver):
+    found = []
+    for process in descendants(driver):
+        with suppress(psutil.Error):
+            if "ImplicitFunc.train" in " ".join(process.cmdline()):
+                found.append(process)
+    return found
+
+
+def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
     file = space(
         tmp_path,
         methods=["mlp", "msp"],  # of very uneven lengths
         representations=["embeddings", "states"],
         search={"learning_rate": [1e-3, 3e-3, 1e-2], "dropout": [0.1, 0.3]},
+        models=[MODEL | {"name": f"m{n}", "vocabulary": 60 + n} for n in range(1 + KILLS // 3)],
     )
     unbroken = finish(plan_of(file, tmp_path / "unbroken"))
     write_tables([collect(unbroken)], tmp_path / "unbroken")
-    total = len(unbroken.finished_jobs())
-    out = tmp_path / "out"
-    arguments = ("--space", file, "--out", out)
+    total, out = len(unbroken.finished_jobs()), tmp_path / "out"
+    arguments = ("--space", file, "--out", out, "--workers", 2)
 
-    first = start(*arguments, "--workers", 1)
-    until(lambda: len(markers(out)) >= 3, first)
-    second = sweep(*arguments, expect=2)
-    assert "Another sweep is using" in second.stderr
-    children = descendants(first)
-    first.send_signal(signal.SIGINT)
-    assert "the same command carries on" in first.communicate(timeout=60)[1]
-    assert first.returncode == 130
-    assert not still_running(children)
-    kept = markers(out)
+    # Most fall among the jobs. The last ones hit the driver while it writes to MLflow.
+    draw, in_tracking = random.Random(0), 1 + KILLS // 6
+    victims = draw.sample(["worker", "driver"] * KILLS, 2 * KILLS)[: KILLS - in_tracking - 2]
+    victims = ["worker", "driver", *victims, *["tracking"] * in_tracking]
+    moments = sorted(draw.randrange(total * 2 // 3) for _ in victims)
+    driver, kept = start(*arguments), {}
+    for victim, moment in zip(victims, moments, strict=True):
+        due, runs = max(moment, len(kept) + 1), count_runs(out) + draw.randint(1, 5)
+        if victim == "tracking":
+            until(lambda runs=runs: count_runs(out) >= runs, driver)
+        else:
+            until(lambda due=due: len(markers(out)) >= due, driver)
+            time.sleep(draw.uniform(0, 0.1))
+        if victim == "worker":
+            draw.choice(until(lambda driver=driver: busy_workers(driver), driver)).kill()
+        else:
+            children = descendants(driver)
+            driver.kill()
+            driver.communicate()
+            assert not still_running(children, 90)
+            driver = start(*arguments)
+        assert kept.items() <= markers(out).items()  # no finished job was run again
+        kept = markers(out)
+        print(f"killed the {victim} at {len(kept)} of {total} jobs, {count_runs(out)} MLflow runs")
 
-    # Killed while it writes to MLflow, after one of its workers was.
-    killed = start(*arguments, "--workers", 2)
-    runs_before = count_runs(out)
-    worker = until(lambda: next(iter(_workers(killed)), None), killed)
-    worker.kill()
-    until(lambda: count_runs(out) >= runs_before + 3, killed)
-    children = descendants(killed)
-    killed.kill()
-    killed.communicate()
-    assert not still_running(children, 90)
+    output, errors = driver.communicate(timeout=900)
+    assert driver.returncode == 0, output + errors
+    assert jobs(output) == (total - len(kept), len(kept), 0)
     assert kept.items() <= markers(out).items()
-    kept = markers(out)
-
-    last = sweep(*arguments, "--workers", 2)
-    assert jobs(last.stdout) == (total - len(kept), len(kept), 0)
-    assert kept.items() <= markers(out).items()
-    assert (out / "small/results.csv").read_text() == (
-        tmp_path / "unbroken/results.csv"
-    ).read_text()
+    results = (out / "small/results.csv").read_text()
+    assert results == (tmp_path / "unbroken/results.csv").read_text()
     _, runs = mlflow_runs(out, "small")
     keys = sorted(run.data.tags["sweeper.key"] for run in runs)
     assert keys == sorted(run.key for run in runs_of(collect(unbroken)))
     assert {run.info.status for run in runs} == {"FINISHED"}
 
 
-def _workers(driver):
-    for process in descendants(driver):
-        try:
-            if "ImplicitFunc.train" in " ".join(process.cmdline()):
-                yield process
-        except psutil.Error:
-            continue
+def test_of_two_sweeps_on_one_folder_one_is_told_why_not_and_ctrl_c_stops_the_other(tmp_path):
+    file = space(tmp_path, methods=["msp"], seeds=200)
+    both = [start("--space", file, "--workers", 1, cwd=tmp_path) for _ in range(2)]
+    while all(process.poll() is None for process in both):
+        time.sleep(0.1)
+    running, refused = sorted(both, key=lambda process: process.poll() is not None)
+    assert refused.returncode == 2
+    assert "Another sweep is using" in refused.communicate()[1]
+
+    until(lambda: len(markers(tmp_path / "runs")) >= 3, running)
+    assert "A sweep is running" in sweep("status", cwd=tmp_path).stdout
+    children = descendants(running)
+    running.send_signal(signal.SIGINT)
+    assert "the same command carries on" in running.communicate(timeout=60)[1]
+    assert running.returncode == 130
+    assert not still_running(children)
+
+
+def test_a_job_that_always_loses_its_worker_is_given_up(tmp_path):
+    driver, killed = start("--space", space(tmp_path, search=ONE_POINT), cwd=tmp_path), set()
+    while driver.poll() is None:
+        with suppress(psutil.Error):
+            for worker in busy_workers(driver):
+                worker.kill()
+                killed.add(worker.pid)
+        time.sleep(0.1)
+    assert driver.returncode == 1
+    assert "its worker was lost 4 times" in driver.communicate()[0]
+    assert len(killed) == 4
 
 
 def test_a_job_that_always_fails_costs_only_its_own_cells(tmp_path, checkpoint):
     shutil.copytree(checkpoint("bert"), tmp_path / "broken")
     (tmp_path / "broken/model.safetensors").write_text("not weights")
     broken = {"name": "broken", "path": "broken"}
-    file = space(tmp_path, models=[broken, MODEL], search={"learning_rate": 1e-2, "dropout": 0.1})
+    file = space(tmp_path, models=[broken, MODEL], search=ONE_POINT)
     done = sweep("--space", file, "--limit", 30, cwd=tmp_path, expect=1)
     assert jobs(done.stdout) == (6, 0, 1)
     assert "Incomplete: broken" in done.stdout

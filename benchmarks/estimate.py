@@ -1,0 +1,110 @@
+"""How long `msp` would take on so many GPUs: its job graph, scheduled with the plan's costs.
+
+Nothing is trained or downloaded. The two Hub models are given by their shapes, and a dataset that
+is here only in part is scaled to the publisher's counts.
+"""
+
+import heapq
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from benchmarks.measure import Setup
+from sweeper import check, datasets, space_file
+from sweeper.forecast import Forecast
+from sweeper.inputs import Inputs
+from sweeper.pins import Pins
+from sweeper.plan import Plan
+from sweeper.pretrained import Checkpoint
+from sweeper.results import Results
+from trainables.store import Store
+
+SHAPES = {
+    "facebook/blenderbot_small-90M": {
+        "model_type": "blenderbot-small",
+        "encoder_layers": 8,
+        "decoder_layers": 8,
+        "d_model": 512,
+        "encoder_ffn_dim": 2048,
+        "vocab_size": 54_944,
+    },
+    "microsoft/DialoGPT-small": {
+        "model_type": "gpt2",
+        "n_layer": 12,
+        "n_embd": 768,
+        "vocab_size": 50_257,
+    },
+}
+
+
+@dataclass(eq=False)
+class Step:
+    """Jobs that can run side by side, once all of those of `after` have ended."""
+
+    jobs: list[float]  # the seconds of each
+    after: "Step | None" = None
+
+
+def steps_of(plan: Plan) -> list[Step]:
+    expected = (forecast := Forecast(plan, gpu=True)).expected
+    steps: dict[object, Step] = {}
+
+    def jobs(owner: object, stage: str, *, bundled: bool = False) -> list[float]:
+        number, cost = expected[owner][stage]  # type: ignore[index]
+        each = [cost.seconds(forecast.speed)] * number
+        return [sum(each)] if bundled else each
+
+    for subject in plan.subjects:
+        steps[subject] = Step(jobs(subject, "fine-tune"))
+        steps[subject, "score"] = Step(jobs(subject, "score"), steps[subject])
+    for cell in plan.cells:
+        encode = (cell.subject, cell.at.task)  # its first cell bears the whole cost
+        steps.setdefault(encode, Step(jobs(cell, "encode", bundled=True), steps[cell.subject]))
+        steps[cell] = Step(jobs(cell, "search", bundled=cell.pooled), steps[encode])
+        steps[cell, "replicate"] = Step(jobs(cell, "replicate"), steps[cell])
+    return list(steps.values())
+
+
+def makespan(steps: list[Step], gpus: int) -> float:
+    """A free GPU takes the longest job that is ready."""
+    order, now = count(), 0.0
+    left = {step: len(step.jobs) for step in steps}
+    ready: list[tuple[float, int, Step]] = []
+    running: list[tuple[float, int, Step]] = []
+
+    def release(ended: Step | None) -> None:
+        for step in (step for step in steps if step.after is ended):
+            for seconds in step.jobs:
+                heapq.heappush(ready, (-seconds, next(order), step))
+
+    release(None)
+    while ready or running:
+        while ready and len(running) < gpus:
+            negated, number, step = heapq.heappop(ready)
+            heapq.heappush(running, (now - negated, number, step))
+        now, _, step = heapq.heappop(running)
+        left[step] -= 1
+        if not left[step]:
+            release(step)
+    return now
+
+
+def run(setup: Setup) -> None:
+    name, pins = "demo" if setup.tiny else "msp", Pins(setup.scratch)
+    for path, config in SHAPES.items():
+        checkpoint = Checkpoint(path=path, identity=path, config=config, on_hub=True)
+        pins.set(f"{path}@main", checkpoint.model_dump())
+    inputs = Inputs(name=name, space=space_file.load(space_file.find(name, Path.cwd()), ()))
+    store = Store(str(setup.scratch / "estimate"))
+    if problems := check.gather(inputs, check.DataFolder(setup.data, None), store, pins, bool):
+        raise SystemExit("\n".join(problems))
+    for task in inputs.space.tasks:
+        prepared, dataset = inputs.data(task), datasets.dataset_of(task)
+        if prepared.partial and dataset:
+            for split, whole in dataset.counts.items():
+                prepared.words[split] = prepared.words[split] * whole // prepared.counts[split]
+                prepared.counts[split] = whole
+    steps = steps_of(Plan(inputs, Results(store)))
+    print(f"\nAn estimate of {name}")
+    for gpus in (1, 8, 64):
+        print(f"  {gpus:>2} GPUs: {makespan(steps, gpus) / 3600:.1f} h")

@@ -1,0 +1,103 @@
+"""The real command on several Ray nodes. They are processes of one machine; see also ray_up.py."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import s3
+from command import jobs, start, sweep
+from inline import finish, plan_of
+from spaces import MODEL, space, task_file
+
+from sweeper import folder
+from sweeper.collect import collect
+from sweeper.summary.files import write_tables
+
+pytestmark = pytest.mark.isolated  # so its nodes end with it, and reach nothing else
+
+ADDRESS = "127.0.0.1:6379"
+RAY = [Path(sys.executable).with_name("ray"), "start", "--object-store-memory=100000000"]
+
+
+def start_head(home, monkeypatch, worker_kind=None):
+    """As `ray up` leaves it. With that file in its home, Ray also asks no metadata address."""
+    kinds = {"head": {"resources": {"CPU": 0}}}
+    kinds |= {"worker": {"resources": worker_kind, "max_workers": 1}} if worker_kind else {}
+    launched = {"max_workers": 1, "head_node_type": "head", "available_node_types": kinds}
+    (home / "ray_bootstrap_config.yaml").write_text(json.dumps(launched))
+    settings = {
+        "HOME": home,
+        "RAY_USAGE_STATS_ENABLED": 0,
+        "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, str(value))
+    subprocess.run(["mount", "-t", "tmpfs", "none", "/dev/shm"], check=True)
+    monkeypatch.setenv("RAY_TMPDIR", "/dev/shm")  # where no other test's Ray is found
+    subprocess.run([*RAY, "--head", "--num-cpus=0", "--include-dashboard=false"], check=True)
+
+
+def add_worker(*flags, hiding):
+    """In a mount namespace where the folder `hiding` is empty."""
+    hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && "$@"', hiding]
+    cache = {"XDG_CACHE_HOME": str(hiding / "cache")}
+    subprocess.run([*hide, *RAY, "--address", ADDRESS, *flags], check=True, env=os.environ | cache)
+
+
+def test_a_cluster_scales_from_zero_and_gets_all_that_it_needs_from_s3(
+    tmp_path, monkeypatch, checkpoint
+):
+    own = tmp_path / "only on the head"
+    shutil.copytree(checkpoint("bart"), own / "model")
+    tasks = [{"name": "mine", "file": str(task_file(own / "mine.csv"))}]
+    model = {"name": "mine", "path": "model", "finetune": MODEL["finetune"]}
+    file = space(own, models=[model], tasks=tasks, precision="auto")
+    write_tables([collect(finish(plan_of(file, own / "alone")))], own / "alone")
+
+    with s3.bucket() as bucket:
+        start_head(tmp_path, monkeypatch, {"CPU": 1, "GPU": 1})
+        monkeypatch.setenv("SWEEPER_STORAGE", f"{bucket}/store")
+        run = start("--space", file, cwd=own)
+        assert "Waiting for a worker" in run.stdout.readline(), run.communicate()
+        add_worker("--num-cpus=1", "--num-gpus=1", hiding=own)  # a GPU to Ray, though not to torch
+        output, errors = run.communicate(timeout=600)
+        assert run.returncode == 0, output + errors
+        assert "of GPU time" in output
+        assert not (own / "runs/store").exists()
+        results = own / "runs/small/results.csv"
+        assert results.read_text() == (own / "alone/results.csv").read_text()
+        sweep("clean", cwd=own)
+        assert jobs(sweep("--space", file, cwd=own).stdout)[0] == 0
+
+
+def test_a_cluster_that_cannot_do_the_work_is_refused_before_training(tmp_path, monkeypatch):
+    own = tmp_path / "only on the head"
+    file = space(own)
+    start_head(tmp_path, monkeypatch)
+    add_worker("--num-cpus=1", hiding=own)
+    no_gpu = sweep("--space", file, "--set", "resources.finetune.gpus=1", cwd=own, expect=2)
+    unseen = sweep("--space", file, cwd=own, expect=2)
+    assert "1 GPU, which no machine here can ever give" in no_gpu.stderr
+    assert f"cannot see the store {own / 'runs/store'}" in unseen.stderr
+    assert not (own / "runs/store/finetune").exists()
+
+
+def test_two_workers_train_the_model_that_one_trains(tmp_path):
+    # 21 dialogs in batches of 7 responses: the shares are uneven.
+    training = {"epochs": 2, "batch_size": 7, "search": {"learning_rate": 3e-3, "dropout": 0}}
+    models = [
+        MODEL | {"name": f"on-{n}", "finetune": training | {"data_parallel": n}} for n in (1, 2)
+    ]
+    file = space(tmp_path, models=models, corpus={"name": "synthetic", "limit": 21})
+    sweep("--space", file, "--workers", 2, cwd=tmp_path)
+    [plan] = folder.saved_plans(tmp_path / "runs")
+    assert len({subject.models[0].key for subject in plan.subjects}) == 2
+    one, two = (plan.results[subject.models[0]]["curve"] for subject in plan.subjects)
+    assert one[1]["val_loss"] < one[0]["val_loss"]
+    assert two == [pytest.approx(epoch, rel=1e-5) for epoch in one]
+    one, two = (plan.results[subject.scores[0]]["perplexity"] for subject in plan.subjects)
+    assert two == pytest.approx(one, rel=1e-4)
