@@ -31,8 +31,8 @@ rsync_exclude: [__pycache__]
 # `ray stop` ends all of this user's Ray processes on the machine.
 head_start_ray_commands:
   - ray stop
-  - >-
-    ray start --head --port=6379 --include-dashboard=false
+  - >- # under the newer autoscaler, the workers of the local provider never join
+    RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --include-dashboard=false
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop

@@ -16,8 +16,6 @@ cat >~/.dialog-sweeper.env <<END
 source $(printf %q "$venv")/bin/activate
 export SWEEPER_STORAGE=$(printf %q "$store")
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled RAY_worker_niceness=0
-# Under the newer autoscaler, the workers of the local provider never join.
-export RAY_enable_autoscaler_v2=0
 END
 line='source ~/.dialog-sweeper.env'
 grep -qxF "$line" ~/.bashrc 2>/dev/null || printf '\n%s\n' "$line" >>~/.bashrc

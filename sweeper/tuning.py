@@ -37,6 +37,7 @@ class PlanSearcher(Searcher):
         self.ready: deque[list[Job]] = deque()
         self.running: dict[str, list[Job]] = {}
         self.news = True  # since the plan was last asked
+        self.halted = False  # by a broken machine, which would fail every job that is left
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         if self.news and not self.ready:
@@ -47,7 +48,7 @@ class PlanSearcher(Searcher):
                 for job, owner in self.plan.wanted()
                 if job.key not in busy and (data_parallel(job) > 1) == self.parallel
             )
-        if not self.ready:
+        if self.halted or not self.ready:
             return None if self.running else Searcher.FINISHED
         jobs = self.running[trial_id] = self.ready.popleft()
         request = self.placement.requests[kind_of(jobs[0])]
@@ -61,6 +62,7 @@ class PlanSearcher(Searcher):
         if result["error"]:
             log.error("%s failed: %s", jobs[0].key, result.get("trace", result["error"]))
         self.plan.results.ran(jobs, result["error"])
+        self.halted |= result.get("halt", False)
         self.news = True
 
     def __getstate__(self) -> dict[str, Any]:
@@ -90,6 +92,8 @@ def run(
         searcher = PlanSearcher(plan, forecast, placement, parallel=max(sizes) > 1)
         room = min(workers, placement.room_for(placement.requests["finetune"]))
         _tune(searcher, max(1, room // max(sizes)) if searcher.parallel else workers, tick)
+        if searcher.halted:
+            return
 
 
 def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:

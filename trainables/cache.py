@@ -3,8 +3,11 @@
 An entry that a living process has leased is never removed, so the limit gives way to running jobs.
 """
 
+import math
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -18,6 +21,9 @@ LEASE = ".used-by-"
 
 class Cache:
     """One for all stores. An entry is a flat folder, and its time is that of its last lease."""
+
+    # Measuring the cache is slow, so a process does it once for each hundredth that it adds.
+    _unmeasured = math.inf
 
     def __init__(self) -> None:
         self.root = user_cache_path("dialog-sweeper") / "store"
@@ -36,32 +42,36 @@ class Cache:
     def release(self) -> None:
         while self._leases:
             self._leases.pop().unlink(missing_ok=True)
-        self.make_room(0)
 
-    def make_room(self, needed: int) -> None:
+    def expect(self, size: int) -> None:
+        """Make room for so many more bytes."""
+        Cache._unmeasured += size
+        if Cache._unmeasured < self.limit / 100:
+            return
+        Cache._unmeasured = 0
         with self._lock():
-            sizes = {entry: _size(entry) for entry in self.root.iterdir() if entry.is_dir()}
-            excess = sum(sizes.values()) + needed - self.limit
-            for entry in sorted(sizes, key=lambda entry: entry.stat().st_mtime_ns):
-                if (excess > 0 or not sizes[entry]) and not _is_leased(entry):
+            entries = sorted(_measured(self.root))
+            excess = sum(own for _, own, _ in entries) + size - self.limit
+            for _, own, entry in entries:
+                if (excess > 0 or not own) and not _is_leased(entry):
                     shutil.rmtree(entry, ignore_errors=True)
-                    excess -= sizes[entry]
+                    excess -= own
 
     def _lock(self) -> FileLock:
         self.root.mkdir(parents=True, exist_ok=True)
         return FileLock(self.root / ".lock")
 
 
-def _size(entry: Path) -> int:
-    total = 0
-    for file in entry.iterdir():
-        try:
-            total += file.stat().st_size if file.is_file() else 0
-        except FileNotFoundError:  # its owner has just renamed it
-            continue
-    return total
+def _measured(root: Path) -> Iterator[tuple[int, int, Path]]:
+    """Each entry with its time and size, but for those whose files are being moved or removed."""
+    for entry in filter(Path.is_dir, root.iterdir()):
+        with suppress(FileNotFoundError):
+            size = sum(file.stat().st_size for file in entry.iterdir() if file.is_file())
+            yield entry.stat().st_mtime_ns, size, entry
 
 
 def _is_leased(entry: Path) -> bool:
-    holders = (int(lease.name.removeprefix(LEASE)) for lease in entry.glob(f"{LEASE}*"))
-    return any(map(psutil.pid_exists, holders))
+    with suppress(FileNotFoundError):
+        holders = (int(lease.name.removeprefix(LEASE)) for lease in entry.glob(f"{LEASE}*"))
+        return any(map(psutil.pid_exists, holders))
+    return False

@@ -22,7 +22,7 @@ import fsspec
 import psutil
 from filelock import FileLock
 
-from trainables.cache import Cache
+from trainables.cache import LIMIT, Cache
 from trainables.jobs import digest
 
 FORMAT = 1
@@ -33,6 +33,10 @@ Result = dict[str, Any]
 
 class StoreError(Exception):
     """The store cannot be used as it is. The message names the file and the remedy."""
+
+
+class MachineError(StoreError):
+    """Any other job on this machine would meet it too."""
 
 
 @dataclass
@@ -96,7 +100,7 @@ class Store:
     @contextmanager
     def writing(self, key: str) -> Iterator[Draft]:
         """Write an entry whole or not at all."""
-        with _naming_a_full_disk(self.cache.root if self.cache else self.uri):
+        with self._naming_a_full_disk():
             home = self._home(key)
             home.mkdir(parents=True, exist_ok=True)
             prefix = f"{_drafts()}{os.getpid()}-"
@@ -106,6 +110,8 @@ class Store:
                 files = {file.name: _fingerprint(file) for file in sorted(draft.folder.iterdir())}
                 marker = draft.result | self.stamp() | {"files": files}
                 (draft.folder / MARKER).write_text(json.dumps(marker))
+                if self.cache:
+                    self.cache.expect(sum(file["size"] for file in files.values() if file))
                 for name in [*files, MARKER]:
                     if self.cache:
                         self.fs.put_file(str(draft.folder / name), f"{self.root}/{key}/{name}")
@@ -142,12 +148,26 @@ class Store:
 
     def _fetch(self, cache: Cache, name: str, file: Path, expected: Result) -> None:
         """Once, however many workers of this machine want it at the same moment."""
-        with _naming_a_full_disk(cache.root), FileLock(file.with_name(".lock")):
+        with self._naming_a_full_disk(), FileLock(file.with_name(".lock")):
             if _fingerprint(file) != expected:
-                cache.make_room(expected["size"])
+                cache.expect(expected["size"])
                 with suppress(FileNotFoundError):  # which the caller reports as damage
                     self.fs.get_file(f"{self.root}/{name}", str(part := file.with_name(".part")))
                     part.replace(file)
+
+    @contextmanager
+    def _naming_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not is_full_disk(error):
+                raise
+            folder, remedy = self.uri, "Free some of it, as `clean` does"
+            if self.cache:
+                folder, remedy = str(self.cache.root), f"Delete that folder, lower {LIMIT} there"
+            raise MachineError(
+                f"The disk of {folder} on {socket.gethostname()} is full. {remedy}, and run again."
+            ) from error
 
     def _damaged(self, key: str, name: str) -> StoreError:
         return StoreError(
@@ -159,19 +179,6 @@ class Store:
 def is_full_disk(error: Exception) -> bool:
     """By its text, since safetensors and pyarrow wrap the system's error in their own."""
     return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
-
-
-@contextmanager
-def _naming_a_full_disk(folder: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if not is_full_disk(error):
-            raise
-        raise StoreError(
-            f"The disk of {folder} on {socket.gethostname()} is full. Free some of it, as `clean` "
-            "does, and run the sweep again."
-        ) from error
 
 
 def _drafts() -> str:

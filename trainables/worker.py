@@ -1,5 +1,6 @@
 """The one Tune trainable. It runs a bundle of jobs, which it can also do without Ray."""
 
+import gc
 import importlib
 import socket
 import time
@@ -9,9 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainables.jobs import Job, data_parallel
-from trainables.store import Store, StoreError
+from trainables.store import MachineError, Store
 
 RETRIES = 3  # of a job whose worker was lost
+MINUTES_TO_GATHER = 120  # the workers of a data-parallel job; Ray Train tries once a minute
 
 
 @dataclass(frozen=True)
@@ -47,22 +49,30 @@ def run(bundle: Bundle) -> None:
             checkpoints.release(job, store)
 
 
-def trainable(config: dict[str, Any]) -> dict[str, str]:
+def trainable(config: dict[str, Any]) -> dict[str, Any]:
     """An exception is reported and not raised: a retry would only repeat it, and Tune would
     discard a warm worker. Tune's retries are left to workers that are lost.
     """
-    bundle = config["bundle"]
+    import torch
+
+    bundle, report = config["bundle"], dict[str, Any](error="")
     try:
         check_sees(bundle.store, "format")  # this machine may have joined after the driver's check
         (run if data_parallel(bundle.jobs[0]) == 1 else _run_on_several)(bundle)
+    except torch.AcceleratorError:  # CUDA stays broken for the life of the process
+        raise
     except Exception as error:
-        return {"error": f"{type(error).__name__}: {error}", "trace": traceback.format_exc()}
-    return {"error": ""}
+        report = {"error": f"{type(error).__name__}: {error}", "trace": traceback.format_exc()}
+        report["halt"] = isinstance(error, MachineError)
+    if torch.cuda.is_initialized():
+        gc.collect()  # accelerate ties each model into a cycle
+        torch.cuda.empty_cache()
+    return report
 
 
 def check_sees(uri: str, key: str) -> None:
     if Store(uri).result(key) is None:
-        raise StoreError(
+        raise MachineError(
             f"{socket.gethostname()} cannot see the store {uri}. "
             "Give --storage a folder that all machines share, or an s3:// URI."
         )
@@ -85,6 +95,9 @@ def _run_on_several(bundle: Bundle) -> None:
                 resources_per_worker={name: amount for name, amount in each.items() if amount},
             ),
             run_config=train.RunConfig(
-                storage_path=scratch, failure_config=train.FailureConfig(max_failures=RETRIES)
+                storage_path=scratch,
+                failure_config=train.FailureConfig(
+                    max_failures=RETRIES, controller_failure_limit=MINUTES_TO_GATHER
+                ),
             ),
         ).fit()

@@ -86,6 +86,16 @@ def test_a_cluster_that_cannot_do_the_work_is_refused_before_training(tmp_path, 
     assert not (own / "runs/store/finetune").exists()
 
 
+def test_a_full_disk_stops_the_sweep_at_its_first_job(tmp_path, checkpoint):
+    models = [{"name": f"m{n}", "path": str(checkpoint("bert")), "separator": n} for n in "abc"]
+    file = space(tmp_path, models=models, corpus=None)
+    (full := tmp_path / "runs/store/encode").mkdir(parents=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "none", full], check=True)
+    done = sweep("--space", file, "--workers", 1, cwd=tmp_path, expect=1)
+    assert f"The disk of {full.parent} on localhost is full" in done.stdout
+    assert jobs(done.stdout) == (0, 0, 1)
+
+
 def test_two_workers_train_the_model_that_one_trains(tmp_path):
     # 21 dialogs in batches of 7 responses: the shares are uneven.
     training = {"epochs": 2, "batch_size": 7, "search": {"learning_rate": 3e-3, "dropout": 0}}

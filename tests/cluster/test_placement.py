@@ -56,3 +56,6 @@ def test_more_data_parallel_workers_than_there_is_room_for_are_refused():
     model = MODEL | {"finetune": {"data_parallel": 3}}
     [problem] = placement([Machine(8, 2, 8e9)], models=[model]).problems()
     assert "on 3 workers, and there is room for 2" in problem
+    halves = {"finetune": {"gpus": 0.5}}
+    [problem] = placement([Machine(8, 2, 8e9)], models=[model], resources=halves).problems()
+    assert "cannot share a GPU" in problem

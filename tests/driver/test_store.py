@@ -82,17 +82,18 @@ def test_a_machine_fetches_a_file_once_unless_its_copy_is_wrong(remote):
 def test_the_cache_drops_what_was_used_longest_ago_but_nothing_in_use(remote, monkeypatch):
     monkeypatch.setenv("SWEEPER_CACHE_GB", "11e-9")  # two payloads
     store = Store(remote.uri)
+    copies = {}
     for key in "abc":
         write(store, key)
-    copies = {key: store.folder(key) / "payload" for key in "abc"}
-    store.cache.make_room(0)
+        copies[key] = store.folder(key) / "payload"
     assert all(copy.exists() for copy in copies.values())
     store.close()
-    for key in "abac":
-        assert (store.folder(key) / "payload").read_text() == "12345"
+    for key in "dacb":
+        write(store, key) if key == "d" else store.folder(key)
         store.close()
         time.sleep(0.02)  # the tick of a file's clock
-    assert [key for key, copy in copies.items() if copy.exists()] == ["a", "c"]
+    assert [key for key, copy in copies.items() if copy.exists()] == ["b", "c"]
+    assert len(list(store.cache.root.glob("*/payload"))) == 2
 
 
 @pytest.mark.isolated
