@@ -1,8 +1,15 @@
 """The device and precision of a job."""
 
+import os
+
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
+
+# On a CPU, torch keeps a compiled bf16 kernel for each of the last 1,024 shapes. Batches of ever
+# new lengths then hold gigabytes, and gain no speed by it.
+os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 
 def accelerator(precision: str) -> Accelerator:
