@@ -30,6 +30,7 @@ available_node_types:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3}}
   gpu:
     min_workers: 0
+    resources: {} # Ray fills them in from the instance type
     node_config:
       InstanceType: g5.2xlarge # one A10G with 24 GB, which computes in bf16
       InstanceMarketOptions: {MarketType: spot}

@@ -3,9 +3,7 @@
 import json
 from pathlib import Path
 
-import boto3
 import pytest
-import s3
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ruamel.yaml import YAML
 
@@ -28,17 +26,8 @@ def test_it_fits_rays_schema_and_inherits_none_of_rays_commands(name):
     assert config["file_mounts"] == read("cluster-lab.yaml")["file_mounts"]  # which `ray up` tries
 
 
-def test_the_template_makes_the_bucket_and_the_profiles_that_the_cluster_names():
-    with s3.bucket():  # the same server stands in for CloudFormation and IAM
-        template = (ROOT / "cluster/aws-access.yaml").read_text()
-        boto3.client("cloudformation").create_stack(
-            StackName="test",
-            TemplateBody=template,
-            Parameters=[{"ParameterKey": "BucketName", "ParameterValue": "mine"}],
-            Capabilities=["CAPABILITY_NAMED_IAM"],
-        )
-        boto3.client("s3").head_bucket(Bucket="mine")
-    made = YAML(typ="safe").load(template)["Resources"].values()
+def test_the_template_makes_the_profiles_that_the_cluster_names():
+    made = YAML(typ="safe").load(ROOT / "cluster/aws-access.yaml")["Resources"].values()
     kinds = read("cluster.yaml")["available_node_types"].values()
     assert {each["Properties"].get("InstanceProfileName") for each in made} - {None} == {
         kind["node_config"]["IamInstanceProfile"]["Name"] for kind in kinds

@@ -38,6 +38,7 @@ def start_head(home, monkeypatch, worker_kind=None):
         monkeypatch.setenv(name, str(value))
     subprocess.run(["mount", "-t", "tmpfs", "none", "/dev/shm"], check=True)
     monkeypatch.setenv("RAY_TMPDIR", "/dev/shm")  # where no other test's Ray is found
+    subprocess.run([RAY[0], "get-auth-token", "--generate"], check=True, capture_output=True)
     subprocess.run([*RAY, "--head", "--num-cpus=0", "--include-dashboard=false"], check=True)
 
 
