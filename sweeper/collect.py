@@ -141,14 +141,15 @@ def _models(subject: Subject, plan: Plan) -> Iterator[ModelOutcome]:
 
 
 def _source(subject: Subject) -> str:
-    spec = subject.spec
-    if checkpoint := subject.inputs.checkpoints.get(spec.name):
-        return f"{checkpoint.path} at {checkpoint.identity}"
-    if shape := spec.scratch:
-        return (
+    spec, inputs, origin = subject.spec, subject.inputs, str(subject.spec.vectors)
+    if checkpoint := inputs.checkpoints.get(spec.name):
+        origin = f"{checkpoint.path} at {checkpoint.identity}"
+    elif shape := spec.scratch:
+        origin = (
             f"{shape.architecture}, {shape.layers} + {shape.layers} layers of width {shape.width}"
         )
-    return str(spec.vectors)
+    texts = [f"{d.counts['train']:,} of {d.name}" for d in map(inputs.data, inputs.text_of(spec))]
+    return origin + (f"; training dialogs: {', '.join(texts)}" if texts else "")
 
 
 def _as_published(subject: Subject) -> bool:

@@ -81,7 +81,7 @@ class ModelOutcome:
     dialog_training: str
     model_seed: int
     group: Literal["scratch", "pretrained"] | None  # None keeps it out of the correlations
-    source: str  # a Hub id and revision, a folder and hash, or an architecture
+    source: str  # a Hub id and revision, a folder and hash, or an architecture; and its text
     as_published: bool  # the catalogue's model, with its own weights, training and whole corpus
     parameters: int | None = None
     fit: Fit | None = None  # None until it is scored, and for a model that cannot generate

@@ -1,5 +1,6 @@
 """Keeping MLflow in step with the store. Only the driver writes, and it can always start over."""
 
+import json
 import math
 import os
 import sqlite3
@@ -15,6 +16,19 @@ from sweeper.runs import Run
 from trainables.jobs import digest
 
 KEY, CONTENT = "sweeper.key", "sweeper.content"  # tags: which run it is, and what it last held
+
+# The table that `ui` links to. MLflow reads such a shared view from a tag of the experiment.
+VIEW = "cells"
+COLUMNS = {
+    "metrics": ("mean", "sd", "perplexity"),
+    "params": ("model", "dialog_training", "task", "method", "representation", "perturbation"),
+}
+VIEW_STATE = {
+    "searchFilter": "tags.role = 'cell' and tags.superseded IS NULL",
+    "selectedColumns": [f"{kind}.`{name}`" for kind, names in COLUMNS.items() for name in names],
+    "orderByKey": "metrics.`mean`",
+    "orderByAsc": False,
+}
 
 
 @dataclass
@@ -75,6 +89,8 @@ class Tracker:
             self.experiment = experiment.experiment_id
             if experiment.lifecycle_stage == "deleted":
                 self.client.restore_experiment(self.experiment)
+        view = f"mlflow.sharedViewState.{VIEW}"
+        self.client.set_experiment_tag(self.experiment, view, json.dumps(VIEW_STATE))
         self.known = dict(self._existing())
 
     def sync(self, runs: Iterable[Run], *, final: bool) -> None:

@@ -33,7 +33,8 @@ def train_resumably(
             learner.load(state)
     saved = time.monotonic()
     for _ in train(learners, objective, jobs[0].seed, on, until=jobs[0].pause):
-        if on.is_main_process and time.monotonic() - saved >= SECONDS_AT_RISK:
+        goes_on = not all(learner.finished for learner in learners)
+        if on.is_main_process and goes_on and time.monotonic() - saved >= SECONDS_AT_RISK:
             for job, learner in pairs:
                 if learner.curve and not learner.diverged:
                     _save(job, learner, store)

@@ -16,12 +16,10 @@ import requests
 from sweeper import folder, terminal
 from sweeper.errors import BadInput
 from sweeper.publish import Publisher
-from sweeper.tracking import default_uri, is_server
+from sweeper.tracking import VIEW, default_uri, is_server
 
 HOST = "127.0.0.1"
 SECONDS_TO_START = 120
-COLUMNS = ("mean", "sd", "perplexity", "bits_per_byte")
-PARAMS = ("model", "dialog_training", "task", "method", "representation")
 
 
 def run(out: Path, port: int, tracking_uri: str | None) -> None:
@@ -54,12 +52,7 @@ def run(out: Path, port: int, tracking_uri: str | None) -> None:
 
 def route(experiment: str) -> str:
     """To the current cells with their scores. MLflow would open on its GenAI view."""
-    columns = [f"metrics.`{name}`" for name in COLUMNS] + [f"params.`{name}`" for name in PARAMS]
-    view = {
-        "workflowType": "machine_learning",
-        "searchFilter": "tags.role = 'cell' and tags.superseded IS NULL",
-        "selectedColumns": ",".join(columns),
-    }
+    view = {"workflowType": "machine_learning", "viewStateShareKey": VIEW}
     return f"/#/experiments/{experiment}/runs?{urlencode(view)}"
 
 

@@ -69,6 +69,7 @@ def test_the_report_shows_the_table_and_its_figures(served, page):
 def test_the_link_lands_on_the_cells_and_they_can_be_compared(served, page):
     page.goto(served.link)
     expect(page.get_by_text("4 matching runs")).to_be_visible()
+    expect(page.locator(".ag-header").get_by_text("mean", exact=True)).to_be_visible()
     page.locator(".ag-header-select-all input:visible").first.check()
     page.get_by_role("button", name="Compare").click()
     expect(page.get_by_text(re.compile("Comparing 4 Runs"))).to_be_visible()
