@@ -17,7 +17,7 @@ BENCHMARKS = {
     "mlp": stages.mlp,
     "msp-sgd": partial(stages.msp, name="sgd", examples=1280),
     "msp-trec": partial(stages.msp, name="trec", examples=2560),
-    "encoder-decoder": partial(stages.dialog, kind="encoder-decoder", dialogs=240, size=32),
+    "encoder-decoder": partial(stages.dialog, kind="encoder-decoder", dialogs=160, size=32),
     "decoder-only": partial(stages.dialog, kind="decoder-only", dialogs=120, size=16),
     "space": space.run,
     "large-corpus": scale.corpus,

@@ -27,7 +27,7 @@ class Timing:
 
 
 def precisions() -> list[str]:
-    return ["fp32", "bf16"] if has_bf16() else ["fp32"]
+    return ["bf16", "fp32"] if has_bf16() else ["fp32"]
 
 
 def timed(name: str, work: Callable[[], float]) -> Timing:
@@ -37,9 +37,13 @@ def timed(name: str, work: Callable[[], float]) -> Timing:
     return Timing(name, time.perf_counter() - started, quality)
 
 
-def counted(name: str, work: Callable[[], float]) -> Timing:
-    """With the FLOPs of its matrix products, from a second run, since counting is slow."""
+def counted(name: str, work: Callable[[], float], earlier: Timing) -> Timing:
+    """With the FLOPs of its matrix products: those of the `earlier` run in another precision, or
+    else from a second run, since counting is slow.
+    """
     timing = timed(name, work)
+    if earlier.flops:
+        return replace(timing, flops=earlier.flops)
     with FlopCounterMode(display=False) as counter:
         work()
     return replace(timing, flops=counter.get_total_flops())

@@ -66,7 +66,9 @@ def mlp(setup: Setup) -> None:
         _run(store, [features])
         common = {"features": features, "method": "mlp", "batch_size": 128, "max_epochs": epochs}
         jobs = [Probe(**common, **FIXED, **p._asdict(), precision=precision) for p in points]
-        timings.append(counted(f"ours, {precision}", partial(_best_accuracy, store, jobs)))
+        timings.append(
+            counted(f"ours, {precision}", partial(_best_accuracy, store, jobs), timings[-1])
+        )
     show(f"{len(points)} MLP probes on ScenarioSA, {epochs} epochs", "accuracy", timings)
 
 
@@ -89,7 +91,9 @@ def msp(setup: Setup, name: str, examples: int) -> None:
         job = Probe(
             features=features, method="msp", batch_size=size, max_epochs=1, **FIXED, **point
         )
-        timings.append(counted(f"ours, {precision}", partial(_best_accuracy, store, [job])))
+        timings.append(
+            counted(f"ours, {precision}", partial(_best_accuracy, store, [job]), timings[-1])
+        )
     show(f"An MSP epoch on {len(task['train']):,} examples of {name}", "accuracy", timings)
 
 
@@ -101,6 +105,10 @@ def _causal(setup: Setup) -> Pretrained:
     for part in (hf.GPT2LMHeadModel(config), tokenizer):
         part.save_pretrained(setup.scratch / "causal")
     return Pretrained(identity="causal", path=str(setup.scratch / "causal"))
+
+
+def _perplexity(store: Store, job: Job) -> float:
+    return math.exp(_run(store, [job])[0]["val_loss"])
 
 
 def dialog(setup: Setup, kind: str, dialogs: int, size: int) -> None:
@@ -117,9 +125,5 @@ def dialog(setup: Setup, kind: str, dialogs: int, size: int) -> None:
         splits = {"train": data.train, "validation": data.validation}
         point = {"learning_rate": rate, "dropout": 0.1, "precision": precision}
         job = Finetune(base=model, batch_size=size, max_epochs=1, **splits, **FIXED, **point)
-        timings.append(
-            counted(
-                f"ours, {precision}", lambda job=job: math.exp(_run(store, [job])[0]["val_loss"])
-            )
-        )
+        timings.append(counted(f"ours, {precision}", partial(_perplexity, store, job), timings[-1]))
     show(f"An epoch on {len(corpus['train']):,} dialogs, {kind}", "perplexity", timings)
