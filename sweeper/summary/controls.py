@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import cycle
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sweeper.summary import wording
 from sweeper.summary.analysis import Analysis
@@ -84,7 +84,7 @@ def _draw(panels: Panels, study: Study, title: str, measure: str, *, whole: bool
     tiles = Tiles(len(tasks), columns=min(3, len(tasks)), pitch=2.3, above=0.25, below=0.45)
     top = 0.4 + KEY_LINE * ((len(styles) + 1) // 2)
     figure = blank(top + tiles.height + 0.2, title, wording.stamp(study))
-    handles = {}
+    handles: dict[str, Any] = {}
     for axes, task in zip(tiles.axes(figure, top), tasks, strict=True):
         for name in (name for name in styles if name in panels[task]):
             spots, (colour, marker) = panels[task][name], styles[name]

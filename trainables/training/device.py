@@ -30,8 +30,8 @@ def prepare(module: torch.nn.Module, on: Accelerator) -> None:
     if on.device.type == "cpu" and on.mixed_precision == "bf16":
         # There, the fused attention's backward pass takes longer than all the rest of a step.
         for part in (module, *module.children()):
-            if hasattr(part, "set_attn_implementation"):
-                part.set_attn_implementation("eager")
+            if choose := getattr(part, "set_attn_implementation", None):
+                choose("eager")
 
 
 def is_main_process() -> bool:
