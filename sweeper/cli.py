@@ -184,6 +184,7 @@ def _absolute(path: Path) -> Path:
 
 def main() -> NoReturn:
     os.environ.update(NO_TELEMETRY)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # also when started in the background
     try:
         sys.exit(app(exit_on_error=False) or 0)

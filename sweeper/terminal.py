@@ -33,7 +33,10 @@ def chatter_to(log: Path) -> Iterator[Console]:
     """Point descriptors 1 and 2 at the log, which catches child processes and C code too."""
     streams = (sys.__stdout__, sys.__stderr__)
     saved = [os.dup(1), os.dup(2)]
-    with log.open("a", encoding="utf-8") as file, open(saved[0], "w", closefd=False) as screen:
+    with (
+        log.open("a", encoding="utf-8") as file,
+        open(saved[0], "w", errors="replace", closefd=False) as screen,
+    ):
         handler = logging.StreamHandler(file)
         logging.getLogger("sweeper").addHandler(handler)
         logging.getLogger("sweeper").propagate = False
