@@ -25,7 +25,7 @@ def _settings(setup: Setup) -> dict[str, Any]:
         grid = {"learning_rate": [1e-3], "dropout": [0.1]}
         return {"task": "synthetic-topic", "grid": grid, "seeds": 1, "mlp": 2, "msp": 1}
     grid = {"learning_rate": [3e-4, 1e-3, 3e-3], "dropout": [0.1, 0.2, 0.3]}
-    return {"task": "sgd", "grid": grid, "seeds": 5, "mlp": 60, "msp": 6}
+    return {"task": "sgd", "grid": grid, "seeds": 5, "mlp": 60, "msp": 5}
 
 
 def _trial(config: dict[str, Any], method: str, folder: str, data: Any, epochs: int) -> Any:
@@ -106,14 +106,11 @@ def ours(setup: Setup, folder: str, task: Splits, name: str, flags: Sequence[str
 def run(setup: Setup) -> None:
     model = material.transformer(setup, "space", SHAPE, words=4000)
     task = material.task(setup, "sgd", 800, 200)
-    runs = {
-        "stock Tune": partial(stock, setup, model.path, task),
-        "ours": partial(ours, setup, model.path, task, "grid", []),
-        "ours, halving": partial(
-            ours, setup, model.path, task, "halving", ["--set", "search.prune=halving"]
-        ),
-    }
-    names = list(runs)[: 2 if setup.tiny else None]
-    show(
-        "A space of mlp and msp, start-up included", "accuracy", [timed(n, runs[n]) for n in names]
-    )
+    variants = {"ours": []}
+    if not setup.tiny:
+        variants |= {"ours, halving": ["--set", "search.prune=halving"]}
+        variants |= {"ours, one worker": ["--workers", "1"]}
+    timings = [timed("stock Tune", partial(stock, setup, model.path, task))]
+    for number, (name, flags) in enumerate(variants.items()):
+        timings.append(timed(name, partial(ours, setup, model.path, task, f"ours{number}", flags)))
+    show("A space of mlp and msp, start-up included", "accuracy", timings)
