@@ -1,5 +1,6 @@
 """An S3 server on loopback."""
 
+import logging
 import os
 from contextlib import contextmanager
 from unittest import mock
@@ -12,6 +13,7 @@ from moto.server import ThreadedMotoServer
 @contextmanager
 def bucket():
     """Its URI. The environment leads there, and never to AWS or its metadata address."""
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"

@@ -34,6 +34,7 @@ def start_head(home, monkeypatch, worker_kind=None):
         "RAY_USAGE_STATS_ENABLED": 0,
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
     }
+    settings["RAY_worker_niceness"] = 0  # as cluster/setup.sh has it
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
     subprocess.run(["mount", "-t", "tmpfs", "none", "/dev/shm"], check=True)

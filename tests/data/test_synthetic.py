@@ -40,7 +40,7 @@ def test_the_corpus_is_small_and_has_the_label_words():
     turns = [turn.split() for dialog in dialogs for turn in dialog.turns]
     words = {word for turn in turns for word in turn}
     assert {len(dialog.turns) for dialog in dialogs} == {4, 5, 6}
-    assert all(3 <= len(turn) <= 8 for turn in turns)
+    assert all(2 <= len(turn) <= 5 for turn in turns)
     assert 150 <= len(words) <= 250
     for name in ("synthetic-intent", "synthetic-topic"):
         assert {example.label for example in TASKS[name].read(NOWHERE)["train"]} <= words

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import tiny
@@ -125,8 +126,11 @@ def test_a_search_runs_without_the_test_split(tmp_path):
         if all(stage_of(job) == "search" for job in jobs):
             store.remove(plan.cells[0].task.data.test)
             for job in jobs:
-                file = store.folder(job.features.key) / "test.npy"
-                file.write_bytes(b"x" * file.stat().st_size)
+                key = job.features.key
+                (store.folder(key) / "test.npy").write_text("unreadable")
+                with store.writing(key) as draft:  # anew, so that its checksums hold
+                    for name in store.result(key)["files"]:
+                        shutil.copy(Path(store.uri, key, name), draft.folder)
             searched = len(jobs)
         for job in jobs:
             worker.run(worker.Bundle((job,), store.uri))
