@@ -41,7 +41,7 @@ def test_the_corpus_is_small_and_has_the_label_words():
     words = {word for turn in turns for word in turn}
     assert {len(dialog.turns) for dialog in dialogs} == {4, 5, 6}
     assert all(2 <= len(turn) <= 5 for turn in turns)
-    assert 150 <= len(words) <= 250
+    assert 100 <= len(words) <= 150
     for name in ("synthetic-intent", "synthetic-topic"):
         assert {example.label for example in TASKS[name].read(NOWHERE)["train"]} <= words
 
