@@ -64,6 +64,13 @@ def blenderbot_small(folder):
     return hf.BlenderbotSmallForConditionalGeneration(config), tokenizer
 
 
+def pegasus(folder):
+    """An encoder-decoder of no listed family."""
+    _, tokenizer = t5(folder)
+    config = bart_like(hf.PegasusConfig, tokenizer, decoder_start_token_id=0)
+    return hf.PegasusForConditionalGeneration(config), tokenizer
+
+
 def t5(folder):
     pieces = ["▁", "▁Hi", "▁OK", *LETTERS]
     vocab = [("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *((piece, -2.0) for piece in pieces)]
@@ -136,12 +143,13 @@ MAKERS = {
     "bert": bert,
     "roberta": roberta,
     "llama": llama,
+    "pegasus": pegasus,
     **{name: from_scratch(name) for name in ("transformer", "rnn", "rnn-attn")},
 }
 ALL = list(MAKERS)
 TRANSFORMERS = [name for name in ALL if not name.startswith("rnn")]
 GENERATORS = [name for name in ALL if name not in ("bert", "roberta")]
-WITH_DECODER_PROBES = [name for name in TRANSFORMERS if name not in ("llama", "roberta")]
+WITH_DECODER_PROBES = [name for name in TRANSFORMERS if name not in ("llama", "roberta", "pegasus")]
 
 
 def save(name, folder, seed=0):

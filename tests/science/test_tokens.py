@@ -13,7 +13,7 @@ EXPECTED = {
     "roberta": ("<s>", "Hi ! </s> . </s>", "OK </s>"),
     "blenderbot": ("", "ĠHi ! Ġ Ġ Ġ . Ġ Ġ", "ĠOK </s>"),
     "blenderbot-small": ("", "hi ! __newln__ . __newln__", "ok __newln__"),
-    "t5": ("", "▁Hi ! </s> ▁ . </s>", "▁OK </s>"),
+    **dict.fromkeys(["t5", "pegasus"], ("", "▁Hi ! </s> ▁ . </s>", "▁OK </s>")),
     "dialogpt": ("", "Hi ! <|endoftext|> . <|endoftext|>", "OK <|endoftext|>"),
     "bert": ("[CLS]", "hi ! [SEP] . [SEP]", "ok [SEP]"),
     "llama": (

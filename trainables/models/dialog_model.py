@@ -55,8 +55,8 @@ class DialogModel:
 
     def embed(self, ids: Tensor) -> Tensor:
         """The word embeddings as the encoder takes them: scaled, and without positions."""
-        vectors = self.word_table(ids)
-        return vectors * self.encoder.embed_scale if self.family.scales_after_lookup else vectors
+        # Some architectures scale in the embedding module, and others in the encoder.
+        return self.word_table(ids) * getattr(self.encoder, "embed_scale", 1)
 
     def save(self, folder: Path) -> None:
         self.network.save_pretrained(folder)

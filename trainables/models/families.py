@@ -20,7 +20,6 @@ class Family:
     cross_attention: bool = (
         True  # has a decoder that takes a mask per position, or can be given one
     )
-    scales_after_lookup: bool = False  # the encoder, not its embedding module, applies the scale
 
     @property
     def generates(self) -> bool:
@@ -32,9 +31,7 @@ FAMILIES = {
     "bart": Family("encoder-decoder", ("dropout",), opening="{bos}"),
     "t5": Family("encoder-decoder", ("dropout_rate",)),
     "blenderbot": Family("encoder-decoder", ("dropout",), separator="  ", closing="{eos}"),
-    "blenderbot-small": Family(
-        "encoder-decoder", ("dropout",), separator="__newln__", scales_after_lookup=True
-    ),
+    "blenderbot-small": Family("encoder-decoder", ("dropout",), separator="__newln__"),
     "gpt2": Family("decoder", ("resid_pdrop", "embd_pdrop", "attn_pdrop")),
     "bert": Family(
         "encoder",
