@@ -9,9 +9,9 @@ from filelock import FileLock, Timeout
 
 from sweeper.errors import BadInput
 from sweeper.inputs import Inputs, names_in
-from sweeper.pins import replace_text
 from sweeper.plan import Plan
 from sweeper.results import Results
+from sweeper.writing import write_whole
 from trainables.store import Store, StoreError
 
 RESERVED = ("store", "spaces", "artifacts", "mlflow.db", "pins.json")
@@ -60,7 +60,7 @@ def open_store(inputs: Inputs, out: Path) -> Store:
 
 
 def save_failures(plan: Plan, out: Path) -> None:
-    replace_text(out / plan.inputs.name / FAILURES, json.dumps(plan.results.failures, indent=1))
+    write_whole(out / plan.inputs.name / FAILURES, json.dumps(plan.results.failures, indent=1))
 
 
 def saved_plans(out: Path, spaces: Sequence[str] = ()) -> list[Plan]:

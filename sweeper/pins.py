@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.errors import BadInput
+from sweeper.writing import write_whole
 
 
 class Pins:
@@ -25,11 +26,4 @@ class Pins:
     def set(self, name: str, value: Any) -> None:
         with self._lock:
             self._values[name] = value
-            replace_text(self.file, json.dumps(self._values, indent=1, sort_keys=True))
-
-
-def replace_text(file: Path, text: str) -> None:
-    """Whole or not at all."""
-    draft = file.with_suffix(".draft")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(file)
+            write_whole(self.file, json.dumps(self._values, indent=1, sort_keys=True))

@@ -1,6 +1,5 @@
 """Writes the CSV files of a sweep, each whole or not at all."""
 
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pandas as pd
 from sweeper.outcome import Outcome
 from sweeper.summary import frames
 from sweeper.summary.escaping import for_csv
+from sweeper.writing import write_whole
 
 TABLES = {
     "results.csv": frames.results,
@@ -27,14 +27,3 @@ def as_csv(frame: pd.DataFrame) -> str:
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         guarded[column] = frame[column].map(for_csv, na_action="ignore")
     return guarded.to_csv(index=False, lineterminator="\n")
-
-
-def write_whole(path: Path, content: str | bytes) -> None:
-    """A reader sees the old file or the new one, even if the writer is killed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
