@@ -1,7 +1,7 @@
 """The check before any training: reach every model and dataset, and list all problems at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +42,7 @@ def gather(
     problems = _each(find, [model for model in models if model.path])
 
     models, tasks = _in_use(inputs)  # again, now that the architectures are known
+    problems += _unlike_tests(inputs, models)
     by_source: dict[str, list[DataSpec]] = defaultdict(list)
     for spec in inputs.requests(models, tasks):
         by_source[repr([type(spec), spec.model_dump(exclude={"limit"})])].append(spec)
@@ -85,6 +86,21 @@ def _in_use(inputs: Inputs) -> tuple[list[Model], set[str]]:
     names = {cell.model for cell in chosen}
     used = [m for m in inputs.space.models if any(v.name in names for v in cells.variants(m))]
     return used, {cell.task for cell in chosen}
+
+
+def _unlike_tests(inputs: Inputs, models: list[Model]) -> Iterator[str]:
+    """Perplexities on corpora of one name are compared, so their test dialogs must be the same."""
+    first: dict[str, tuple[str, object]] = {}
+    for model in models:
+        if corpus := inputs.scoring_corpus(model):
+            test = corpus.model_dump(exclude={"limit": {"train", "validation"}})
+            other, theirs = first.setdefault(corpus.name, (model.name, test))
+            if test != theirs:
+                yield (
+                    f"`{other}` and `{model.name}` would be scored on different dialogs, both "
+                    f"called `{corpus.name}`.\nTo train on fewer, set `finetune.limit` and not the "
+                    "corpus's own. Give different files different names."
+                )
 
 
 def _files_of(spec: DataSpec) -> tuple[Download, ...]:

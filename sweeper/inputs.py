@@ -9,9 +9,9 @@ from pydantic import BaseModel, field_serializer
 from sweeper.cells import Config, own_config
 from sweeper.datasets import Prepared, request_id
 from sweeper.errors import BadInput
-from sweeper.pins import replace_text
 from sweeper.pretrained import Checkpoint
 from sweeper.space import Corpus, DataSpec, Limit, Model, Pretrain, Space
+from sweeper.writing import write_whole
 from trainables.jobs import Precision
 from trainables.models.families import family_of
 
@@ -42,7 +42,7 @@ class Inputs(BaseModel):
         return space.model_dump(exclude_unset=True)
 
     def save(self, out: Path) -> None:
-        replace_text(out / self.name / FILE, self.model_dump_json(indent=1))
+        write_whole(out / self.name / FILE, self.model_dump_json(indent=1))
 
     @classmethod
     def load(cls, out: Path, name: str) -> Self:

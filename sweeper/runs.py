@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, stdev
 
-from sweeper.outcome import CellOutcome, ModelOutcome, Outcome, Replicate, Trial
+from sweeper.outcome import ModelOutcome, Outcome, Replicate, Trial
+from sweeper.summary.study import DATA_CAVEATS, Cell, merge
 
 POINTS_PER_CURVE = 20  # a search has thousands of curves; the store keeps every epoch
+MEASURES = ("perplexity", "bits_per_byte")
 STATUS = {"complete": "FINISHED", "pending": "SCHEDULED", "failed": "FAILED"}
 
 
@@ -28,12 +29,9 @@ def runs_of(outcome: Outcome) -> Iterator[Run]:
     """Each parent comes before its children."""
     for model in outcome.models:
         yield from _training(model)
-    for cell in outcome.cells:
-        if cell.search or cell.replicates:
-            models = [
-                m for m in outcome.models if (m.name, m.dialog_training) == cell.coordinates[:2]
-            ]
-            yield from _cell(cell, models, outcome)
+    for cell in merge([outcome]).cells.values():
+        if cell.outcome.search or cell.replicates:
+            yield from _cell(cell)
     complete = sum(cell.state == "complete" for cell in outcome.cells)
     yield Run(
         key="summary",
@@ -42,12 +40,6 @@ def runs_of(outcome: Outcome) -> Iterator[Run]:
         metrics={"cells": len(outcome.cells), "cells_complete": complete},
         tags={"limit": outcome.limit or "none", "overrides": " ".join(outcome.overrides) or "none"},
     )
-
-
-def _fit(models: Sequence[ModelOutcome]) -> dict[str, float]:
-    fits = [model.fit for model in models if model.fit]
-    measures = ("perplexity", "bits_per_byte") if fits else ()
-    return {measure: fmean(getattr(fit, measure) for fit in fits) for measure in measures}
 
 
 def _training(model: ModelOutcome) -> Iterator[Run]:
@@ -60,20 +52,17 @@ def _training(model: ModelOutcome) -> Iterator[Run]:
             name=f"{model.name} {model.dialog_training} {_point(trial)}",
             role="finetune",
             params=params,
-            metrics=_fit([model]) if chosen else {},
+            metrics={name: getattr(model.fit, name) for name in MEASURES if chosen and model.fit},
             tags={"chosen": str(chosen).lower()},
         )
 
 
-def _cell(cell: CellOutcome, models: Sequence[ModelOutcome], outcome: Outcome) -> Iterator[Run]:
-    at = cell.coordinates
-    task = next(task for task in outcome.tasks if task.name == at.task)
-    flags = [flag for flag in ("synthetic", "partial", "limited") if getattr(task, flag)]
-    scores = [r.test_accuracy for r in cell.replicates if r.test_accuracy is not None]
-    metrics: dict[str, float | None] = {**_fit(models)}
-    if scores and cell.state != "pending":
-        metrics |= {"mean": fmean(scores), "n": len(scores)}
-        metrics |= {"sd": stdev(scores) if len(scores) > 1 else None}
+def _cell(merged: Cell) -> Iterator[Run]:
+    cell, at = merged.outcome, merged.outcome.coordinates
+    flags = [flag for flag in DATA_CAVEATS if flag in merged.caveats]
+    metrics: dict[str, float | None] = {k: v for k, v in merged.fit().items() if k in MEASURES}
+    if merged.complete:  # the mean of a failed cell's survivors must not rank among the others
+        metrics |= {"mean": merged.mean, "sd": merged.sd, "n": len(merged.scored)}
     if cell.winner:  # no params: a wider search may find another
         metrics |= {f"best_{name}": value for name, value in cell.winner._asdict().items()}
     yield Run(

@@ -1,4 +1,4 @@
-"""What the papers lack: accuracy by layer, accuracy during training, and the controls' figures."""
+"""Figures that the papers lack: accuracy by layer, and accuracy during training."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from sweeper.summary import wording
 from sweeper.summary.analysis import Analysis
 from sweeper.summary.canvas import BLUE, GREY, ORANGE, Picture, Tiles, blank, develop, short
-from sweeper.summary.sheets import Field, Section, Sheet
 from sweeper.summary.study import Cell, Study
 
 MOST_PANELS = 12
@@ -104,25 +103,3 @@ def _draw(panels: Panels, study: Study, title: str, measure: str, *, whole: bool
     corner = (0.05, 1 - 0.28 / figure.get_figheight())
     figure.legend(handles.values(), list(handles), loc="upper left", bbox_to_anchor=corner, ncols=2)
     return develop(figure, title)
-
-
-def sheet(study: Study) -> Sheet:
-    rows = defaultdict(list)
-    for cell in study.probes:
-        selectivity, bits = study.selectivity(cell), cell.mean_of("codelength")
-        if cell.complete and (selectivity is not None or bits is not None):
-            texts = [
-                cell.at.task,
-                wording.probe_name(cell.at),
-                wording.number(cell.mean),
-                wording.number(selectivity, "+.1f"),
-                wording.number(bits and bits / 1000, ",.2f"),
-                wording.number(cell.mean_of("compression"), ".2f"),
-            ]
-            rows[wording.model_name(*cell.at[:2])].append([*map(Field, texts)])
-    caption = (
-        "Selectivity: accuracy less that of the same probe trained on permuted labels. Codelength: "
-        "the online code of the training labels. Compression: the uniform code's length over that."
-    )
-    heads = ["task", "probe", "accuracy", "selectivity", "codelength (kbit)", "compression"]
-    return Sheet(caption, heads, "llrrrr", [Section(name, own) for name, own in rows.items()])

@@ -75,8 +75,11 @@ def _verdict(row: Correlation) -> str:
 
 
 def _contrasts(analysis: Analysis) -> Iterator[str]:
+    """Of the models as they are: a gap between two perturbed cells says nothing about those."""
     for contrast, rows in analysis.contrasts.items():
-        gaps = [gap for row in rows for gap in row.tasks.values()]
+        gaps = [gap for row in rows if row.at.perturbation == "none" for gap in row.tasks.values()]
+        if not gaps:
+            continue
         ahead, behind = sum(gap.low > 0 for gap in gaps), sum(gap.high < 0 for gap in gaps)
         mean, sides = fmean(gap.size for gap in gaps), (contrast.first, contrast.second)
         leader = f"{abs(mean):.1f} points in favour of {sides[mean < 0]}" if mean else "zero"

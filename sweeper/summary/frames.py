@@ -1,7 +1,6 @@
 """The results as DataFrames: what the three CSV files hold."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -9,9 +8,8 @@ import pandas as pd
 from sweeper.outcome import Coordinates, Outcome, Point
 from sweeper.summary.correlation import correlate
 from sweeper.summary.significance import welch_tests
-from sweeper.summary.study import CAVEATS, Cell, merge
+from sweeper.summary.study import CAVEATS, FIT, Cell, merge
 
-FIT = ("perplexity", "perplexity_unseen", "bits_per_byte", "unknown_share")
 MDL = ("codelength", "compression")
 ESTIMATES = ("pearson_r", "pearson_p", "pearson_low", "pearson_high", "spearman_r", "spearman_p")
 
@@ -54,7 +52,7 @@ def results(outcomes: Sequence[Outcome]) -> pd.DataFrame:
         {
             **_describe(cell),
             **_point(run.point),
-            **_fit(cell, [run.model_seed]),
+            **cell.fit(run.model_seed),
             "model_seed": run.model_seed,
             "seed": run.seed,
             "val_accuracy": None if run.diverged else run.val_accuracy,
@@ -77,7 +75,7 @@ def summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
         {
             **_describe(cell),
             **_point(cell.outcome.winner),
-            **_fit(cell, list(cell.models)),
+            **cell.fit(),
             "state": cell.outcome.state,
             "n": len(cell.scored),
             "mean": cell.mean,
@@ -118,17 +116,6 @@ def _describe(cell: Cell) -> dict[str, Any]:
 
 def _point(point: Point | None) -> dict[str, float]:
     return point._asdict() if point else {}
-
-
-def _fit(cell: Cell, model_seeds: Sequence[int]) -> dict[str, float]:
-    """Each measure's mean over those trainings of the cell's model, if all of them have it."""
-    fits = [cell.models[seed].outcome.fit for seed in model_seeds if seed in cell.models]
-    values = {name: [getattr(fit, name) if fit else None for fit in fits] for name in FIT}
-    return {
-        name: fmean(value for value in own if value is not None)
-        for name, own in values.items()
-        if own and None not in own
-    }
 
 
 def _frame(rows: list[dict[str, Any]], columns: dict[str, Any]) -> pd.DataFrame:

@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from sweeper.outcome import Coordinates, Outcome
-from sweeper.summary import controls, figures, sheets, typeset, wording
+from sweeper.summary import figures, sheets, typeset, wording
 from sweeper.summary.analysis import Analysis, analyse
 from sweeper.summary.correlation import distinct
-from sweeper.summary.files import as_csv, write_whole
+from sweeper.summary.files import as_csv
 from sweeper.summary.page import page
 from sweeper.summary.sheets import Sheet
+from sweeper.writing import write_whole
 
 
 def write_report(outcomes: Sequence[Outcome], folder: Path) -> Path:
@@ -52,7 +53,7 @@ def _sheets(analysis: Analysis) -> dict[str, Sheet]:
         "perplexity": sheets.fits(analysis),
         "correlations": sheets.correlations(leading, analysis.study),
         "differences": sheets.differences(analysis),
-        "controls": controls.sheet(analysis.study),
+        "controls": sheets.controls(analysis.study),
     }
 
 

@@ -176,3 +176,25 @@ def _gap(gap: Gap | None) -> Field:
     if not gap:
         return Field(wording.MISSING)
     return Field(f"{gap.size:+.1f}", gap.clear, small=f"[{gap.low:+.1f}, {gap.high:+.1f}]")
+
+
+def controls(study: Study) -> Sheet:
+    rows = defaultdict(list)
+    for cell in study.probes:
+        selectivity, bits = study.selectivity(cell), cell.mean_of("codelength")
+        if cell.complete and (selectivity is not None or bits is not None):
+            texts = [
+                cell.at.task,
+                wording.probe_name(cell.at),
+                wording.number(cell.mean),
+                wording.number(selectivity, "+.1f"),
+                wording.number(bits and bits / 1000, ",.2f"),
+                wording.number(cell.mean_of("compression"), ".2f"),
+            ]
+            rows[wording.model_name(*cell.at[:2])].append([*map(Field, texts)])
+    caption = (
+        "Selectivity: accuracy less that of the same probe trained on permuted labels. Codelength: "
+        "the online code of the training labels. Compression: the uniform code's length over that."
+    )
+    heads = ["task", "probe", "accuracy", "selectivity", "codelength (kbit)", "compression"]
+    return Sheet(caption, heads, "llrrrr", [Section(name, own) for name, own in rows.items()])

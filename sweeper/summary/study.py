@@ -11,6 +11,7 @@ from sweeper.outcome import CellOutcome, Coordinates, DataOutcome, ModelOutcome,
 AVERAGE = "average"  # stands where a task's name would, for the mean over tasks
 DATA_CAVEATS = ("synthetic", "partial", "limited")
 CAVEATS = (*DATA_CAVEATS, "overridden")
+FIT = ("perplexity", "perplexity_unseen", "bits_per_byte", "unknown_share")
 
 
 def caveats_of(data: DataOutcome) -> list[str]:
@@ -71,6 +72,12 @@ class Cell:
         """Of a figure that every replicate has."""
         values = [getattr(run, figure) for run in self.replicates]
         return statistics.mean(values) if values and None not in values else None
+
+    def fit(self, model_seed: int | None = None) -> dict[str, float]:
+        """Each measure's mean over the trainings of the cell's model, if all of them have it."""
+        fits = [m.outcome.fit for seed, m in self.models.items() if model_seed in (None, seed)]
+        values = {name: [getattr(fit, name) for fit in fits if fit] for name in FIT if all(fits)}
+        return {k: statistics.fmean(own) for k, own in values.items() if own and None not in own}
 
     @cached_property
     def caveats(self) -> frozenset[str]:
@@ -185,4 +192,6 @@ def _other_model(one: Model, other: Model) -> bool:
 
 
 def _other_cell(one: Cell, other: Cell) -> bool:
-    return bool(one.scored and other.scored) and one.outcome.key != other.outcome.key
+    """The key leaves the search out, so two searches differ where their winners do."""
+    marks = {(cell.outcome.key, cell.outcome.winner) for cell in (one, other)}
+    return bool(one.scored and other.scored) and len(marks) > 1

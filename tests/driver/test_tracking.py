@@ -9,10 +9,11 @@ from pathlib import Path
 from command import mlflow_runs, sweep
 from inline import finish, plan_of
 from spaces import MODEL, space, task_file
+from summary import records
 
 from sweeper import tables
 from sweeper.publish import Publisher
-from sweeper.runs import Run
+from sweeper.runs import Run, runs_of
 from sweeper.tracking import Tracker
 
 
@@ -132,3 +133,12 @@ def test_a_tracking_server_that_is_down_costs_no_result(tmp_path):
         publisher = published(tmp_path, uri=f"http://127.0.0.1:{closed.getsockname()[1]}")
     assert publisher.trouble
     assert tables.summary(out=tmp_path / "out")["n"].tolist() == [2]
+
+
+def test_a_cell_has_the_caveats_of_its_corpus_and_no_mean_once_it_has_failed():
+    cells = [records.cell([70, 72]), records.cell([90, None], method="msp", state="failed")]
+    outcome = records.outcome(cells, corpora=[records.data("dailydialog", limited=True)])
+    complete, failed = (run for run in runs_of(outcome) if run.role == "cell")
+    assert complete.tags["data"] == "limited"
+    assert (complete.metrics["mean"], complete.metrics["perplexity"]) == (71, 20)
+    assert "mean" not in failed.metrics

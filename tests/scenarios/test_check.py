@@ -142,3 +142,14 @@ def test_data_shows_states_and_examples(tmp_path):
     assert "CC BY-NC-SA" in listing
     examples = sweep("data", "synthetic-topic", "--data-dir", tmp_path).stdout
     assert [examples.count(f"  {part}  ") for part in ("history", "current", "label")] == [6, 3, 3]
+
+
+def test_one_corpus_name_cannot_stand_for_two_sets_of_test_dialogs(tmp_path):
+    def plan(limit):
+        finetune = MODEL["finetune"] | {"corpus": {"name": "synthetic", "limit": limit}}
+        models = [MODEL, MODEL | {"name": "other", "finetune": finetune}]
+        return plan_of(space(tmp_path, models=models), tmp_path / "out")
+
+    assert len(plan({"train": 5, "test": 20}).cells) == 2
+    with pytest.raises(BadInput, match="`tiny` and `other` would be scored on different dialogs"):
+        plan(5)

@@ -53,3 +53,11 @@ def test_the_distance_from_the_papers_is_stated():
     assert "papers" not in said(sweep)
     models = [model("blenderbot-small", as_published=True)]
     assert "a median of 2.0 points from theirs" in said(replace(sweep, models=models))
+
+
+def test_a_mean_gap_leaves_the_controls_out():
+    cells = [cell([70]), cell([75], method="msp")]
+    scores = {"mlp": 50, "msp": 20}
+    controls = [cell([a], method=m, perturbation="random-weights") for m, a in scores.items()]
+    assert "5.0 points in favour of MSP. Of 1 comparison," in said(outcome(cells + controls))
+    assert "against MLP" not in said(outcome(controls))

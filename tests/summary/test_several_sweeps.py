@@ -2,6 +2,7 @@ from dataclasses import replace
 
 from summary.records import cell, data, line_up, model, outcome
 
+from sweeper.outcome import Point
 from sweeper.summary import frames
 
 FIRST = line_up([10, 20, 30], [80, 70, 60], names="abc", name="first")
@@ -38,6 +39,13 @@ def test_one_model_probed_in_two_ways_keeps_both_results_and_is_one_point():
     other = outcome([cell([65], model="c", key="more epochs")], models=FIRST.models[2:], name="b")
     assert list(frames.summary([FIRST, other])["mean"]) == [80, 70, 60, 65]
     assert points(FIRST, other) == {("dailydialog", "trec"): 3}
+
+
+def test_two_searches_with_different_winners_keep_both_results():
+    probed = cell([65], model="c", winner=Point(1e-2, 0.1))
+    other = outcome([probed], models=FIRST.models[2:], name="b")
+    for order in ([FIRST, other], [other, FIRST]):
+        assert sorted(frames.summary(order)["mean"]) == [60, 65, 70, 80]
 
 
 def test_a_finished_cell_replaces_its_pending_twin():

@@ -45,7 +45,7 @@ def _read_corpus(folder: Path) -> Splits:
 
 
 def _read_topics(folder: Path) -> Splits:
-    # The test split alone, since the models under study were trained on the rest.
+    # The test split alone, since the models under study are trained on the others.
     return train_and_test(_dialogs(folder / _ARCHIVE.path, _MEMBERS["test"]))
 
 
