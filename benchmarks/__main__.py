@@ -7,7 +7,7 @@ from pathlib import Path
 import transformers
 from threadpoolctl import threadpool_limits
 
-from benchmarks import estimate, halving, scale, space, stages
+from benchmarks import estimate, halving, parity, scale, space, stages
 from benchmarks.measure import Setup
 from sweeper.cli import NO_TELEMETRY
 from trainables.data.download import default_folder
@@ -20,6 +20,9 @@ BENCHMARKS = {
     "encoder-decoder": partial(stages.dialog, kind="encoder-decoder", dialogs=160, size=32),
     "decoder-only": partial(stages.dialog, kind="decoder-only", dialogs=120, size=16),
     "space": space.run,
+    "parity-trec": partial(parity.msp, name="trec", examples=2560, epochs=6),
+    "parity-sgd": partial(parity.msp, name="sgd", examples=1280, epochs=6),
+    "parity-dialog": parity.dialog,
     "large-corpus": scale.corpus,
     "large-task": scale.task,
     "many-cells": scale.cells,

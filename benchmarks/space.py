@@ -32,11 +32,11 @@ def _trial(config: dict[str, Any], method: str, folder: str, data: Any, epochs: 
     import torch
 
     torch.set_num_threads(1)
-    torch.manual_seed(config.get("seed", 1000))
+    torch.manual_seed(seed := config.get("seed", 1000))
     point = config["learning_rate"], config["dropout"]
     if method == "mlp":
         return {"accuracy": usual.skorch_probe(*data, *point, epochs)}
-    return {"accuracy": usual.msp(folder, data, *point, epochs, BATCH)}
+    return {"accuracy": usual.msp(folder, data, *point, epochs, BATCH, seed)}
 
 
 def stock(setup: Setup, folder: str, task: Splits) -> float:

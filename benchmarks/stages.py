@@ -24,18 +24,18 @@ SALEH_SMALL = Shape(architecture="transformer", width=400, heads=8, feed_forward
 FIXED = {"seed": 0, "patience": 1000}
 
 
-def _run(store: Store, jobs: Sequence[Job]) -> list[Result]:
+def run_jobs(store: Store, jobs: Sequence[Job]) -> list[Result]:
     for job in jobs:
         store.remove(job.key)
     worker.run(worker.Bundle(tuple(jobs), store.uri))
     return [store.result(job.key) or {} for job in jobs]
 
 
-def _store(setup: Setup) -> Store:
+def new_store(setup: Setup) -> Store:
     return Store(tempfile.mkdtemp(dir=setup.scratch))
 
 
-def _features(
+def features_of(
     store: Store, model: Pretrained, task: Splits, precision: str, pooled: bool
 ) -> Encode:
     data = material.stored(store, task)
@@ -60,20 +60,20 @@ def mlp(setup: Setup) -> None:
         timed(name, lambda fit=fit: max(fit(*arrays, *point, epochs) for point in points))
         for name, fit in baselines.items()
     ]
-    store = _store(setup)
+    store = new_store(setup)
     for precision in precisions():
-        features = _features(store, model, task, precision, pooled=True)
-        _run(store, [features])
+        features = features_of(store, model, task, precision, pooled=True)
+        run_jobs(store, [features])
         common = {"features": features, "method": "mlp", "batch_size": 128, "max_epochs": epochs}
         jobs = [Probe(**common, **FIXED, **p._asdict(), precision=precision) for p in points]
         timings.append(
-            counted(f"ours, {precision}", partial(_best_accuracy, store, jobs), timings[-1])
+            counted(f"ours, {precision}", partial(best_accuracy, store, jobs), timings[-1])
         )
     show(f"{len(points)} MLP probes on ScenarioSA, {epochs} epochs", "accuracy", timings)
 
 
-def _best_accuracy(store: Store, jobs: Sequence[Job]) -> float:
-    return max(result["val_accuracy"] for result in _run(store, jobs))
+def best_accuracy(store: Store, jobs: Sequence[Job]) -> float:
+    return max(result["val_accuracy"] for result in run_jobs(store, jobs))
 
 
 def msp(setup: Setup, name: str, examples: int) -> None:
@@ -82,17 +82,17 @@ def msp(setup: Setup, name: str, examples: int) -> None:
     timings = [
         timed("encoder at every step", lambda: usual.msp(model.path, task, rate, 0.1, 1, size))
     ]
-    store = _store(setup)
+    store = new_store(setup)
     for precision in precisions():
-        features = _features(store, model, task, precision, pooled=False)
-        once = timed("", lambda features=features: len(_run(store, [features])))
+        features = features_of(store, model, task, precision, pooled=False)
+        once = timed("", lambda features=features: len(run_jobs(store, [features])))
         print(f"(encoding {name} in {precision}, once for all its probes: {once.seconds:.1f} s)")
         point = {"learning_rate": rate, "dropout": 0.1, "precision": precision}
         job = Probe(
             features=features, method="msp", batch_size=size, max_epochs=1, **FIXED, **point
         )
         timings.append(
-            counted(f"ours, {precision}", partial(_best_accuracy, store, [job]), timings[-1])
+            counted(f"ours, {precision}", partial(best_accuracy, store, [job]), timings[-1])
         )
     show(f"An MSP epoch on {len(task['train']):,} examples of {name}", "accuracy", timings)
 
@@ -107,8 +107,8 @@ def _causal(setup: Setup) -> Pretrained:
     return Pretrained(identity="causal", path=str(setup.scratch / "causal"))
 
 
-def _perplexity(store: Store, job: Job) -> float:
-    return math.exp(_run(store, [job])[0]["val_loss"])
+def perplexity(store: Store, job: Job) -> float:
+    return math.exp(run_jobs(store, [job])[0]["val_loss"])
 
 
 def dialog(setup: Setup, kind: str, dialogs: int, size: int) -> None:
@@ -119,11 +119,11 @@ def dialog(setup: Setup, kind: str, dialogs: int, size: int) -> None:
     timings = [
         timed("Trainer", lambda: usual.trainer(model.path, corpus, rate, size, setup.scratch))
     ]
-    store = _store(setup)
+    store = new_store(setup)
     data = material.stored(store, corpus)
     for precision in precisions():
         splits = {"train": data.train, "validation": data.validation}
         point = {"learning_rate": rate, "dropout": 0.1, "precision": precision}
         job = Finetune(base=model, batch_size=size, max_epochs=1, **splits, **FIXED, **point)
-        timings.append(counted(f"ours, {precision}", partial(_perplexity, store, job), timings[-1]))
+        timings.append(counted(f"ours, {precision}", partial(perplexity, store, job), timings[-1]))
     show(f"An epoch on {len(corpus['train']):,} dialogs, {kind}", "perplexity", timings)

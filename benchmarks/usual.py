@@ -108,9 +108,12 @@ class Frozen:
         return features[targets >= 0], targets[targets >= 0]
 
 
-def msp(folder: str, task: Splits, rate: float, dropout: float, epochs: int, size: int) -> float:
+def msp(
+    folder: str, task: Splits, rate: float, dropout: float, epochs: int, size: int, seed: int = 0
+) -> float:
     """It shares our probe module, so it is spared the vocabulary's logits too."""
     frozen = Frozen(folder, task, dropout)
+    torch.manual_seed(seed)
     probe = DecoderProbe(frozen.model, frozen.classes, MSP, dropout)
     optimizer, scores = torch.optim.Adam(probe.parameters(), rate), []
     for _ in range(epochs):
@@ -126,7 +129,9 @@ def msp(folder: str, task: Splits, rate: float, dropout: float, epochs: int, siz
     return max(scores)
 
 
-def trainer(folder: str, corpus: Splits, rate: float, size: int, output: Path) -> float:
+def trainer(
+    folder: str, corpus: Splits, rate: float, size: int, output: Path, seed: int = 0
+) -> float:
     """One epoch with an example per response. Returns the validation perplexity."""
     model = dialog_model.load(Path(folder))
     end, layout = model.tokenizer.eos_token_id, model.layout
@@ -144,6 +149,7 @@ def trainer(folder: str, corpus: Splits, rate: float, size: int, output: Path) -
     arguments = hf.TrainingArguments(
         output,
         num_train_epochs=1,
+        seed=seed,
         per_device_train_batch_size=size,
         learning_rate=rate,
         lr_scheduler_type="constant",  # as ours, so that the perplexities compare
