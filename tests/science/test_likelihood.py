@@ -7,6 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from trainables.finetune import objective
 from trainables.models.likelihood import totals
 from trainables.models.responses import UNSCORED, Responses, windows
 from trainables.models.tokens import tokenize
@@ -95,3 +96,13 @@ def test_windows_score_each_token_once_and_with_context(first, length, room):
     assert [at for _, a, b in spans for at in range(a, b)] == list(range(first, first + length))
     assert all(end - start <= room for start, _, end in spans)
     assert all(scored - start >= min(scored, room // 2) for start, scored, _ in spans)
+
+
+def test_a_training_batch_holds_like_sources_but_responses_of_any_length(load):
+    random = np.random.default_rng(0)
+    dialogs = [[" ".join(["a"] * n) for n in random.integers(1, 20, 2)] for _ in range(800)]
+    rows = Responses(load("bart"), dialogs)
+    batches = objective(rows, rows, 16, None, accelerator("fp32")).batches(random)
+    sources, responses = np.mean([rows.lengths[batch].std(0) for batch in batches], 0)
+    assert sources < 0.1 * rows.lengths[:, 0].std()
+    assert responses > 0.8 * rows.lengths[:, 1].std()

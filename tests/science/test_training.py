@@ -135,12 +135,11 @@ def test_a_label_unseen_in_training_is_an_error_and_adds_no_loss():
     )
 
 
-@pytest.mark.parametrize("shape", [(5000,), (5000, 2)])
-def test_batches_of_like_length_are_whole_random_and_little_padded(shape):
-    lengths = np.random.default_rng(0).integers(1, 40, shape)
+def test_batches_of_like_length_are_whole_random_and_little_padded():
+    lengths = np.random.default_rng(0).integers(1, 40, 5000)
     first, second = (batches.like_lengths(lengths, 32, np.random.default_rng(n)) for n in (1, 2))
     assert sorted(np.concatenate(first)) == list(range(5000))
     assert len(first) == len(second) == math.ceil(5000 / 32)  # the warm-up counts on that
     assert len(set(map(frozenset, first)) & set(map(frozenset, second))) < 0.1 * len(first)
-    padded = sum(len(batch) * lengths[batch].max(0).sum() for batch in first)
+    padded = sum(len(batch) * lengths[batch].max() for batch in first)
     assert padded < 1.2 * lengths.sum()

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# Batches in a pool, by the number of lengths that a row has: two need more rows to choose from.
-BATCHES_PER_POOL = {1: 50, 2: 1000}
+BATCHES_PER_POOL = 50
 
 
 def _cut(indices: np.ndarray, size: int) -> list[np.ndarray]:
@@ -46,7 +45,7 @@ def within_budget(lengths: np.ndarray, tokens: int) -> Iterator[np.ndarray]:
 
 def like_lengths(lengths: np.ndarray, size: int, random: np.random.Generator) -> list[np.ndarray]:
     """Random batches with little padding: draw pools, sort within each, and shuffle the batches."""
-    pools = at_random(len(lengths), size * BATCHES_PER_POOL[lengths.ndim], random)
+    pools = at_random(len(lengths), size * BATCHES_PER_POOL, random)
     batches = [pool[batch] for pool in pools for batch in by_length(lengths[pool], size)]
     return [batches[index] for index in random.permutation(len(batches))]
 
