@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import transformers as hf
 
 from benchmarks.measure import Setup
 from sweeper import datasets
@@ -45,6 +46,25 @@ def transformer(setup: Setup, name: str, shape: Shape, words: int = 50_000) -> P
     torch.manual_seed(0)
     model = scratch.build(TINY if setup.tiny else shape, vocabulary(setup, words), dropout=0.1)
     model.save(setup.scratch / name)
+    return Pretrained(identity=name, path=str(setup.scratch / name))
+
+
+def dialog_model(setup: Setup, kind: str, shape: Shape, words: int = 50_000) -> Pretrained:
+    name = f"{kind}-{shape.width}"
+    if kind == "encoder-decoder":
+        return transformer(setup, name, shape, words)
+    tokenizer, shape = vocabulary(setup, words), TINY if setup.tiny else shape
+    config = hf.GPT2Config(
+        vocab_size=len(tokenizer),
+        n_embd=shape.width,
+        n_layer=shape.layers,
+        n_head=shape.heads,
+        n_inner=shape.feed_forward,
+        **dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.eos_token_id),
+    )
+    torch.manual_seed(0)
+    for part in (hf.GPT2LMHeadModel(config), tokenizer):
+        part.save_pretrained(setup.scratch / name)
     return Pretrained(identity=name, path=str(setup.scratch / name))
 
 

@@ -1,4 +1,4 @@
-"""Whether our batches of like length cost quality: both sides over seeds, on a narrow model."""
+"""Whether our ways of batching cost quality: both sides over seeds, on a narrow model."""
 
 from collections.abc import Callable
 from functools import partial
@@ -43,8 +43,8 @@ def msp(setup: Setup, name: str, examples: int, epochs: int) -> None:
     )
 
 
-def dialog(setup: Setup) -> None:
-    model = material.transformer(setup, "parity-dialog", SHAPE, words=4000)
+def dialog(setup: Setup, kind: str) -> None:
+    model = material.dialog_model(setup, kind, SHAPE, words=4000)
     corpus, store = material.dialogs(setup, 1200, 100), stages.new_store(setup)
     data = material.stored(store, corpus)
     job = Finetune(
@@ -60,7 +60,7 @@ def dialog(setup: Setup) -> None:
     )
     _compare(
         setup,
-        f"Perplexity after an epoch on {len(corpus['train']):,} dialogs",
+        f"Perplexity after an epoch on {len(corpus['train']):,} dialogs, {kind}",
         baseline=partial(usual.trainer, model.path, corpus, RATE, BATCH, setup.scratch),
         ours=lambda seed: stages.perplexity(store, job.but(seed=seed)),
     )

@@ -5,9 +5,6 @@ import tempfile
 from collections.abc import Sequence
 from functools import partial
 
-import torch
-import transformers as hf
-
 from benchmarks import material, usual
 from benchmarks.measure import Setup, counted, precisions, show, timed
 from sweeper.search import grid
@@ -21,6 +18,7 @@ from trainables.store import Result, Store
 # BlenderBot-small's proportions at half its width and depth, so that a baseline takes minutes.
 PROBED = Shape(architecture="transformer", layers=4, width=256, heads=8, feed_forward=1024)
 SALEH_SMALL = Shape(architecture="transformer", width=400, heads=8, feed_forward=300)
+GPT = Shape(architecture="transformer", layers=4, width=256, heads=4, feed_forward=1024)
 FIXED = {"seed": 0, "patience": 1000}
 
 
@@ -97,24 +95,12 @@ def msp(setup: Setup, name: str, examples: int) -> None:
     show(f"An MSP epoch on {len(task['train']):,} examples of {name}", "accuracy", timings)
 
 
-def _causal(setup: Setup) -> Pretrained:
-    tokenizer, width = material.vocabulary(setup), 8 if setup.tiny else 256
-    ends = dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.eos_token_id)
-    config = hf.GPT2Config(vocab_size=len(tokenizer), n_embd=width, n_layer=4, n_head=4, **ends)
-    torch.manual_seed(0)
-    for part in (hf.GPT2LMHeadModel(config), tokenizer):
-        part.save_pretrained(setup.scratch / "causal")
-    return Pretrained(identity="causal", path=str(setup.scratch / "causal"))
-
-
 def perplexity(store: Store, job: Job) -> float:
     return math.exp(run_jobs(store, [job])[0]["val_loss"])
 
 
 def dialog(setup: Setup, kind: str, dialogs: int, size: int) -> None:
-    model = (
-        _causal(setup) if kind == "decoder-only" else material.transformer(setup, kind, SALEH_SMALL)
-    )
+    model = material.dialog_model(setup, kind, GPT if kind == "decoder-only" else SALEH_SMALL)
     corpus, rate = material.dialogs(setup, dialogs, dialogs // 12), 3e-4
     timings = [
         timed("Trainer", lambda: usual.trainer(model.path, corpus, rate, size, setup.scratch))

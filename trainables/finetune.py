@@ -1,5 +1,6 @@
 """The stage that trains a dialog model."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from trainables.models.dialog_model import DialogModel
 from trainables.models.likelihood import token_losses, totals
 from trainables.models.responses import Responses
 from trainables.store import Store
-from trainables.training.batches import like_lengths
+from trainables.training.batches import like_lengths, like_totals
 from trainables.training.device import accelerator
 from trainables.training.learner import Epoch
 from trainables.training.loop import Objective
@@ -54,17 +55,20 @@ def objective(
 ) -> Objective:
     """`batch_size` counts responses, also where a row holds a whole dialog."""
     rows = max(1, round(batch_size * len(train) / train.responses))
-    # Responses of one length all end at the same token. Batches of them cost 5% in perplexity, so
-    # an encoder-decoder's rows are sorted by their sources alone.
     sources, targets = train.lengths.T
-    lengths = targets if train.causal else sources
+
+    def batches(random: np.random.Generator) -> list[np.ndarray]:
+        if train.causal:  # a fixed number of dialogs would make tiny batches of the short ones
+            return like_totals(targets, math.ceil(train.responses / batch_size), random)
+        # Not by the responses too: a batch would end all at one token, at 5% in perplexity.
+        return like_lengths(sources, rows, random)
 
     def validate(networks: Sequence[Any]) -> list[Epoch]:
         nats, tokens = totals(networks[0], validation, rows, on)
         return [{"val_loss": float(nats.sum() / tokens.sum())}]
 
     return Objective(
-        batches=lambda random: like_lengths(lengths, rows, random),
+        batches=batches,
         losses=lambda networks, batch: token_losses(networks[0], train.batch(batch)).sum()[None],
         terms=train.tokens,
         validate=validate,

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from trainables.probes import classification
-from trainables.probes.inputs import Vectors
+from trainables.probes.inputs import TokenStates, Vectors
 from trainables.probes.pooled import Mlp, together, width_for
 from trainables.training import batches
 from trainables.training.device import accelerator
@@ -143,3 +143,33 @@ def test_batches_of_like_length_are_whole_random_and_little_padded():
     assert len(set(map(frozenset, first)) & set(map(frozenset, second))) < 0.1 * len(first)
     padded = sum(len(batch) * lengths[batch].max() for batch in first)
     assert padded < 1.2 * lengths.sum()
+
+
+def test_batches_of_whole_dialogs_hold_like_numbers_of_tokens():
+    lengths = np.random.default_rng(0).integers(10, 300, 2000)
+    drawn = batches.like_totals(lengths, 400, np.random.default_rng(1))
+    assert sorted(np.concatenate(drawn)) == list(range(2000))
+    assert len(drawn) == 400
+    totals = np.array([lengths[batch].sum() for batch in drawn])
+    assert totals.std() < 0.2 * totals.mean()
+    assert sum(len(batch) * lengths[batch].max() for batch in drawn) < 1.2 * lengths.sum()
+
+
+def test_a_decoder_probe_has_random_batches_and_computes_them_with_little_padding():
+    lengths = np.random.default_rng(0).integers(1, 400, 640)
+    spans = np.column_stack([lengths.cumsum() - lengths, 0 * lengths, lengths])
+    inputs = TokenStates(torch.zeros(lengths.sum(), 1), spans, torch.device("cpu"))
+    data = classification.Labelled(inputs, torch.zeros(640))
+    goal = classification.objective(data, data, batch_size=64)
+    for batch in goal.batches(np.random.default_rng(1)):
+        assert lengths[batch].std() > 0.7 * lengths.std()
+        parts = goal.parts(batch)
+        assert sorted(np.concatenate(parts)) == sorted(batch)
+        assert len(parts) <= 5
+        assert sum(len(part) * lengths[part].max() for part in parts) < 1.4 * lengths[batch].sum()
+
+
+def test_a_batch_computed_in_parts_has_the_gradient_of_the_whole():
+    uneven = dataclasses.replace(objective(), parts=lambda batch: np.split(batch, [1, 5]))
+    [split], [whole] = run([learner(dropout=0)], uneven), run([learner(dropout=0)])
+    assert losses(split) == pytest.approx(losses(whole), rel=1e-4)

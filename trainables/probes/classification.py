@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from trainables.training.batches import at_random
 from trainables.training.learner import Epoch
 from trainables.training.loop import Objective
 
@@ -18,7 +19,8 @@ UNSEEN = -100  # a label that training never had: it adds no loss, and no predic
 class Inputs(Protocol):
     """The encoded examples of one split, and how a kind of probe reads them."""
 
-    def shuffled(self, size: int, random: np.random.Generator) -> list[np.ndarray]: ...
+    def parts(self, examples: np.ndarray) -> list[np.ndarray]:
+        """The pieces in which a batch is cheapest to compute."""
 
     def sorted(self, size: int) -> list[np.ndarray]: ...
 
@@ -70,7 +72,9 @@ def objective(train: Labelled, validation: Labelled, batch_size: int) -> Objecti
         ]
 
     return Objective(
-        batches=lambda random: train.inputs.shuffled(batch_size, random),
+        # Not of like length: length goes with the label, and on SGD that cost MSP 3 points.
+        batches=lambda random: at_random(len(train.targets), batch_size, random),
+        parts=train.inputs.parts,
         losses=losses,
         terms=len(train.targets),
         validate=validate,

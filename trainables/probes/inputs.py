@@ -12,14 +12,17 @@ from trainables.models.representations import source_masks
 from trainables.probes.pooled import together
 from trainables.training import batches
 
+# One more pass through a decoder costs about as much as so many tokens of padding.
+TOKENS_PER_PASS = {"cpu": 1000, "cuda": 10_000}
+
 
 @dataclass(frozen=True)
 class Vectors:
     features: Tensor  # [examples, features]
     device: torch.device
 
-    def shuffled(self, size: int, random: np.random.Generator) -> list[np.ndarray]:
-        return batches.at_random(len(self.features), size, random)
+    def parts(self, examples: np.ndarray) -> list[np.ndarray]:
+        return [examples]
 
     def sorted(self, size: int) -> list[np.ndarray]:
         return batches.in_order(len(self.features), size)
@@ -35,8 +38,8 @@ class TokenStates:
     spans: np.ndarray  # [examples, 3]: the first row in `states`, the border, the length
     device: torch.device
 
-    def shuffled(self, size: int, random: np.random.Generator) -> list[np.ndarray]:
-        return batches.like_lengths(self.spans[:, 2], size, random)
+    def parts(self, examples: np.ndarray) -> list[np.ndarray]:
+        return batches.in_parts(examples, self.spans[:, 2], TOKENS_PER_PASS[self.device.type])
 
     def sorted(self, size: int) -> list[np.ndarray]:
         return batches.by_length(self.spans[:, 2], size)

@@ -1,5 +1,6 @@
 """Batches as arrays of indices, and padding."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -45,9 +46,32 @@ def within_budget(lengths: np.ndarray, tokens: int) -> Iterator[np.ndarray]:
 
 def like_lengths(lengths: np.ndarray, size: int, random: np.random.Generator) -> list[np.ndarray]:
     """Random batches with little padding: draw pools, sort within each, and shuffle the batches."""
-    pools = at_random(len(lengths), size * BATCHES_PER_POOL, random)
-    batches = [pool[batch] for pool in pools for batch in by_length(lengths[pool], size)]
+    batches = _cut(_sorted_in_pools(lengths, size, random), size)
     return [batches[index] for index in random.permutation(len(batches))]
+
+
+def like_totals(lengths: np.ndarray, count: int, random: np.random.Generator) -> list[np.ndarray]:
+    """As `like_lengths`, but up to `count` batches with about the same number of tokens each."""
+    order = _sorted_in_pools(lengths, math.ceil(len(lengths) / count), random)
+    middles = lengths[order].cumsum() - lengths[order] / 2
+    numbers = middles * count // lengths.sum()
+    batches = np.split(order, np.flatnonzero(np.diff(numbers)) + 1)
+    return [batches[index] for index in random.permutation(len(batches))]
+
+
+def _sorted_in_pools(lengths: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
+    pools = at_random(len(lengths), size * BATCHES_PER_POOL, random)
+    return np.concatenate([pool[np.argsort(lengths[pool], kind="stable")] for pool in pools])
+
+
+def in_parts(batch: np.ndarray, lengths: np.ndarray, worth: int) -> list[np.ndarray]:
+    """Cut a batch by length, wherever a cut saves more than `worth` tokens of padding."""
+    batch = batch[np.argsort(lengths[batch], kind="stable")]
+    saved = np.arange(1, len(batch) + 1) * (lengths[batch[-1]] - lengths[batch])
+    if saved.max() <= worth:
+        return [batch]
+    halves = np.split(batch, [saved.argmax() + 1])
+    return [part for half in halves for part in in_parts(half, lengths, worth)]
 
 
 def padded(rows: Sequence[Sequence[int]], fill: int = 0) -> tuple[Tensor, Tensor]:

@@ -21,6 +21,7 @@ class Objective:
     losses: Callable[[Sequence[Any], np.ndarray], Tensor]  # [modules], summed over the batch
     terms: int  # how many losses an epoch sums: examples, or tokens
     validate: Callable[[Sequence[Any]], list[Epoch]]
+    parts: Callable[[np.ndarray], list[np.ndarray]] = lambda batch: [batch]  # one pass for each
     warmup: int | None = None  # steps; after them the rate decays with the inverse square root
     clip: float | None = None
     after_step: Callable[[float], None] = lambda epochs_done: None
@@ -106,19 +107,19 @@ def _backward(
     modules: Sequence[Any], objective: Objective, batch: np.ndarray, divisor: float, on: Accelerator
 ) -> Tensor:
     """Accumulate the gradient of a batch, in more parts each time that memory runs out."""
-    parts = 1
+    parts = objective.parts(batch)
     while True:
         try:
             losses = []
-            for part in np.array_split(batch, min(parts, len(batch))):
+            for part in parts:
                 with on.autocast():
                     loss = objective.losses(modules, part)
                 on.backward(loss.sum() / divisor)
                 losses.append(loss.detach())
             return torch.stack(losses).sum(0)
         except torch.OutOfMemoryError:
-            if parts >= len(batch):
+            if len(parts) == len(batch):
                 raise
-            parts *= 2
+            parts = [half for part in parts for half in np.array_split(part, 2) if len(half)]
             for module in modules:
                 module.zero_grad()
