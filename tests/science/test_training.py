@@ -158,7 +158,7 @@ def test_batches_of_whole_dialogs_hold_like_numbers_of_tokens():
 def test_a_decoder_probe_has_random_batches_and_computes_them_with_little_padding():
     lengths = np.random.default_rng(0).integers(1, 400, 640)
     spans = np.column_stack([lengths.cumsum() - lengths, 0 * lengths, lengths])
-    inputs = TokenStates(torch.zeros(lengths.sum(), 1), spans, torch.device("cpu"))
+    inputs = TokenStates(torch.zeros(1, 768).expand(lengths.sum(), -1), spans, torch.device("cpu"))
     data = classification.Labelled(inputs, torch.zeros(640))
     goal = classification.objective(data, data, batch_size=64)
     for batch in goal.batches(np.random.default_rng(1)):

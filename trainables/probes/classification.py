@@ -72,7 +72,7 @@ def objective(train: Labelled, validation: Labelled, batch_size: int) -> Objecti
         ]
 
     return Objective(
-        # Not of like length: length goes with the label, and on SGD that cost MSP 3 points.
+        # Not of like length: length goes with the label, and MSP would lose accuracy.
         batches=lambda random: at_random(len(train.targets), batch_size, random),
         parts=train.inputs.parts,
         losses=losses,

@@ -12,8 +12,9 @@ from trainables.models.representations import source_masks
 from trainables.probes.pooled import together
 from trainables.training import batches
 
-# One more pass through a decoder costs about as much as so many tokens of padding.
-TOKENS_PER_PASS = {"cpu": 1000, "cuda": 10_000}
+# One more pass through a decoder costs about as much as so much padding, in tokens times width.
+# The figure for a GPU is an estimate.
+PADDING_PER_PASS = {"cpu": 800_000, "cuda": 8_000_000}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class TokenStates:
     device: torch.device
 
     def parts(self, examples: np.ndarray) -> list[np.ndarray]:
-        return batches.in_parts(examples, self.spans[:, 2], TOKENS_PER_PASS[self.device.type])
+        worth = PADDING_PER_PASS[self.device.type] // self.states.shape[1]
+        return batches.in_parts(examples, self.spans[:, 2], worth)
 
     def sorted(self, size: int) -> list[np.ndarray]:
         return batches.by_length(self.spans[:, 2], size)
