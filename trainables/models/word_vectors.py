@@ -23,6 +23,10 @@ class WordVectors(nn.Module):
         self.config = WordVectorsConfig()
         self.words = nn.Embedding.from_pretrained(table)
 
+    @property
+    def base_model(self) -> nn.Module:
+        return self
+
     def get_input_embeddings(self) -> nn.Module:
         return self.words
 
