@@ -83,15 +83,16 @@ def test_the_table_does_not_depend_on_the_order_or_company_of_jobs(tmp_path):
 def test_a_wider_search_runs_only_what_is_new(tmp_path):
     def with_rates(*rates):
         task = {"name": "t", "file": str(task_file(tmp_path / "t.csv"))}
-        return swept(
-            tmp_path, f"search.learning_rate={list(rates)}", "probe.max_epochs=20", tasks=[task]
-        )
+        overrides = f"search.learning_rate={list(rates)}", "probe.max_epochs=20"
+        # Enough dialogs for the vocabulary to hold the task's verbs.
+        return swept(tmp_path, *overrides, "corpus.limit=200", tasks=[task])
 
     with_rates(1e-4)
     loser = with_rates(1e-9, 1e-4)
     assert ran(loser) == {"search": 1}
     winner = with_rates(1e-9, 1e-4, 1e-2)
     assert winner.cells[0].study.winner.learning_rate == 1e-2
+    assert table(winner).val_accuracy.min() >= 75
     assert ran(winner) == {"search": 1, "replicate": 2}
 
 
