@@ -82,7 +82,8 @@ def _contrasts(analysis: Analysis) -> Iterator[str]:
             continue
         ahead, behind = sum(gap.low > 0 for gap in gaps), sum(gap.high < 0 for gap in gaps)
         mean, sides = fmean(gap.size for gap in gaps), (contrast.first, contrast.second)
-        leader = f"{abs(mean):.1f} points in favour of {sides[mean < 0]}" if mean else "zero"
+        size = round(abs(mean), 1)
+        leader = f"{size} points in favour of {sides[mean < 0]}" if size else "under 0.1 points"
         yield (
             f"{wording.capitalized(sides[0])} against {sides[1]}: the mean gap is {leader}. Of "
             f"{wording.counted(len(gaps), 'comparison')}, the test data puts {sides[0]} ahead in "

@@ -61,3 +61,8 @@ def test_a_mean_gap_leaves_the_controls_out():
     controls = [cell([a], method=m, perturbation="random-weights") for m, a in scores.items()]
     assert "5.0 points in favour of MSP. Of 1 comparison," in said(outcome(cells + controls))
     assert "against MLP" not in said(outcome(controls))
+
+
+def test_a_gap_that_rounds_to_nothing_favours_no_side():
+    text = said(outcome([cell([70]), cell([70.04], method="msp")]))
+    assert "the mean gap is under 0.1 points." in text
