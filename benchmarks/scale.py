@@ -96,9 +96,9 @@ def task(setup: Setup) -> None:
 
 def cells(setup: Setup) -> None:
     """The driver's plan and first bundles, for as many cells as `msp` has and ten times that."""
-    store = Store(str(setup.scratch / "cells"))
     checkpoint = material.transformer(replace(setup, tiny=True), "cells", material.TINY)
     for count in (1,) if setup.tiny else (21, 210):
+        store = Store(str(setup.scratch / f"cells-{count}"))
         models = [
             {"name": f"m{n}", "path": checkpoint.path, "separator": f"{n}"} for n in range(count)
         ]
