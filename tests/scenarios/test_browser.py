@@ -78,6 +78,22 @@ def test_the_link_lands_on_the_cells_and_they_can_be_compared(served, page):
         expect(page.get_by_text(figure, exact=True).last).to_be_attached()
 
 
+@pytest.mark.parametrize(("role", "count"), [("search", 2), ("replicate", 5)])
+def test_a_filter_finds_the_runs_of_one_cell(served, page, role, count):
+    page.goto("about:blank")
+    page.goto(served.link)
+    expect(page.get_by_text("4 matching runs")).to_be_visible()
+    cell = "params.representation = 'states' and params.dialog_training = 'ordered'"
+    box = page.get_by_placeholder("metrics.")
+    box.fill(f"tags.role = '{role}' and {cell}")
+    box.press("Enter")
+    expect(page.get_by_text(f"{count} matching runs")).to_be_visible()
+    page.locator(".ag-header-select-all input:visible").first.check()
+    page.get_by_role("button", name="Compare").click()
+    expect(page.get_by_text(re.compile(f"Comparing {count} Runs"))).to_be_visible()
+    expect(page.get_by_role("tab", name="Parallel Coordinates Plot")).to_be_visible()
+
+
 def test_the_ui_listens_on_loopback_only(served):
     sockets = [each for p in descendants(served.process) for each in p.net_connections()]
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
