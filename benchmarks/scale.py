@@ -44,7 +44,7 @@ def watched(title: str) -> Iterator[None]:
     threading.Thread(target=watch, daemon=True).start()
     yield
     done.set()
-    print(f"{title}: {time.perf_counter() - started:.0f} s, {peak[0] / 1e9:.2f} GB", flush=True)
+    print(f"{title}: {time.perf_counter() - started:.1f} s, {peak[0] / 1e9:.2f} GB", flush=True)
 
 
 def _generated(count: int, turns: int, words: int) -> list[Example]:
