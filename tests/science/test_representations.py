@@ -2,6 +2,7 @@ import pytest
 import tiny
 import torch
 
+from trainables.models.lstm import read_packed, read_padded
 from trainables.models.perturbations import randomize_embeddings
 from trainables.models.representations import represent
 from trainables.models.tokens import tokenize
@@ -87,6 +88,30 @@ def test_an_lstms_states_end_with_its_last_cell_state(load, family, size):
     torch.testing.assert_close(pooled[-32:], encoded.cell.flatten())
     first = encoded.outputs[0, : source.border].mean(0) if "attn" in family else encoded.hidden
     torch.testing.assert_close(pooled[:32], first.flatten())
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+def test_an_lstm_reads_padded_rows_as_it_reads_packed_ones(layers):
+    torch.manual_seed(0)
+    lstm = torch.nn.LSTM(5, 7, layers, batch_first=True, bidirectional=True)
+    words = torch.randn(4, 9, 5, requires_grad=True)
+    mask = torch.arange(9) < torch.tensor([3, 9, 1, 6])[:, None]
+
+    def values_and_gradients(read):
+        encoded = read(lstm, words, mask)
+        loss = sum(part.sin().sum() for part in encoded)
+        return *encoded, *torch.autograd.grad(loss, [words, *lstm.parameters()])
+
+    torch.testing.assert_close(values_and_gradients(read_padded), values_and_gradients(read_packed))
+
+
+def test_padded_rows_get_dropout_between_layers_in_training_only():
+    lstm = torch.nn.LSTM(5, 7, 2, batch_first=True, bidirectional=True, dropout=0.5)
+    words, mask = torch.randn(2, 4, 5), torch.ones(2, 4, dtype=torch.bool)
+    trained, frozen = (read_padded(lstm.train(mode), words, mask).cell for mode in (True, False))
+    torch.testing.assert_close(trained[0], frozen[0])
+    assert not torch.allclose(trained[1], frozen[1])
+    torch.testing.assert_close(frozen, read_packed(lstm, words, mask).cell)
 
 
 def test_random_embeddings_keep_only_the_scale(load):

@@ -173,3 +173,17 @@ def test_a_batch_computed_in_parts_has_the_gradient_of_the_whole():
     uneven = dataclasses.replace(objective(), parts=lambda batch: np.split(batch, [1, 5]))
     [split], [whole] = run([learner(dropout=0)], uneven), run([learner(dropout=0)])
     assert losses(split) == pytest.approx(losses(whole), rel=1e-4)
+
+
+def test_vanishing_gradients_become_zero_and_arithmetic_is_left_as_it_was():
+    tiny = 1e-40  # a denormal number in fp32
+    seen = []
+
+    def vanishing(modules, batch):
+        weight = modules[0].layers[0].weight * 1
+        weight.register_hook(lambda gradient: seen.append(gradient.count_nonzero().item()))
+        return (weight * 1e-20 * 1e-20).sum()[None]
+
+    run([learner(epochs=1)], dataclasses.replace(objective(), losses=vanishing))
+    assert set(seen) == {0}
+    assert (torch.tensor(tiny) * 2).item() > 0

@@ -8,6 +8,14 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
+ONE_LAYER: dict[str, Any] = {
+    "num_layers": 1,
+    "bidirectional": True,
+    "has_biases": True,
+    "dropout": 0.0,
+    "batch_first": True,
+}
+
 
 class LstmConfig(PreTrainedConfig):
     model_type = "dialog-lstm"
@@ -27,6 +35,34 @@ class Encoded(NamedTuple):
     outputs: Tensor  # [batch, tokens, 2 * hidden]
     hidden: Tensor  # [layers, batch, hidden]: the decoder's first state, both directions summed
     cell: Tensor  # likewise
+
+
+def read_packed(lstm: nn.LSTM, words: Tensor, mask: Tensor) -> Encoded:
+    packed = pack_padded_sequence(words, mask.sum(1).cpu(), batch_first=True, enforce_sorted=False)
+    outputs, last = lstm(packed)
+    hidden, cell = (state.unflatten(0, (-1, 2)).sum(1) for state in last)
+    return Encoded(pad_packed_sequence(outputs, batch_first=True)[0], hidden, cell)
+
+
+def read_padded(lstm: nn.LSTM, words: Tensor, mask: Tensor) -> Encoded:
+    """The same without packing, whose backward pass on a CPU grows with the square of the length.
+
+    One more input marks the padding, and shuts the input gate and opens the forget gate there.
+    So a cell passes through padding unchanged: zero on the way back, its last value on the way on.
+    """
+    size, rows, ends = lstm.hidden_size, torch.arange(len(words)), mask.sum(1) - 1
+    gates = words.new_tensor([-1e4, 1e4, 0, 0]).repeat_interleave(size)[:, None]
+    start = words.new_zeros(2, len(words), size)
+    x, hidden, cells = words, [], []
+    for layer in range(lstm.num_layers):
+        directions: list[Any] = lstm.all_weights[2 * layer : 2 * layer + 2]
+        weights = [w for own, *rest in directions for w in (torch.cat([own, gates], 1), *rest)]
+        x = nn.functional.dropout(x, lstm.dropout, lstm.training) if layer else x
+        x = torch.cat([x, ~mask[..., None]], -1)
+        x, _, cell = torch.lstm(x, (start, start), weights, **ONE_LAYER, train=lstm.training)
+        hidden.append(x[rows, ends, :size] + x[:, 0, size:])
+        cells.append(cell.sum(0))
+    return Encoded(x * mask[..., None], torch.stack(hidden), torch.stack(cells))
 
 
 class Lstm(PreTrainedModel):
@@ -66,12 +102,8 @@ class Lstm(PreTrainedModel):
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor) -> Encoded:
         words = self.dropout(self.words(input_ids))
-        lengths = attention_mask.sum(1).cpu()
-        packed = pack_padded_sequence(words, lengths, batch_first=True, enforce_sorted=False)
-        outputs, last = self.encoder(packed)
-        outputs, _ = pad_packed_sequence(outputs, batch_first=True)
-        hidden, cell = (state.unflatten(0, (-1, 2)).sum(1) for state in last)
-        return Encoded(outputs, hidden, cell)
+        read = read_packed if words.is_cuda else read_padded
+        return read(self.encoder, words, attention_mask.bool())
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor, decoder_input_ids: Tensor, **_: Any

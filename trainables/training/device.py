@@ -1,6 +1,8 @@
 """The device and precision of a job."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from accelerate import Accelerator
@@ -32,6 +34,18 @@ def prepare(module: torch.nn.Module, on: Accelerator) -> None:
         for part in (module, *module.children()):
             if choose := getattr(part, "set_attn_implementation", None):
                 choose("eager")
+
+
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """Gradients that vanish through an LSTM pass through numbers under 1e-38, on which an Intel
+    CPU is many times slower. They count as zero, in this thread.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def is_main_process() -> bool:

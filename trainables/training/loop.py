@@ -9,7 +9,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from trainables.training.device import prepare
+from trainables.training.device import prepare, without_denormals
 from trainables.training.learner import Epoch, Learner
 
 
@@ -114,7 +114,8 @@ def _backward(
             for part in parts:
                 with on.autocast():
                     loss = objective.losses(modules, part)
-                on.backward(loss.sum() / divisor)
+                with without_denormals():
+                    on.backward(loss.sum() / divisor)
                 losses.append(loss.detach())
             return torch.stack(losses).sum(0)
         except torch.OutOfMemoryError:
