@@ -175,6 +175,16 @@ def test_a_batch_computed_in_parts_has_the_gradient_of_the_whole():
     assert losses(split) == pytest.approx(losses(whole), rel=1e-4)
 
 
+def test_adams_mean_for_a_weight_without_gradient_decays_to_zero():
+    own = learner(epochs=2)
+    epochs = train([own], objective(), 0, accelerator("fp32"))
+    next(epochs)
+    mean = own.adam["layers.0.weight"]["exp_avg"].fill_(1.3e-38)  # just above the denormals
+    own.weights["layers.0.weight"].register_hook(torch.zeros_like)
+    next(epochs)
+    assert not mean.any()
+
+
 def test_vanishing_gradients_become_zero_and_arithmetic_is_left_as_it_was():
     tiny = 1e-40  # a denormal number in fp32
     seen = []

@@ -38,8 +38,8 @@ def prepare(module: torch.nn.Module, on: Accelerator) -> None:
 
 @contextmanager
 def without_denormals() -> Iterator[None]:
-    """Gradients that vanish through an LSTM pass through numbers under 1e-38, on which an Intel
-    CPU is many times slower. They count as zero, in this thread.
+    """Numbers under 1e-38 count as zero in this thread, since an Intel CPU is many times slower on
+    them. An LSTM's vanishing gradients get there, and Adam's mean for a dead unit stays there.
     """
     torch.set_flush_denormal(True)
     try:

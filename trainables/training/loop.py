@@ -65,7 +65,8 @@ def train(
                 _sum_gradients(live, on)
             for module in modules if objective.clip else ():
                 on.clip_grad_norm_(module.parameters(), objective.clip)
-            optimizer.step()
+            with without_denormals():
+                optimizer.step()
             optimizer.zero_grad()
             objective.after_step(step / len(batches))
         with torch.no_grad(), on.autocast():
