@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sweeper.forecast import Tally
 from sweeper.plan import Plan
-from sweeper.terminal import duration
+from sweeper.summary.wording import duration
 from trainables.store import Store
 
 TOO_LONG_WITHOUT_A_GPU = 48 * 3600  # seconds of one worker

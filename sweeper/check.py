@@ -81,8 +81,7 @@ def _precision(inputs: Inputs, pins: Pins, has_bf16: Callable[[], bool]) -> Prec
 
 
 def _in_use(inputs: Inputs) -> tuple[list[Model], set[str]]:
-    configs = {name: checkpoint.config for name, checkpoint in inputs.checkpoints.items()}
-    chosen = cells.select(inputs.space, configs).cells
+    chosen = cells.select(inputs.space, inputs.configs).cells
     names = {cell.model for cell in chosen}
     used = [m for m in inputs.space.models if any(v.name in names for v in cells.variants(m))]
     return used, {cell.task for cell in chosen}

@@ -6,10 +6,9 @@ from sweeper.cells import Config, layers_of
 from sweeper.datasets import Prepared
 from trainables.data.records import Split
 from trainables.models.families import family_of
-from trainables.probes.methods import METHODS, Decoder, needs_decoder
+from trainables.probes.methods import METHODS, MLP_WIDTH, SOFT_TOKENS, Decoder, needs_decoder
 
 TOKENS_PER_WORD = 1.2
-SOFT_TOKENS = 12
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def paused_probe(size: Size, method: str) -> float:
     """Bytes: its weights, and Adam's two moments."""
     kind = METHODS[method]
     is_large = kind.trains_decoder if isinstance(kind, Decoder) else needs_decoder(kind)
-    return 12 * (size.decoder + size.reading if is_large else 2 * size.width * 128)
+    return 12 * (size.decoder + size.reading if is_large else 2 * size.width * MLP_WIDTH)
 
 
 def encoding(size: Size, task: Prepared, *, pooled: bool, precision: str) -> Cost:
@@ -102,5 +101,5 @@ def probe_epoch(size: Size, task: Prepared, method: str, batch_size: int) -> Cos
         return Cost(
             passes * examples * SOFT_TOKENS * size.decoder + 4 * tokens * size.reading, steps
         )
-    weights = size.decoder + size.reading if needs_decoder(kind) else 2 * size.width * 128
+    weights = size.decoder + size.reading if needs_decoder(kind) else 2 * size.width * MLP_WIDTH
     return Cost(4 * examples * weights, steps / 10)

@@ -77,3 +77,7 @@ def saved_plans(out: Path, spaces: Sequence[str] = ()) -> list[Plan]:
         plans.append(Plan(inputs, results))
         plans[-1].advance()
     return plans
+
+
+def stores_of(plans: Sequence[Plan]) -> list[Store]:
+    return list({plan.results.store.uri: plan.results.store for plan in plans}.values())

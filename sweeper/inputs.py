@@ -52,6 +52,11 @@ class Inputs(BaseModel):
             found = ", ".join(names_in(out)) or "none"
             raise BadInput(f"No sweep `{name}` is in {out}. Those there: {found}.") from error
 
+    @property
+    def configs(self) -> dict[str, Config]:
+        """Of the checkpoints that have been found so far."""
+        return {name: checkpoint.config for name, checkpoint in self.checkpoints.items()}
+
     def config(self, model: Model) -> Config | None:
         checkpoint = self.checkpoints.get(model.name)
         return checkpoint.config if checkpoint else own_config(model)

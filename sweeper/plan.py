@@ -95,8 +95,7 @@ class Cell:
 class Plan:
     def __init__(self, inputs: Inputs, results: Results) -> None:
         self.inputs, self.results = inputs, results
-        configs = {name: checkpoint.config for name, checkpoint in inputs.checkpoints.items()}
-        self.selection = cells.select(inputs.space, configs)
+        self.selection = cells.select(inputs.space, inputs.configs)
         subjects: dict[tuple[str, str], Subject] = {}
         variants = {v.name: v for model in inputs.space.models for v in cells.variants(model)}
         for name, training in dict.fromkeys(at[:2] for at in self.selection.cells):

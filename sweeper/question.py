@@ -1,15 +1,12 @@
 """`--model` and `--task`: the space that answers one question, written out so that it can grow."""
 
-import io
 import re
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
-from sweeper import catalogue
+from sweeper import catalogue, yaml_text
 from trainables.data.catalogue import TASKS
 
 LONGEST_NAME = 60
@@ -28,10 +25,7 @@ def save(models: Sequence[str], tasks: Sequence[str], out: Path) -> Path:
     """A file that the user has edited since, or that holds another question, is left alone."""
     named = _apart([_model(each) for each in models]), _apart([_task(each) for each in tasks])
     space: dict[str, Any] = {"models": [*named[0], "majority"], "tasks": named[1], **DEFAULTS}
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump(space, text)
-    content = text.getvalue().encode()
+    content = yaml_text.dump(space).encode()
 
     names = "-".join(entry["name"] for entries in named for entry in entries)
     stem = re.sub(r"\W+", "-", names)[:LONGEST_NAME].strip("-") or "question"

@@ -17,6 +17,7 @@ from sweeper.errors import BadInput
 from sweeper.folder import LOG, RESERVED, exclusive, open_store
 from sweeper.forecast import Forecast
 from sweeper.inputs import FILE, Inputs
+from sweeper.meter import Meter
 from sweeper.pins import Pins
 from sweeper.plan import Plan
 from sweeper.publish import Publisher
@@ -137,7 +138,7 @@ def _execute(plan: Plan, site: Site, publisher: Publisher, screen: Console) -> N
     from sweeper import tuning  # imports Ray, which the site has to do first
 
     forecast = Forecast(plan, gpu=site.placement.uses_gpus)
-    meter = terminal.Meter(screen, forecast.tallies(), _long_jobs_at_once(site))
+    meter = Meter(screen, forecast.tallies(), _long_jobs_at_once(site))
     show = _at_most_every(1, lambda: meter.update(forecast.tallies()))
     sync = _at_most_every(SECONDS_BETWEEN_SYNCS, publisher.interim)
 

@@ -15,6 +15,7 @@ from pydantic import (
 
 from sweeper import catalogue
 from trainables.data.catalogue import CORPORA, TASKS
+from trainables.data.files import Column
 from trainables.data.glove import VECTORS
 from trainables.models.shapes import Shape
 from trainables.probes.methods import METHODS
@@ -134,9 +135,7 @@ class DataSpec(Named):
     """A built-in dataset by its name, or the user's own `file`."""
 
     file: str | None = None
-    columns: dict[
-        Literal["label", "text", "history", "turns", "messages", "split", "dialog_id"], str
-    ] = {}
+    columns: dict[Column, str] = {}
     encoding: str = "utf-8"
     limit: Limit = Limit()
 

@@ -8,9 +8,9 @@ RECOMPUTABLE = ("encode", "checkpoints", "uploads")
 
 
 def run(out: Path) -> None:
-    stores = {plan.results.store.uri: plan.results.store for plan in folder.saved_plans(out)}
+    stores = folder.stores_of(folder.saved_plans(out))
     with folder.exclusive(out):
-        for store in stores.values():
+        for store in stores:
             before = store.size()
             for kind in RECOMPUTABLE:
                 store.remove(kind)

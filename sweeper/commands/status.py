@@ -19,5 +19,5 @@ def run(spaces: Sequence[str], out: Path) -> None:
                 screen.print(f"  {stage:<10} {tally.done:,} of {total:,}")
         for line in briefing.failures(plan, out / name / folder.LOG):
             screen.print(line, style="red")
-    for store in {plan.results.store.uri: plan.results.store for plan in plans}.values():
+    for store in folder.stores_of(plans):
         screen.print(f"\n{store.uri} holds {store.size() / 1e6:,.0f} MB.")

@@ -43,7 +43,7 @@ def by_layer(study: Study) -> Panels:
         at = cell.at
         if cell.complete and at.representation.startswith("layer-"):
             layer = int(at.representation.removeprefix("layer-"))
-            probe = at.method + ("" if at.perturbation == "none" else f", {at.perturbation}")
+            probe = wording.perturbed(at.method, at)
             line = f"{wording.model_name(*at[:2])}: {probe}"
             panels[at.task][line].append(Spot(layer, layer, cell))
     return _with_lines(panels)

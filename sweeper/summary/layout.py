@@ -104,8 +104,7 @@ def _row(at: Coordinates, cells: Sequence[Cell | None], tests: Mapping[Coordinat
         Entry(cell.mean, cell.sd, cell.outcome.state, cell, tests.get(cell.at)) if cell else Entry()
         for cell in cells
     ]
-    perturbed = "" if at.perturbation == "none" else f", {at.perturbation}"
-    return Row(at.method, at.representation + perturbed, _with_average(entries))
+    return Row(at.method, wording.perturbed(at.representation, at), _with_average(entries))
 
 
 def _with_average(entries: list[Entry]) -> list[Entry]:

@@ -1,7 +1,6 @@
 """Fills the template of report.html: one file, with no script and nothing to fetch."""
 
 import base64
-import io
 import json
 import math
 from collections import defaultdict
@@ -10,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import jinja2
-from ruamel.yaml import YAML
 
+from sweeper import yaml_text
 from sweeper.summary import diagnostics, published, sheets, wording
 from sweeper.summary.analysis import Analysis
 from sweeper.summary.canvas import Picture
@@ -94,7 +93,4 @@ def _sketch(chart: Chart) -> Sketch:
 def _yaml(space: Mapping[str, Any]) -> str:
     # Through JSON, which turns paths, tuples and other mappings into what YAML can print.
     plain = json.dumps(space, default=lambda x: dict(x) if isinstance(x, Mapping) else str(x))
-    writer, text = YAML(typ="safe", pure=True), io.StringIO()
-    writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    writer.dump(json.loads(plain), text)
-    return text.getvalue()
+    return yaml_text.dump(json.loads(plain))

@@ -66,7 +66,7 @@ def _entry(entry: Entry) -> Field:
 def significance(analysis: Analysis) -> Sheet:
     rows: dict[tuple[str, str], dict[str, Field]] = defaultdict(dict)
     for at, test in analysis.tests.items():
-        probe = at.method + ("" if at.perturbation == "none" else f", {at.perturbation}")
+        probe = wording.perturbed(at.method, at)
         rows[wording.model_name(at.model, at.dialog_training), probe][at.task] = Field(
             wording.p_value(test.p), test.significant, small=f"({wording.p_value(test.holm_p)})"
         )

@@ -8,7 +8,7 @@ from sweeper.summary.correlation import Correlation, Setting
 from sweeper.summary.study import DATA_CAVEATS, Model, Study, caveats_of
 
 MISSING = "-"
-_UNITS = (("hours", 3600), ("minutes", 60), ("seconds", 1))
+_UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1}
 _CAVEATS = {
     "synthetic": "Results on synthetic data ({}) say nothing about real dialogs.",
     "partial": "The data is partial ({}): the files do not have the publisher's counts.",
@@ -56,9 +56,12 @@ def task_name(row: Correlation) -> str:
     return row.tasks[0] if len(row.tasks) == 1 else f"average of {len(row.tasks)} tasks"
 
 
+def perturbed(name: str, at: Coordinates | Setting) -> str:
+    return name if at.perturbation == "none" else f"{name}, {at.perturbation}"
+
+
 def probe_name(at: Coordinates | Setting) -> str:
-    perturbed = "" if at.perturbation == "none" else f", {at.perturbation}"
-    return f"{at.method} on {at.representation}{perturbed}"
+    return perturbed(f"{at.method} on {at.representation}", at)
 
 
 def setting_name(setting: Setting, study: Study) -> str:
@@ -118,5 +121,6 @@ def capitalized(text: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    unit, size = next((u, s) for u, s in _UNITS if seconds >= 2 * s or s == 1)
-    return f"{seconds / size:,.1f} {unit}"
+    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
+    count = seconds / _UNITS[unit]
+    return f"{count:,.{int(count < 10)}f} {unit}"

@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from platformdirs import user_cache_path
+
 from trainables.data.records import DataError, Download
 
 if TYPE_CHECKING:
@@ -24,9 +26,7 @@ Progress = Callable[[Download, int, int | None], None]  # bytes so far, and the 
 
 
 def default_folder() -> Path:
-    import pooch
-
-    return Path(pooch.os_cache("dialog-sweeper"))
+    return user_cache_path("dialog-sweeper")
 
 
 def missing(files: Iterable[Download], folder: Path) -> list[Download]:

@@ -3,13 +3,15 @@
 import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Literal, get_args
 
 from trainables.data.records import SPLITS, DataError, Example, Split, Splits
 from trainables.data.rows import Row, read_rows
 from trainables.data.splits import complete, train_and_test
 from trainables.data.turns import FORMS, clean, turns_of
 
-FIELDS = ("label", "text", "history", "turns", "messages", "split", "dialog_id")
+Column = Literal["label", "text", "history", "turns", "messages", "split", "dialog_id"]
+FIELDS = get_args(Column)
 MAX_LABEL_CHARACTERS = 200
 
 _SPLIT_NAMES: dict[str, Split] = {

@@ -17,9 +17,7 @@ class Family:
     separator: str = "{eos}"  # after each turn
     opening: str = ""  # before the first turn, where pre-training always had one
     closing: str | None = None  # after the last turn, if not the separator
-    cross_attention: bool = (
-        True  # has a decoder that takes a mask per position, or can be given one
-    )
+    cross_attention: bool = True  # has, or can be given, a decoder with a mask per position
 
     @property
     def generates(self) -> bool:

@@ -12,9 +12,8 @@ from trainables.data.labels import label_words
 from trainables.models.dialog_model import DialogModel
 from trainables.models.representations import means
 from trainables.models.tokens import tokenize
-from trainables.probes.methods import Decoder
+from trainables.probes.methods import SOFT_TOKENS, Decoder
 
-SOFT_TOKENS = 12
 SOURCES = 3  # the history, the current turn, and both
 EVERYTHING = 2
 

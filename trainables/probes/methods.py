@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
+MLP_WIDTH = 128
+SOFT_TOKENS = 12
+
 
 @dataclass(frozen=True)
 class Pooled:
     """A classifier on pooled vectors (Saleh et al. 2020)."""
 
     hidden_layers: int
-    width: int | None = 128  # None: whatever gives it as many weights as MSP trains on that model
+    width: int | None = MLP_WIDTH  # None: for as many weights as MSP trains on that model
 
 
 @dataclass(frozen=True)
