@@ -12,7 +12,7 @@ test: env
 fault-test: env
 	KILLS=20 $(BIN)/pytest -s -k whenever_it_is_killed tests/scenarios/test_interruptions.py
 
-# Needs root, sshd, rsync and ip.
+# Needs root, sshd, rsync, tmux and ip.
 cluster-test: env
 	$(BIN)/python tests/cluster/ray_up.py
 

@@ -1,5 +1,5 @@
 # A cluster of your own machines. Each needs SSH, rsync, Python 3.11 or later with venv, and the
-# shared folder; the head needs libarchive too. See docs/cluster.md.
+# shared folder; the head needs libarchive and tmux too. See docs/cluster.md.
 
 # ---- Change these ---------------------------------------------------------------------------
 provider:

@@ -6,7 +6,9 @@ name, home and /tmp, and they share one folder. Run it with `make cluster-test`.
 
 import json
 import os
+import re
 import shlex
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -14,6 +16,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from urllib.request import urlopen
 
 from ruamel.yaml import YAML
 
@@ -85,6 +88,34 @@ def jobs_by_host(lab):
     return Counter(result["host"] for result in results if "host" in result)
 
 
+def await_line(pattern, *command):
+    """A command that runs until it is stopped, and the first match in what it shows."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "errors": "replace"}
+    process = subprocess.Popen([*map(str, command)], **pipes, start_new_session=True)
+    return process, next(found for line in process.stdout if (found := re.search(pattern, line)))
+
+
+def follow_the_manual(ray, file, lab):
+    """The commands of docs/cluster.md for a cluster that is up."""
+    (lab / "mine").mkdir()
+    (lab / "mine/mine.yaml").write_text("{extends: demo, methods: linear, exclude: [], seeds: 2}")
+    run(ray, "rsync-up", file, f"{lab}/mine/", "~/mine/")
+    run(ray, "exec", file, "--tmux", "python sweep.py --space mine/mine.yaml")
+    watching, _ = await_line("reused, 0 failed", ray, "attach", file, "--tmux")
+    os.killpg(watching.pid, signal.SIGTERM)
+    run(ray, "exec", file, "python sweep.py status")
+
+    ui = [ray, "exec", file, "-p", 5000, "python sweep.py ui"]
+    serving, link = await_line(r"mine: (http://[\d.:]+)", *ui)
+    with urlopen(link[1], timeout=60) as page:
+        assert b"MLflow" in page.read()
+    os.killpg(serving.pid, signal.SIGTERM)
+
+    run(ray, "rsync-down", file, "~/runs/demo/", lab / "fetched")
+    run(ray, "exec", file, "python sweep.py clean")
+    assert not list(lab.glob("shared/store/encode/*"))
+
+
 def main(lab):
     names = "".join(f"{address} {name}\n" for name, address in HOSTS.items())
     (lab / "hosts").write_text(f"127.0.0.1 localhost\n{names}")
@@ -99,7 +130,7 @@ def main(lab):
         ip link add lan type bridge
         ip address add 192.0.2.1/24 dev lan
         ip link set lan up""")
-    os.environ |= {"HOME": f"{lab}/laptop", "RAY_USAGE_STATS_ENABLED": "0"}
+    os.environ |= {"HOME": f"{lab}/laptop", "RAY_USAGE_STATS_ENABLED": "0", "TERM": "xterm"}
     os.chdir(ROOT)
     hosts = {name: start_host(name, lab) for name in HOSTS}
     ray, file = Path(sys.executable).with_name("ray"), lab_file(lab)
@@ -113,8 +144,7 @@ def main(lab):
     print(f"\nKilled the worker at {dict(before := jobs_by_host(lab))}\n", flush=True)
     assert sweep.wait() == 0
     assert jobs_by_host(lab)["head"] > before["head"] + 50
-    run(ray, "exec", file, "python sweep.py status")
-    run(ray, "rsync-down", file, "~/runs/demo/", lab / "fetched")
+    follow_the_manual(ray, file, lab)
     run(ray, "down", "--yes", file)
 
     alone = [sys.executable, "sweep.py", "--space", "demo", "--out", lab / "alone"]
