@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test fault-test cluster-test lint env
+.PHONY: demo test slow-test fault-test cluster-test lint env
 
 demo: env
 	$(BIN)/python sweep.py --space demo
 
 test: env
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
+
+slow-test: env
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 fault-test: env
 	KILLS=20 $(BIN)/pytest -s -k whenever_it_is_killed tests/scenarios/test_interruptions.py

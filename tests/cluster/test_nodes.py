@@ -17,7 +17,8 @@ from sweeper import folder
 from sweeper.collect import collect
 from sweeper.summary.files import write_tables
 
-pytestmark = pytest.mark.isolated  # so its nodes end with it, and reach nothing else
+# Isolated, so that a test's nodes end with it and reach nothing else.
+pytestmark = [pytest.mark.isolated, pytest.mark.slow]
 
 ADDRESS = "127.0.0.1:6379"
 RAY = [Path(sys.executable).with_name("ray"), "start", "--object-store-memory=100000000"]

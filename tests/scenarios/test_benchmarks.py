@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from inline import finish, plan_of
 from spaces import space
 
@@ -10,6 +11,7 @@ from benchmarks import halving
 from benchmarks.estimate import Step, makespan
 
 
+@pytest.mark.slow
 def test_every_benchmark_runs_at_tiny_size():
     command = [sys.executable, "-m", "benchmarks", "--tiny"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)

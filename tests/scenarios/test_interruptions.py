@@ -9,6 +9,7 @@ import time
 from contextlib import closing, suppress
 
 import psutil
+import pytest
 from command import descendants, jobs, markers, mlflow_runs, start, still_running, sweep, until
 from inline import finish, plan_of
 from spaces import MODEL, space
@@ -16,6 +17,8 @@ from spaces import MODEL, space
 from sweeper.collect import collect
 from sweeper.runs import runs_of
 from sweeper.summary.files import write_tables
+
+pytestmark = pytest.mark.slow
 
 KILLS = int(os.environ.get("KILLS", 3))  # `make fault-test` has 20
 ONE_POINT = {"learning_rate": 1e-2, "dropout": 0.1}
