@@ -1,0 +1,5 @@
+extends: layers
+models: [{name: t5-small, path: google-t5/t5-small}]
+tasks: [{name: trec, limit: 1000}]
+search: {learning_rate: 1e-3, dropout: 0.1}
+precision: fp32
