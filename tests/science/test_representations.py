@@ -121,3 +121,14 @@ def test_random_embeddings_keep_only_the_scale(load):
     after = model.encoder.get_input_embeddings().weight.detach()
     assert float(after.std()) == pytest.approx(float(before.std()), rel=0.05)
     assert abs(torch.corrcoef(torch.stack([before.flatten(), after.flatten()]))[0, 1]) < 0.1
+
+
+def test_padded_rows_are_read_in_bf16_too():
+    lstm = torch.nn.LSTM(5, 7, 2, batch_first=True, bidirectional=True)
+    words, mask = torch.randn(2, 6, 5), torch.arange(6) < torch.tensor([[2], [6]])
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = read_padded(lstm, words, mask)
+    rounded.cell.sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in lstm.parameters())
+    exact = read_packed(lstm, words, mask)
+    torch.testing.assert_close(rounded, exact, atol=0.02, rtol=0, check_dtype=False)

@@ -77,7 +77,7 @@ def test_the_page_has_every_part(whole):
     assert page.having("class").count("heat search") == 12
     assert page.having("class").count("heat confusion") == 2
     assert [tag for tag, _ in page.tags].count("svg") == 12 * 2 + 1
-    provenance = ["file: tickets.csv", "2.13.0", "org/name@abc123", "digest of sgd", "90.0 seconds"]
+    provenance = ["file: tickets.csv", "2.13.0", "org/name@abc123", "digest of sgd", "90 s,"]
     for expected in [*provenance, "37,000,000", "Authors of trec", "Li et al., Table 1", "too few"]:
         assert expected in page.text
 
