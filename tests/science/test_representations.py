@@ -123,6 +123,7 @@ def test_random_embeddings_keep_only_the_scale(load):
     assert abs(torch.corrcoef(torch.stack([before.flatten(), after.flatten()]))[0, 1]) < 0.1
 
 
+@pytest.mark.skipif(not torch.ops.mkldnn._is_mkldnn_bf16_supported(), reason="no bf16 kernels")
 def test_padded_rows_are_read_in_bf16_too():
     lstm = torch.nn.LSTM(5, 7, 2, batch_first=True, bidirectional=True)
     words, mask = torch.randn(2, 6, 5), torch.arange(6) < torch.tensor([[2], [6]])
