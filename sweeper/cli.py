@@ -185,7 +185,8 @@ def _absolute(path: Path) -> Path:
 def main() -> NoReturn:
     os.environ.update(NO_TELEMETRY)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # also when started in the background
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a background process starts deaf to SIGINT
+        signal.signal(stop, signal.default_int_handler)
     try:
         sys.exit(app(exit_on_error=False) or 0)
     except CycloptsError:  # it has printed its own message

@@ -1,6 +1,8 @@
 """Starting Ray, or joining a cluster. A local Ray listens on loopback and contacts nobody."""
 
 import os
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
@@ -60,7 +62,7 @@ def joined(address: str) -> Iterator[None]:
 
     try:
         try:
-            ray.init(address, runtime_env={"env_vars": WORKER_SETTINGS})
+            _init(address, runtime_env={"env_vars": WORKER_SETTINGS})
         except (ConnectionError, ValueError) as error:
             raise BadInput(
                 f"No Ray cluster answers at `{address}`: {error}\n"
@@ -87,7 +89,7 @@ def local(cpus: int, memory: float | None = None) -> Iterator[None]:
     try:
         # Workers import from the driver's current folder first, which might hold another checkout.
         with no_dashboard, chdir(Path(trainables.__file__).parent.parent):
-            ray.init(
+            _init(
                 "local",
                 num_cpus=cpus,
                 include_dashboard=False,
@@ -97,3 +99,12 @@ def local(cpus: int, memory: float | None = None) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _init(address: str, **settings: Any) -> None:
+    """Ray takes SIGTERM for itself, and then ends without a word. We treat it as Ctrl-C."""
+    import ray
+
+    ray.init(address, **settings)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)

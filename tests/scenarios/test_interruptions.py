@@ -91,7 +91,8 @@ def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
     assert {run.info.status for run in runs} == {"FINISHED"}
 
 
-def test_of_two_sweeps_on_one_folder_one_is_told_why_not_and_ctrl_c_stops_the_other(tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_of_two_sweeps_on_one_folder_one_is_refused_and_a_signal_stops_the_other(tmp_path, stop):
     file = space(tmp_path, methods=["msp"], seeds=200)
     both = [start("--space", file, "--workers", 1, cwd=tmp_path) for _ in range(2)]
     while all(process.poll() is None for process in both):
@@ -103,7 +104,7 @@ def test_of_two_sweeps_on_one_folder_one_is_told_why_not_and_ctrl_c_stops_the_ot
     until(lambda: len(markers(tmp_path / "runs")) >= 3, running)
     assert "A sweep is running" in sweep("status", cwd=tmp_path).stdout
     children = descendants(running)
-    running.send_signal(signal.SIGINT)
+    running.send_signal(stop)
     assert "the same command carries on" in running.communicate(timeout=60)[1]
     assert running.returncode == 130
     assert not still_running(children)
