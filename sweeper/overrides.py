@@ -1,6 +1,7 @@
 """`--set KEY=VALUE`: one change to a space, before it is validated."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 from sweeper import catalogue, yaml_text
@@ -46,10 +47,19 @@ def _set(node: Any, path: str, value: Any, override: str) -> Any:
     return node | {key: _set(child, rest, value, override)}
 
 
+def undone(overrides: Sequence[str]) -> Iterator[str]:
+    """Refuse to set a part of something that a later override replaces whole."""
+    for earlier, later in combinations(overrides, 2):
+        if _path(earlier).startswith(f"{_path(later)}."):
+            yield (
+                f"--set {earlier} would change nothing: --set {later} replaces it. "
+                "Give them the other way round."
+            )
+
+
 def shadowed(override: str, raw: dict[str, Any], space: Space) -> Iterator[str]:
     """Refuse to set a shared setting where every entry that it could reach has its own."""
-    path = override.partition("=")[0].strip()
-    shared, *rest = path.split(".")
+    shared, *rest = _path(override).split(".")
     if shared in ("search", "probe"):
         kind, takers = "methods", raw.get("methods", [])
     elif shared in catalogue.STAGES:
@@ -62,6 +72,10 @@ def shadowed(override: str, raw: dict[str, Any], space: Space) -> Iterator[str]:
             f"--set {override} would change nothing: each of the {kind} has its own. "
             f"Set theirs, as in --set {kind}.{takers[0]['name']}.{override.strip()}"
         )
+
+
+def _path(override: str) -> str:
+    return override.partition("=")[0].strip()
 
 
 def _has(node: Any, path: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from sweeper import catalogue, yaml_text
 from sweeper.catalogue import merged
 from sweeper.errors import BadInput
-from sweeper.overrides import overridden, shadowed
+from sweeper.overrides import overridden, shadowed, undone
 from sweeper.space import Space, suggestion
 from sweeper.space_errors import explain
 
@@ -37,7 +37,8 @@ def load(file: Path, overrides: Sequence[str] = ()) -> Space:
     for override in overrides:
         raw = _anchored(overridden(raw, override), Path.cwd())
     space = validate(raw, str(file))
-    if idle := [line for override in overrides for line in shadowed(override, raw, space)]:
+    idle = [*undone(overrides), *(line for o in overrides for line in shadowed(o, raw, space))]
+    if idle:
         raise BadInput(*idle)
     return space
 

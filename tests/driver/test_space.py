@@ -132,6 +132,19 @@ def test_a_mistake_is_named(load, text, override, message):
     assert message in problems(load, text, *filter(None, [override]))
 
 
+@pytest.mark.parametrize(
+    ("part", "whole"),
+    [
+        ("models.glove.vectors=glove.6B.50d", "models=[glove]"),
+        ("search.dropout=0.1", "search={learning_rate: 1e-3}"),
+    ],
+)
+def test_a_set_that_a_later_one_would_undo_is_refused(load, part, whole):
+    text = "models: [glove, bart]\ntasks: [trec]"
+    assert f"--set {part} would change nothing" in problems(load, text, part, whole)
+    assert load(text, whole, part) != load(text, whole)
+
+
 def test_set_takes_the_forms_that_people_type(load):
     space = load(
         "extends: msp\nmodels: [dialogpt-small]\ntasks: [{name: trec, limit: 10}]",
