@@ -8,6 +8,8 @@ from pathlib import Path
 from sweeper.forecast import Tally
 from sweeper.plan import Plan
 from sweeper.summary.wording import duration
+from trainables.data.download import published_digest
+from trainables.data.glove import VECTORS
 from trainables.store import Store
 
 TOO_LONG_WITHOUT_A_GPU = 48 * 3600  # seconds of one worker
@@ -32,6 +34,9 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
         yield f"Left out for {', '.join(unscored)}: no perplexity, which needs a decoder."
     for name in dict.fromkeys(data.name for data in inputs.prepared.values() if data.partial):
         yield f"Note: the files of {name} are partial; its counts are not the publisher's."
+    for name, vectors in inputs.vectors.items():
+        if vectors.identity != published_digest(VECTORS[name]):
+            yield f"Note: the file of {name} is not the publisher's, and may lack words."
     if not left:
         return
     seconds = sum(tally.seconds_left for tally in tallies.values())

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from trainables.data import download
-from trainables.data.download import digest, fetch, missing, unreachable
+from trainables.data.download import digest, fetch, missing, published_digest, unreachable
 from trainables.data.records import DataError, Download
 
 CONTENT = b"one line of data\n" * 10_000
@@ -123,6 +123,11 @@ def test_a_closed_or_silent_server_is_unreachable(monkeypatch):
         assert unreachable(file) is not None
         listener.listen()
         assert "in time" in unreachable(file)
+
+
+def test_the_publishers_copy_is_known_by_its_digest(tmp_path):
+    (tmp_path / "copy").write_bytes(CONTENT)
+    assert digest([tmp_path / "copy"]) == published_digest(Download("copy", "", SHA256))
 
 
 def test_the_digest_follows_content_and_order_but_not_names(tmp_path):

@@ -83,6 +83,11 @@ def digest(paths: Iterable[Path]) -> str:
     return combined.hexdigest()
 
 
+def published_digest(file: Download) -> str:
+    """What `digest` gives for the publisher's own copy."""
+    return hashlib.sha256(bytes.fromhex(file.checksum.removeprefix("sha256:"))).hexdigest()
+
+
 def _request(url: str, seconds: float) -> requests.Response:
     import requests
 
