@@ -10,6 +10,7 @@ from sweeper.search import NO_POINT, Study, waves
 from sweeper.space import ProbeSettings
 from sweeper.subjects import SnapshotSubject, Subject
 from trainables.jobs import Encode, Job, Majority, Probe
+from trainables.models.families import family_of
 from trainables.probes.methods import METHODS, Pooled
 
 FIRST_SEARCH_SEED = 1000  # replicates count from 0, so none repeats a run that chose the winner
@@ -56,6 +57,8 @@ class Cell:
 
     def _steps(self, subject: Subject) -> Steps:
         precision = self.inputs.precision
+        config = self.inputs.config(subject.spec)
+        recurrent = config is not None and family_of(config).kind == "lstm"
         features = [
             Encode(
                 model=model,
@@ -64,6 +67,8 @@ class Cell:
                 perturbation=self.encoded_under,
                 pooled=self.pooled,
                 precision=precision,
+                # An LSTM's cells are unbounded, and as they are they kill a probe's ReLUs.
+                standardized=recurrent and self.at.representation != "embeddings",
             )
             for model in subject.models
         ]

@@ -46,7 +46,9 @@ def run(jobs: Sequence[Encode], store: Store) -> None:
                 sources = [model.layout.source(turns) for turns in dialogs]
             truncated += sum(source.truncated for source in sources)
             _write(model, sources, has_history, split, jobs, [draft.folder for draft in drafts])
-        for draft in drafts:
+        for each, draft in zip(jobs, drafts, strict=True):
+            if each.standardized:
+                features.standardize(draft.folder)
             draft.result = {"truncated": truncated, "parameters": _count(model)}
 
 

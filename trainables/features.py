@@ -7,7 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trainables.data.records import SPLITS
 from trainables.probes.inputs import TokenStates, Vectors
+
+LEAST_VARIANCE = 1e-5  # as in batch normalization: a feature that hardly varies stays small
 
 
 def create(folder: Path, split: str, rows: int, width: int, dtype: torch.dtype) -> Tensor:
@@ -19,6 +22,14 @@ def create(folder: Path, split: str, rows: int, width: int, dtype: torch.dtype) 
         with file.open("r+b") as opened:
             os.posix_fallocate(opened.fileno(), 0, file.stat().st_size)
     return _tensor(array)
+
+
+def standardize(folder: Path) -> None:
+    """Give each feature of pooled vectors mean 0 and variance 1, as the training split has them."""
+    splits = {split: _tensor(np.load(folder / f"{split}.npy", mmap_mode="r+")) for split in SPLITS}
+    variance, mean = torch.var_mean(splits["train"], 0, correction=0)
+    for rows in splits.values():
+        rows.sub_(mean).div_((variance + LEAST_VARIANCE).sqrt())
 
 
 def save_spans(folder: Path, split: str, spans: np.ndarray) -> None:

@@ -154,6 +154,7 @@ class Encode(Record):
     perturbation: str
     pooled: bool  # a vector per example; otherwise one per token
     precision: Precision
+    standardized: bool = False  # each feature, by its mean and spread in the training split
 
 
 class Probe(Training):

@@ -16,10 +16,13 @@ import transformers
 from inline import finish, plan_of
 from spaces import MODEL, space, table, task_file
 
+from sweeper import briefing
 from sweeper.collect import collect
 from sweeper.forecast import Forecast, stage_of
 from sweeper.summary import frames
-from trainables import checkpoints, examples, worker
+from trainables import checkpoints, examples, features, worker
+from trainables.models.representations import represent
+from trainables.models.tokens import tokenize
 from trainables.probes.methods import METHODS
 from trainables.training.learner import Learner
 
@@ -305,6 +308,37 @@ def test_the_baselines(tmp_path):
     scores = table(plan).groupby("model").test_accuracy.agg(list)
     assert scores["majority"] == [50]
     assert min(scores["glove-mini"]) >= 80
+    said = "\n".join(briefing.lines(plan, {}, 1, gpu=False))
+    assert "glove.6B.50d is not the publisher's" in said
+
+
+@pytest.mark.parametrize("family", ["rnn", "rnn-attn", "transformer"])
+def test_only_an_lstms_states_are_standardized_and_by_the_training_split(
+    tmp_path, checkpoint, load, family
+):
+    plan = swept(
+        tmp_path,
+        models=[{"name": "m", "path": str(checkpoint(family))}],
+        corpus=None,
+        representations=["embeddings", "states", "combined"],
+    )
+    store, model = plan.results.store, load(family)
+    model.network.eval()
+
+    def raw(key, name):
+        dialogs = list(tokenize(model.tokenizer, examples.column(store, key, "turns")))
+        sources = [model.layout.source(turns) for turns in dialogs]
+        with torch.no_grad():
+            history = any(len(turns) > 1 for turns in dialogs)
+            return represent(model, sources, [name], has_history=history)[name].pooled
+
+    for cell in plan.cells:
+        job, name = cell.study.template.features, cell.at.representation
+        train, expected = raw(job.task.train, name), raw(job.task.test, name)
+        if family != "transformer" and name != "embeddings":
+            expected = (expected - train.mean(0)) / (train.var(0, correction=0) + 1e-5).sqrt()
+        stored = features.read(store.folder(job.key), "test", "cpu").features
+        torch.testing.assert_close(stored, expected, atol=1e-3, rtol=1e-3)
 
 
 def test_perturbations_change_what_they_should(tmp_path):

@@ -90,6 +90,14 @@ def test_an_lstms_states_end_with_its_last_cell_state(load, family, size):
     torch.testing.assert_close(pooled[:32], first.flatten())
 
 
+def test_an_lstms_states_are_not_rounded_in_bf16(load):
+    model = load("rnn")
+    exact, _ = represented(model, [LONG], ["states"])
+    with torch.autocast("cpu", torch.bfloat16):
+        found, _ = represented(model, [LONG], ["states"])
+    assert torch.equal(found["states"].pooled, exact["states"].pooled)
+
+
 @pytest.mark.parametrize("layers", [1, 3])
 def test_an_lstm_reads_padded_rows_as_it_reads_packed_ones(layers):
     torch.manual_seed(0)

@@ -57,8 +57,10 @@ def represent(
     if set(names) == {"embeddings"}:
         return found
     if model.family.kind == "lstm":  # whatever the decoder is handed
-        outputs, *last = model.network.encode(ids, mask)
-        hidden, cell = (state.transpose(0, 1).flatten(1).float() for state in last)
+        # In bf16 a cell stops counting at 256, and a saturated unit has few values left.
+        with torch.autocast(device.type, enabled=False):
+            outputs, *last = model.network.encode(ids, mask)
+        hidden, cell = (state.transpose(0, 1).flatten(1) for state in last)
         first = averaged(outputs).pooled if model.network.config.attention else hidden
         found["states"] = Represented(None, torch.cat([first, cell], 1))
     else:
