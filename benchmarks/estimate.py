@@ -10,13 +10,14 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.measure import Setup
-from sweeper import check, datasets, space_file
-from sweeper.forecast import Forecast
-from sweeper.inputs import Inputs
-from sweeper.pins import Pins
-from sweeper.plan import Plan
-from sweeper.pretrained import Checkpoint
-from sweeper.results import Results
+from sweeper.config import space_file
+from sweeper.planning.forecast import Forecast
+from sweeper.planning.job_results import JobResults
+from sweeper.planning.plan import Plan
+from sweeper.preflight import check, datasets
+from sweeper.preflight.inputs import SweepInputs
+from sweeper.preflight.pins import Pins
+from sweeper.preflight.pretrained import Checkpoint
 from trainables.store import Store
 
 SHAPES = {
@@ -94,7 +95,7 @@ def run(setup: Setup) -> None:
     for path, config in SHAPES.items():
         checkpoint = Checkpoint(path=path, identity=path, config=config, on_hub=True)
         pins.set(f"{path}@main", checkpoint.model_dump())
-    inputs = Inputs(name=name, space=space_file.load(space_file.find(name, Path.cwd()), ()))
+    inputs = SweepInputs(name=name, space=space_file.load(space_file.find(name, Path.cwd()), ()))
     store = Store(str(setup.scratch / "estimate"))
     if problems := check.gather(inputs, check.DataFolder(setup.data, None), store, pins, bool):
         raise SystemExit("\n".join(problems))
@@ -104,7 +105,7 @@ def run(setup: Setup) -> None:
             for split, whole in dataset.counts.items():
                 prepared.words[split] = prepared.words[split] * whole // prepared.counts[split]
                 prepared.counts[split] = whole
-    steps = steps_of(Plan(inputs, Results(store)))
+    steps = steps_of(Plan(inputs, JobResults(store)))
     print(f"\nAn estimate of {name}")
     for gpus in (1, 8, 64):
         print(f"  {gpus:>2} GPUs: {makespan(steps, gpus) / 3600:.1f} h")

@@ -8,17 +8,17 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
-from sweeper.folder import saved_plans
-from sweeper.plan import Cell
-from sweeper.results import Process, Results
-from sweeper.search import Study
+from sweeper.output.folder import saved_plans
+from sweeper.planning.job_results import JobResults, Process
+from sweeper.planning.plan import CellPlan
+from sweeper.planning.search import SearchPlan
 from trainables import worker
 from trainables.jobs import Job, Probe
 from trainables.store import Result, Store
 from trainables.training.learner import Learner
 
 
-def _until_its_pause(job: Job, full: Results) -> Result:
+def _until_its_pause(job: Job, full: JobResults) -> Result:
     assert isinstance(job, Probe)
     whole = full[job.but(pause=None, resume=None)]
     if whole["diverged"] and len(whole["curve"]) < (job.pause or job.max_epochs):
@@ -27,13 +27,13 @@ def _until_its_pause(job: Job, full: Results) -> Result:
     return Learner(None, 0, job.max_epochs, job.patience, False, curve).result()  # type: ignore[arg-type]
 
 
-def _replayed(cell: Cell) -> Study:
+def _replayed(cell: CellPlan) -> SearchPlan:
     assert cell.study
     with tempfile.TemporaryDirectory() as folder:
-        results, template = Results(Store(folder)), cell.study.template
+        results, template = JobResults(Store(folder)), cell.study.template
         assert isinstance(template, Probe)
         results.store.put(template.features.key, {})
-        study = Study(cell.search.model_copy(update={"prune": "halving"}), template, results)
+        study = SearchPlan(cell.search.model_copy(update={"prune": "halving"}), template, results)
         process = Process(study.steps(), results)
         while jobs := process.wanted():
             for job in jobs:
@@ -42,7 +42,7 @@ def _replayed(cell: Cell) -> Study:
     return study
 
 
-def _epochs(study: Study) -> int:
+def _epochs(study: SearchPlan) -> int:
     return sum(len(study.results[job]["curve"]) for jobs in study.jobs.values() for job in jobs)
 
 

@@ -7,8 +7,8 @@ import torch
 import transformers as hf
 
 from benchmarks.measure import Setup
-from sweeper import datasets
-from sweeper.space import Corpus, Task
+from sweeper.config.space import Corpus, Task
+from sweeper.preflight import datasets
 from trainables import examples
 from trainables.data.records import SPLITS, Example, Splits
 from trainables.data.splits import sample

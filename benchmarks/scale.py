@@ -12,13 +12,14 @@ import psutil
 
 from benchmarks import material
 from benchmarks.measure import Setup
-from sweeper import catalogue, check, space_file
-from sweeper.bundles import bundled
-from sweeper.forecast import Forecast
-from sweeper.inputs import Inputs
-from sweeper.pins import Pins
-from sweeper.plan import Plan
-from sweeper.results import Results
+from sweeper.config import catalogue, space_file
+from sweeper.execution.bundles import bundled
+from sweeper.planning.forecast import Forecast
+from sweeper.planning.job_results import JobResults
+from sweeper.planning.plan import Plan
+from sweeper.preflight import check
+from sweeper.preflight.inputs import SweepInputs
+from sweeper.preflight.pins import Pins
 from trainables import examples, finetune, worker
 from trainables.data.records import Example
 from trainables.jobs import Encode, Finetune, Probe, Scratch, Vocabulary
@@ -103,10 +104,10 @@ def cells(setup: Setup) -> None:
             {"name": f"m{n}", "path": checkpoint.path, "separator": f"{n}"} for n in range(count)
         ]
         raw = {"models": models, "tasks": [{"name": "synthetic-topic"}], "corpus": None}
-        inputs = Inputs(name="cells", space=space_file.validate(raw, "the benchmark"))
+        inputs = SweepInputs(name="cells", space=space_file.validate(raw, "the benchmark"))
         check.gather(inputs, check.DataFolder(setup.data, None), store, Pins(setup.scratch), bool)
         with watched(f"Planning {6 * count:,} cells"):
-            plan = Plan(inputs, Results(store))
+            plan = Plan(inputs, JobResults(store))
             for job, _ in list(plan.wanted()):  # as if encoded, so that every search job is made
                 store.put(job.key, {})
                 plan.results.ran([job], "")

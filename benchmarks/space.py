@@ -11,7 +11,9 @@ from typing import Any
 
 from benchmarks import material, usual
 from benchmarks.measure import Setup, show, timed
-from sweeper import cluster, tables, terminal
+from sweeper import tables
+from sweeper.commands import terminal
+from sweeper.execution import ray_runtime
 from trainables.data.records import Splits
 from trainables.models.shapes import Shape
 
@@ -42,7 +44,10 @@ def _trial(config: dict[str, Any], method: str, folder: str, data: Any, epochs: 
 def stock(setup: Setup, folder: str, task: Splits) -> float:
     """A Tuner per search and one for its replicates. Returns their mean validation accuracy."""
     settings, means = _settings(setup), []
-    with terminal.chatter_to(setup.scratch / "stock.log"), cluster.local(cluster.local_workers(1)):
+    with (
+        terminal.chatter_to(setup.scratch / "stock.log"),
+        ray_runtime.local(ray_runtime.local_workers(1)),
+    ):
         import optuna
         from ray import tune
         from ray.air.integrations.mlflow import MLflowLoggerCallback
@@ -75,7 +80,7 @@ def stock(setup: Setup, folder: str, task: Splits) -> float:
             search = OptunaSearch(sampler=optuna.samplers.TPESampler(seed=0))
             points = len(grid["learning_rate"]) * len(grid["dropout"])
             space = {name: tune.choice(values) for name, values in grid.items()}
-            at_once = {"max_concurrent_trials": cluster.local_workers(1)}
+            at_once = {"max_concurrent_trials": ray_runtime.local_workers(1)}
             best = fit(
                 trial, space, search_alg=search, num_samples=points, **at_once
             ).get_best_result()

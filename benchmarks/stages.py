@@ -7,8 +7,8 @@ from functools import partial
 
 from benchmarks import material, usual
 from benchmarks.measure import Setup, counted, precisions, show, timed
-from sweeper.search import grid
-from sweeper.space import Search
+from sweeper.config.space import Search
+from sweeper.planning.search import grid
 from trainables import worker
 from trainables.data.records import Splits
 from trainables.jobs import Encode, Finetune, Job, Pretrained, Probe

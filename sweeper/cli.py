@@ -83,7 +83,7 @@ def sweep(
     tracking_uri
         An MLflow server or database, in place of the one under --out.
     """
-    from sweeper import question, space_file
+    from sweeper.config import question, space_file
 
     if space and not (model or task):
         file = space_file.find(space, Path.cwd())
@@ -96,10 +96,10 @@ def sweep(
         )
     loaded = space_file.load(file, overrides)
 
-    from sweeper import run
-    from sweeper.inputs import Inputs
+    from sweeper.execution import sweep as run
+    from sweeper.preflight.inputs import SweepInputs
 
-    inputs = Inputs(
+    inputs = SweepInputs(
         name=file.stem + (f"-limit-{limit}" if limit else ""),
         space=loaded,
         limit=limit,

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from sweeper.collect import collect
-from sweeper.folder import saved_plans
-from sweeper.outcome import Outcome
-from sweeper.summary import frames
+from sweeper.output.collect import collect
+from sweeper.output.folder import saved_plans
+from sweeper.summary.outcome import Outcome
+from sweeper.summary.tables import frames
 
 
 def results(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:

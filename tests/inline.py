@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from sweeper import check, space_file
-from sweeper.bundles import bundled
+from sweeper.config import space_file
 from sweeper.errors import BadInput
-from sweeper.inputs import Inputs
-from sweeper.pins import Pins
-from sweeper.plan import Plan
-from sweeper.results import Results
+from sweeper.execution.bundles import bundled
+from sweeper.planning.job_results import JobResults
+from sweeper.planning.plan import Plan
+from sweeper.preflight import check
+from sweeper.preflight.inputs import SweepInputs
+from sweeper.preflight.pins import Pins
 from trainables import worker
 from trainables.store import Store
 from trainables.training.device import has_bf16
@@ -17,12 +18,12 @@ from trainables.training.device import has_bf16
 def plan_of(space, out, overrides=(), limit=None, data=None):
     """`space` is a file or the name of a built-in space."""
     file = space_file.find(str(space), Path.cwd())
-    inputs = Inputs(name=file.stem, space=space_file.load(file, overrides), limit=limit)
+    inputs = SweepInputs(name=file.stem, space=space_file.load(file, overrides), limit=limit)
     store = Store(str(out / "store")).open()
     folder = check.DataFolder(data or out / "no-data", None)
     if problems := check.gather(inputs, folder, store, Pins(out), has_bf16):
         raise BadInput(*problems)
-    return Plan(inputs, Results(store))
+    return Plan(inputs, JobResults(store))
 
 
 def finish(plan, order=lambda bundles: bundles):

@@ -4,7 +4,7 @@ import csv
 import json
 import random
 
-from sweeper.summary import frames
+from sweeper.summary.tables import frames
 
 MODEL = {
     "name": "tiny",
@@ -54,6 +54,6 @@ def task_file(file, labels=("yes", "no"), scramble_test=False):
 
 
 def table(plan):
-    from sweeper.collect import collect
+    from sweeper.output.collect import collect
 
     return frames.results([collect(plan)])

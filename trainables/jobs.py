@@ -1,7 +1,7 @@
 """What a job is. Its key is a hash of everything that can change its result, and of nothing else.
 
 A field at its default stays out of the key, so a new setting leaves old keys valid. A default here
-must therefore never change; the defaults that users see are in `sweeper.space`.
+must therefore never change; the defaults that users see are in `sweeper.config`.
 """
 
 import hashlib
@@ -66,6 +66,7 @@ class Pretrained(Record):
     identity: str  # the Hub revision, or a hash of the folder's files
     separator: str | None = None
     trust_remote_code: bool = False
+    corrections: tuple[str, ...] = ()  # mended faults that had changed this model's results
     path: str = Field(exclude=True)
     hub_files: tuple[str, ...] = Field((), exclude=True)  # empty for a folder
 

@@ -33,7 +33,7 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
     train, validation = (_split(job, name, classes, store, on) for name in ("train", "validation"))
 
     if job.online_code:
-        _describe(jobs, train, validation, classes, store, on)
+        _run_mdl(jobs, train, validation, classes, store, on)
         return
 
     learners = [
@@ -60,7 +60,7 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
                 record_predictions(draft, predicted.tolist(), store, task.test)
 
 
-def _describe(
+def _run_mdl(
     jobs: Sequence[Probe],
     train: Labelled,
     validation: Labelled,

@@ -1,1 +1,1 @@
-"""The commands other than the sweep itself, one file each."""
+"""One file for each command, and everything that prints."""

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from sweeper import folder, terminal
+from sweeper.commands import terminal
+from sweeper.output import folder
 
 RECOMPUTABLE = ("encode", "checkpoints", "uploads")
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sweeper import datasets, terminal
+from sweeper.commands import terminal
+from sweeper.config.space import Corpus, DataSpec, Task, suggestion
 from sweeper.errors import BadInput
-from sweeper.space import Corpus, DataSpec, Task, suggestion
+from sweeper.preflight import datasets
 from trainables.data import download, glove
 from trainables.data.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.labels import label_words

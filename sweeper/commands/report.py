@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sweeper import folder, terminal
-from sweeper.collect import collect
-from sweeper.plan import Plan
-from sweeper.publish import Publisher
-from sweeper.summary.files import write_tables
+from sweeper.commands import terminal
+from sweeper.output import folder
+from sweeper.output.collect import collect
+from sweeper.output.publish import Publisher
+from sweeper.planning.plan import Plan
 from sweeper.summary.report import write_report
-from sweeper.summary.terminal import render
+from sweeper.summary.tables.csv_files import write_tables
+from sweeper.summary.tables.terminal import render
 
 
 def run(spaces: Sequence[str], out: Path, tracking_uri: str | None) -> None:

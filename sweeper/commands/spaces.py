@@ -2,7 +2,8 @@
 
 from rich.table import Table
 
-from sweeper import cells, space_file, terminal
+from sweeper.commands import terminal
+from sweeper.config import cells, space_file
 
 
 def run() -> None:

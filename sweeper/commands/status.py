@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sweeper import briefing, folder, terminal
-from sweeper.forecast import Forecast
+from sweeper.commands import plan_text, terminal
+from sweeper.output import folder
+from sweeper.planning.forecast import Forecast
 
 
 def run(spaces: Sequence[str], out: Path) -> None:
@@ -17,7 +18,7 @@ def run(spaces: Sequence[str], out: Path) -> None:
         for stage, tally in Forecast(plan, gpu=False).tallies().items():
             if total := tally.done + tally.left:
                 screen.print(f"  {stage:<10} {tally.done:,} of {total:,}")
-        for line in briefing.failures(plan, out / name / folder.LOG):
+        for line in plan_text.failures(plan, out / name / folder.LOG):
             screen.print(line, style="red")
     for store in folder.stores_of(plans):
         screen.print(f"\n{store.uri} holds {store.size() / 1e6:,.0f} MB.")

@@ -13,10 +13,11 @@ from urllib.parse import urlencode
 
 import requests
 
-from sweeper import folder, terminal
+from sweeper.commands import terminal
 from sweeper.errors import BadInput
-from sweeper.publish import Publisher
-from sweeper.tracking import VIEW, default_uri, is_server
+from sweeper.output import folder
+from sweeper.output.publish import Publisher
+from sweeper.output.tracking import VIEW, default_uri, is_server
 
 HOST = "127.0.0.1"
 SECONDS_TO_START = 120

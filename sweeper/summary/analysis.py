@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sweeper.outcome import Coordinates, Outcome
-from sweeper.summary.correlation import Correlation, Setting, correlate
-from sweeper.summary.diagnostics import best_cells, confusion
-from sweeper.summary.differences import CONTRASTS, Contrast, Difference, differences
-from sweeper.summary.layout import AccuracyTable, accuracy_table
-from sweeper.summary.significance import Welch, welch_tests
+from sweeper.config.coordinates import Coordinates
+from sweeper.summary.outcome import Outcome
+from sweeper.summary.stats.correlation import Correlation, Setting, correlate
+from sweeper.summary.stats.diagnostics import best_cells, confusion
+from sweeper.summary.stats.differences import CONTRASTS, Contrast, Difference, differences
+from sweeper.summary.stats.significance import Welch, welch_tests
 from sweeper.summary.study import AVERAGE, Cell, Study, merge
+from sweeper.summary.tables.layout import AccuracyTable, accuracy_table
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,18 @@ from typing import Any
 
 import jinja2
 
-from sweeper import yaml_text
-from sweeper.summary import diagnostics, published, sheets, wording
+from sweeper.config import yaml_text
 from sweeper.summary.analysis import Analysis
-from sweeper.summary.canvas import Picture
-from sweeper.summary.cautions import cautions
-from sweeper.summary.correlation import distinct, headlines
-from sweeper.summary.diagnostics import Chart
-from sweeper.summary.findings import findings
-from sweeper.summary.sheets import Sheet
+from sweeper.summary.plots.canvas import Picture
+from sweeper.summary.stats import diagnostics, published
+from sweeper.summary.stats.correlation import distinct, headlines
+from sweeper.summary.stats.diagnostics import Chart
 from sweeper.summary.study import Cell, caveats_of
+from sweeper.summary.tables import sheets
+from sweeper.summary.tables.sheets import Sheet
+from sweeper.summary.text import wording
+from sweeper.summary.text.cautions import cautions
+from sweeper.summary.text.findings import findings
 
 PLOT_WIDTH, PLOT_HEIGHT = 150, 80  # of a curve's plotting area, in pixels
 MOST_POINTS = 30  # per curve, which keeps the page small with a thousand cells

@@ -5,14 +5,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from sweeper.outcome import Coordinates, Outcome
-from sweeper.summary import figures, sheets, typeset, wording
+from sweeper.config.coordinates import Coordinates
+from sweeper.config.writing import write_whole
 from sweeper.summary.analysis import Analysis, analyse
-from sweeper.summary.correlation import distinct
-from sweeper.summary.files import as_csv
+from sweeper.summary.outcome import Outcome
 from sweeper.summary.page import page
-from sweeper.summary.sheets import Sheet
-from sweeper.writing import write_whole
+from sweeper.summary.plots import figures
+from sweeper.summary.stats.correlation import distinct
+from sweeper.summary.tables import sheets, typeset
+from sweeper.summary.tables.csv_files import as_csv
+from sweeper.summary.tables.sheets import Sheet
+from sweeper.summary.text import wording
 
 
 def write_report(outcomes: Sequence[Outcome], folder: Path) -> Path:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 
-from sweeper.outcome import CellOutcome, Coordinates, DataOutcome, ModelOutcome, Outcome, Replicate
+from sweeper.config.coordinates import Coordinates
+from sweeper.summary.outcome import CellOutcome, DataOutcome, ModelOutcome, Outcome, Replicate
 
 AVERAGE = "average"  # stands where a task's name would, for the mean over tasks
 DATA_CAVEATS = ("synthetic", "partial", "limited")
@@ -19,7 +20,7 @@ def caveats_of(data: DataOutcome) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Model:
+class TrainedModel:
     name: str  # unique in the study; `outcome.name` is the name in its own space
     outcome: ModelOutcome
     corpus: DataOutcome | None  # the one that its fit was measured on
@@ -41,7 +42,7 @@ class Cell:
     outcome: CellOutcome
     sweep: Outcome
     task: DataOutcome
-    models: Mapping[int, Model]  # by model seed; the majority baseline may have none
+    models: Mapping[int, TrainedModel]  # by model seed; the majority baseline may have none
 
     @property
     def complete(self) -> bool:
@@ -93,7 +94,7 @@ class Cell:
 class Study:
     sweeps: Sequence[Outcome]
     cells: dict[Coordinates, Cell] = field(default_factory=dict)
-    models: dict[tuple[str, str, int], Model] = field(default_factory=dict)
+    models: dict[tuple[str, str, int], TrainedModel] = field(default_factory=dict)
     tasks: dict[str, DataOutcome] = field(default_factory=dict)
     corpora: dict[str, DataOutcome] = field(default_factory=dict)
 
@@ -154,9 +155,9 @@ def _add_model(
     tasks: Mapping[str, DataOutcome],
     corpora: Mapping[str, DataOutcome],
 ) -> None:
-    def models(name: str) -> list[Model]:
+    def models(name: str) -> list[TrainedModel]:
         own = (model for model in sweep.models if model.name == own_name)
-        return [Model(name, m, corpora[m.fit.corpus] if m.fit else None) for m in own]
+        return [TrainedModel(name, m, corpora[m.fit.corpus] if m.fit else None) for m in own]
 
     def cells(name: str) -> Iterable[Cell]:
         trained = models(name)
@@ -182,8 +183,8 @@ def _add_model(
         study.cells[cell.at] = max(twins, key=lambda c: (c.complete, len(c.scored)))
 
 
-def _other_model(one: Model, other: Model) -> bool:
-    def marks(model: Model) -> tuple[str | None, ...]:
+def _other_model(one: TrainedModel, other: TrainedModel) -> bool:
+    def marks(model: TrainedModel) -> tuple[str | None, ...]:
         corpus = model.corpus.name if model.corpus else None
         return model.outcome.source, model.outcome.chosen, corpus
 

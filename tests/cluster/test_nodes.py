@@ -13,9 +13,9 @@ from command import jobs, start, sweep
 from inline import finish, plan_of
 from spaces import MODEL, space, task_file
 
-from sweeper import folder
-from sweeper.collect import collect
-from sweeper.summary.files import write_tables
+from sweeper.output import folder
+from sweeper.output.collect import collect
+from sweeper.summary.tables.csv_files import write_tables
 
 # Isolated, so that a test's nodes end with it and reach nothing else.
 pytestmark = [pytest.mark.isolated, pytest.mark.slow]

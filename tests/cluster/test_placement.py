@@ -1,10 +1,10 @@
 import pytest
 from spaces import MODEL, SMALL
 
-from sweeper import space_file
-from sweeper.cluster import HEAD
-from sweeper.resources import Machine, Placement
-from sweeper.sites import machines_of
+from sweeper.config import space_file
+from sweeper.execution.backends import machines_of
+from sweeper.execution.ray_runtime import HEAD
+from sweeper.execution.resources import Machine, Placement
 
 
 def placement(machines, **changes):

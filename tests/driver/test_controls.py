@@ -7,11 +7,12 @@ from inline import finish, plan_of
 from safetensors.torch import load_file
 from spaces import MODEL, space, table
 
-from sweeper.collect import collect
-from sweeper.forecast import Forecast
-from sweeper.summary import controls, frames
+from sweeper.output.collect import collect
+from sweeper.planning.forecast import Forecast
+from sweeper.summary.plots import controls
 from sweeper.summary.report import write_report
 from sweeper.summary.study import merge
+from sweeper.summary.tables import frames
 from trainables import encode
 from trainables.models.perturbations import untrained
 from trainables.probes.classification import Labelled

@@ -6,8 +6,9 @@ from pathlib import Path
 import pandas as pd
 from inline import finish, plan_of
 
-from sweeper import folder, tables
-from sweeper.publish import Publisher
+from sweeper import tables
+from sweeper.output import folder
+from sweeper.output.publish import Publisher
 
 KEPT = Path(__file__).with_name("format-1")
 

@@ -8,8 +8,8 @@ import pytest
 from ruamel.yaml import YAML
 
 import search_spaces
-from sweeper import question, space_file
-from sweeper.schema import schema
+from sweeper.config import question, space_file
+from sweeper.config.schema import schema
 
 
 def test_a_question_becomes_a_space_that_works_from_any_folder(tmp_path, monkeypatch):
@@ -40,7 +40,7 @@ def test_a_saved_space_that_was_edited_is_kept(tmp_path):
 
 def test_the_published_schema_is_current():
     published = Path(search_spaces.__file__).with_name("space.schema.json")
-    assert json.loads(published.read_text()) == schema(), "run: python -m sweeper.schema"
+    assert json.loads(published.read_text()) == schema(), "run: python -m sweeper.config.schema"
 
 
 @pytest.mark.parametrize("name", space_file.built_in())

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 from optuna.trial import TrialState
 
-from sweeper.results import Process, Results
-from sweeper.search import Study
-from sweeper.space import Search
+from sweeper.config.space import Search
+from sweeper.planning.job_results import JobResults, Process
+from sweeper.planning.search import SearchPlan
 from trainables.jobs import Data, Encode, Pretrained, Probe
 from trainables.store import Store
 
@@ -30,9 +30,9 @@ TEMPLATE = Probe(
 
 def searched(folder, score, one_by_one=False, **settings):
     """`score` gives a job's accuracy, or its accuracy and loss, or None if it diverges."""
-    results = Results(Store(str(folder)))
+    results = JobResults(Store(str(folder)))
     results.store.put(FEATURES.key, {})
-    study = Study(Search(**settings), TEMPLATE, results)
+    study = SearchPlan(Search(**settings), TEMPLATE, results)
     process, ran = Process(study.steps(), results), []
     while jobs := process.wanted():
         for job in jobs[-1:] if one_by_one else jobs:

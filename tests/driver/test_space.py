@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sweeper
-from sweeper import cells, space_file
+from sweeper.config import cells, space_file
+from sweeper.config.coordinates import Coordinates
+from sweeper.config.space import ProbeSettings
 from sweeper.errors import BadInput
-from sweeper.inputs import Inputs
-from sweeper.outcome import Coordinates
-from sweeper.space import ProbeSettings
+from sweeper.preflight.inputs import SweepInputs
 
 BASE = "models: [bart]\ntasks: [trec]\n"
 
@@ -203,7 +203,7 @@ def test_every_published_figure_is_a_cell_of_the_space_for_its_table():
         name: set(cells.select(space_file.load(file), {}).cells)
         for name, file in space_file.built_in().items()
     }
-    with (Path(sweeper.__file__).parent / "summary/published_accuracy.csv").open() as file:
+    with (Path(sweeper.__file__).parent / "summary/stats/published_accuracy.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 758
     for row in rows:
@@ -215,7 +215,9 @@ def test_every_published_figure_is_a_cell_of_the_space_for_its_table():
 @pytest.mark.parametrize("name", space_file.built_in())
 def test_a_saved_space_opens_as_the_same_space(name):
     space = space_file.load(space_file.built_in()[name])
-    saved = Inputs.model_validate_json(Inputs(name=name, space=space).model_dump_json()).space
+    saved = SweepInputs.model_validate_json(
+        SweepInputs(name=name, space=space).model_dump_json()
+    ).space
     assert saved.model_dump() == space.model_dump()
     assert list(map(saved.search_of, saved.methods)) == list(map(space.search_of, space.methods))
 

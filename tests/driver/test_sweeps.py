@@ -16,10 +16,10 @@ import transformers
 from inline import finish, plan_of
 from spaces import MODEL, space, table, task_file
 
-from sweeper import briefing
-from sweeper.collect import collect
-from sweeper.forecast import Forecast, stage_of
-from sweeper.summary import frames
+from sweeper.commands import plan_text
+from sweeper.output.collect import collect
+from sweeper.planning.forecast import Forecast, stage_of
+from sweeper.summary.tables import frames
 from trainables import checkpoints, examples, features, worker
 from trainables.models.representations import represent
 from trainables.models.tokens import tokenize
@@ -308,7 +308,7 @@ def test_the_baselines(tmp_path):
     scores = table(plan).groupby("model").test_accuracy.agg(list)
     assert scores["majority"] == [50]
     assert min(scores["glove-mini"]) >= 80
-    said = "\n".join(briefing.lines(plan, {}, 1, gpu=False))
+    said = "\n".join(plan_text.lines(plan, {}, 1, gpu=False))
     assert "glove.6B.50d is not the publisher's" in said
 
 

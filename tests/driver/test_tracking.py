@@ -12,9 +12,9 @@ from spaces import MODEL, space, task_file
 from summary import records
 
 from sweeper import tables
-from sweeper.publish import Publisher
-from sweeper.runs import Run, runs_of
-from sweeper.tracking import Tracker
+from sweeper.output.mlflow_runs import Run, runs_of
+from sweeper.output.publish import Publisher
+from sweeper.output.tracking import Tracker
 
 
 def published(folder, *overrides, out=None, uri=None, **changes):

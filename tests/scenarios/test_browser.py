@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from spaces import space
 
 from sweeper import tables
-from sweeper.publish import Publisher
+from sweeper.output.publish import Publisher
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"

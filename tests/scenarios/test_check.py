@@ -15,11 +15,13 @@ from command import SWEEP, sweep
 from inline import plan_of
 from spaces import MODEL, space
 
-from sweeper import briefing, check, space_file, terminal
+from sweeper.commands import plan_text, terminal
+from sweeper.config import space_file
 from sweeper.errors import BadInput
-from sweeper.forecast import Forecast
-from sweeper.inputs import Inputs
-from sweeper.pins import Pins
+from sweeper.planning.forecast import Forecast
+from sweeper.preflight import check
+from sweeper.preflight.inputs import SweepInputs
+from sweeper.preflight.pins import Pins
 from trainables.data.catalogue import TASKS
 from trainables.data.records import Download
 from trainables.store import Store
@@ -88,7 +90,7 @@ def test_a_disk_that_is_too_small_is_a_problem(tmp_path):
         model = MODEL | {"scratch": {"architecture": "transformer", **shape}}
         plan = plan_of(space(tmp_path, models=[model]), tmp_path)
         plan.advance()
-        return briefing.disk_problems(Forecast(plan, gpu=False).tallies(), plan.results.store)
+        return plan_text.disk_problems(Forecast(plan, gpu=False).tallies(), plan.results.store)
 
     assert not problems(width=8)
     assert "GB free" in problems(width=2**20, layers=1000)[0]
@@ -117,7 +119,7 @@ def test_a_dataset_is_downloaded_on_first_use_and_marked_partial(tmp_path, monke
 
     def gather():
         loaded = space_file.load(space(tmp_path, models=["majority"], tasks=["trec"]))
-        inputs = Inputs(name="small", space=loaded)
+        inputs = SweepInputs(name="small", space=loaded)
         fetch = partial(terminal.fetch_with_bars, screen=terminal.console())
         folder = check.DataFolder(tmp_path / "data", fetch)
         store = Store(str(tmp_path / "store"))

@@ -14,9 +14,9 @@ from command import descendants, jobs, markers, mlflow_runs, start, still_runnin
 from inline import finish, plan_of
 from spaces import MODEL, space
 
-from sweeper.collect import collect
-from sweeper.runs import runs_of
-from sweeper.summary.files import write_tables
+from sweeper.output.collect import collect
+from sweeper.output.mlflow_runs import runs_of
+from sweeper.summary.tables.csv_files import write_tables
 
 pytestmark = pytest.mark.slow
 

@@ -3,14 +3,13 @@
 import random
 from itertools import product
 
-from sweeper.outcome import (
+from sweeper.config.coordinates import Coordinates, Point
+from sweeper.summary.outcome import (
     CellOutcome,
-    Coordinates,
     DataOutcome,
     Fit,
     ModelOutcome,
     Outcome,
-    Point,
     Replicate,
     Trial,
 )

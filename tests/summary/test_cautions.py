@@ -6,9 +6,9 @@ from itertools import product
 import pytest
 from summary.records import cell, data, fit, line_up, model, outcome, replicate, trial
 
-from sweeper.outcome import Point
+from sweeper.config.coordinates import Point
 from sweeper.summary.analysis import analyse
-from sweeper.summary.cautions import CHECKS, cautions
+from sweeper.summary.text.cautions import CHECKS, cautions
 
 GRID = [trial(Point(*point)) for point in product((1e-4, 1e-3, 1e-2), (0, 0.2, 0.4))]
 CELL = "m, ordered: mlp on states, trec"

@@ -2,9 +2,9 @@ import math
 
 from summary.records import cell, data, outcome, replicate, trial
 
-from sweeper.outcome import Point
+from sweeper.config.coordinates import Point
 from sweeper.summary.analysis import analyse
-from sweeper.summary.diagnostics import MOST_LABELS, confusion_map, probe_training
+from sweeper.summary.stats.diagnostics import MOST_LABELS, confusion_map, probe_training
 from sweeper.summary.study import merge
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from summary.records import cell, data, line_up, outcome, replicate
 
-from sweeper.summary.files import TABLES, write_tables
+from sweeper.summary.tables.csv_files import TABLES, write_tables
 
 
 def read(path):

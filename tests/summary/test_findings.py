@@ -4,7 +4,7 @@ import pytest
 from summary.records import cell, line_up, model, outcome
 
 from sweeper.summary.analysis import analyse
-from sweeper.summary.findings import findings
+from sweeper.summary.text.findings import findings
 
 
 def said(sweep):

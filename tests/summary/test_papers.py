@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 from summary.records import cell, data, fit, model, outcome
 
-from sweeper.summary import frames, published
 from sweeper.summary.analysis import analyse
-from sweeper.summary.sheets import against_papers, fits
+from sweeper.summary.stats import published
+from sweeper.summary.tables import frames
+from sweeper.summary.tables.sheets import against_papers, fits
 
 TASKS = ["trec", "dnli", "multiwoz", "sgd", "snips", "wnli", "scenariosa", "topic", "average"]
 TABLE_6 = {

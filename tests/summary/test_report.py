@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from summary.records import cell, data, full_sweep, model, outcome, trial
 
-from sweeper.summary.escaping import for_latex, for_markdown
 from sweeper.summary.report import write_report
-from sweeper.summary.sheets import Field, Section, Sheet
-from sweeper.summary.typeset import latex
+from sweeper.summary.tables.sheets import Field, Section, Sheet
+from sweeper.summary.tables.typeset import latex
+from sweeper.summary.text.escaping import for_latex, for_markdown
 
 TASK = "intent (v2)@en"
 LABELS = ["a+b", "=1+1", "NA", "<b>", r"$\nope$"] * 20

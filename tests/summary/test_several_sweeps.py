@@ -2,8 +2,8 @@ from dataclasses import replace
 
 from summary.records import cell, data, line_up, model, outcome
 
-from sweeper.outcome import Point
-from sweeper.summary import frames
+from sweeper.config.coordinates import Point
+from sweeper.summary.tables import frames
 
 FIRST = line_up([10, 20, 30], [80, 70, 60], names="abc", name="first")
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from summary.records import LABELS, cell, data, fit, line_up, model, outcome, replicate
 
-from sweeper.summary import frames
-from sweeper.summary.differences import differences
-from sweeper.summary.significance import holm
+from sweeper.summary.stats.differences import differences
+from sweeper.summary.stats.significance import holm
 from sweeper.summary.study import merge
+from sweeper.summary.tables import frames
 
 
 def pair(embeddings, states, **changes):

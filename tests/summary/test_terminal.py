@@ -4,9 +4,9 @@ import pytest
 from rich.console import Console
 from summary.records import cell, data, full_sweep, line_up, model, outcome
 
-from sweeper.summary.layout import accuracy_table
 from sweeper.summary.study import merge
-from sweeper.summary.terminal import render
+from sweeper.summary.tables.layout import accuracy_table
+from sweeper.summary.tables.terminal import render
 
 TASKS = ["trec", "dnli", "multiwoz", "sgd", "snips", "wnli", "scenariosa-turns", "topic"]
 

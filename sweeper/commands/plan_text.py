@@ -1,0 +1,92 @@
+"""A plan in words: what is to be done, and what could not be."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from sweeper.planning.forecast import Tally
+from sweeper.planning.plan import Plan
+from sweeper.summary.text.wording import duration
+from trainables.data.download import published_digest
+from trainables.data.glove import VECTORS
+from trainables.store import Store
+
+TOO_LONG_WITHOUT_A_GPU = 48 * 3600  # seconds of one worker
+CAUSES_SHOWN = 10
+
+
+def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) -> Iterator[str]:
+    inputs = plan.inputs
+    done, left = (sum(getattr(t, part) for t in tallies.values()) for part in ("done", "left"))
+    yield f"{inputs.name}: {len(plan.cells)} cells, {done + left:,} jobs, {done:,} of them reused"
+    if left:
+        for stage, tally in tallies.items():
+            if tally.left or tally.done:
+                yield f"  {stage:<10} {tally.left:>6,} to run {tally.done:>6,} reused"
+    yield from (f"Left out for {reason}." for reason in plan.selection.left_out)
+    yield from (f"Note: {note}" for note in plan.selection.unmatched)
+    for stage in ("pretrain", "finetune"):
+        if getattr(inputs.space, stage) and not any(getattr(m, stage) for m in inputs.space.models):
+            yield f"Note: the shared `{stage}` is unused; a model opts in with `{stage}: {{}}`."
+    unscored = [s.name for s in plan.subjects if inputs.scoring_corpus(s.spec) is None]
+    if unscored and inputs.space.corpus:
+        yield f"Left out for {', '.join(unscored)}: no perplexity, which needs a decoder."
+    for name in dict.fromkeys(data.name for data in inputs.prepared.values() if data.partial):
+        yield f"Note: the files of {name} are partial; its counts are not the publisher's."
+    for name, vectors in inputs.vectors.items():
+        if vectors.identity != published_digest(VECTORS[name]):
+            yield f"Note: the file of {name} is not the publisher's, and may lack words."
+    if not left:
+        return
+    seconds = sum(tally.seconds_left for tally in tallies.values())
+    device = "GPU" if gpu else "CPU"
+    yield (
+        f"Rough estimate: {duration(seconds)} of {device} time in {inputs.precision} "
+        f"({duration(seconds / workers)} with {workers} at a time), "
+        f"{_disk(tallies) / 1e9:.1f} GB of disk"
+    )
+    if not gpu and seconds > TOO_LONG_WITHOUT_A_GPU:
+        yield (
+            "This is a paper-sized space and there is no GPU here. "
+            "Try --space laptop, or rehearse this one with --limit 100."
+        )
+
+
+def effort(plan: Plan, seconds: float, workers: int) -> str:
+    """Starting Ray and a worker's imports count as idle."""
+    jobs = (job for key, job in plan.finished_jobs().items() if key in plan.results.fresh)
+    work = sum(plan.results[job]["seconds"] for job in jobs)
+    return (
+        f"{duration(work)} of work in {duration(seconds)}: with room for {workers} at a time, "
+        f"the workers were {work / seconds / workers:.0%} busy."
+    )
+
+
+def failures(plan: Plan, log: Path) -> Iterator[str]:
+    """A line for each cause, however many cells it has cost."""
+    victims: dict[str, list[str]] = defaultdict(list)
+    for cell in plan.cells:
+        if cell.failure:
+            victims[cell.failure].append(" / ".join(cell.at))
+    for subject in plan.subjects:
+        if subject.models and subject.failure:
+            victims[subject.failure].append(f"the perplexity of {subject.name}")
+    for cause, names in list(victims.items())[:CAUSES_SHOWN]:
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        yield f"Incomplete: {names[0]}{more}: {cause}"
+    if victims:
+        yield f"Every failure and its traceback is in {log}"
+
+
+def disk_problems(tallies: Mapping[str, Tally], store: Store) -> list[str]:
+    if not store.is_local or _disk(tallies) <= (free := shutil.disk_usage(store.uri).free):
+        return []
+    return [
+        f"The sweep needs about {_disk(tallies) / 1e9:.1f} GB, and {store.uri} has "
+        f"{free / 1e9:.1f} GB free.\nChoose another disk with --out or --storage, or use --limit."
+    ]
+
+
+def _disk(tallies: Mapping[str, Tally]) -> float:
+    return sum(tally.disk_left for tally in tallies.values())

@@ -1,0 +1,146 @@
+"""Which cells a space has, and why the others are left out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, product
+from typing import Any, NamedTuple
+
+from sweeper.config.coordinates import Coordinates
+from sweeper.config.space import ModelSpec, Space, suggestion
+from sweeper.errors import BadInput
+from trainables.models.families import family_of
+from trainables.probes.methods import METHODS, Decoder, needs_decoder
+
+MOST_CELLS = 100_000
+
+Config = Mapping[str, Any]  # a model's config.json
+
+
+@dataclass(frozen=True)
+class Selection:
+    cells: list[Coordinates]
+    left_out: list[str]  # a line for each reason
+    unmatched: list[str]  # names in `exclude` that the space does not have
+
+
+def own_config(model: ModelSpec) -> Config | None:
+    """For a model without a checkpoint, as much of a configuration as planning reads."""
+    if model.scratch:
+        shape = model.scratch
+        kind = "bart" if shape.architecture == "transformer" else "dialog-lstm"
+        return {
+            "model_type": kind,
+            "hidden_size": shape.width,
+            "num_hidden_layers": shape.layers,
+            "intermediate_size": shape.feed_forward if kind == "bart" else 4 * shape.width,
+            "vocab_size": model.vocabulary,
+        }
+    return {"model_type": "word-vectors", "hidden_size": 300} if model.vectors else None
+
+
+def layers_of(config: Config) -> int:
+    """Of the encoder."""
+    names = ("encoder_layers", "num_hidden_layers", "num_layers", "n_layer", "n_layers")
+    return next((config[name] for name in names if config.get(name)), 0)
+
+
+class Variant(NamedTuple):
+    """What the `model` of a cell names: a model of the space, or a snapshot of its training."""
+
+    name: str
+    model: ModelSpec
+    epochs: float | None
+
+
+def variants(model: ModelSpec) -> list[Variant]:
+    moments = sorted(model.finetune.snapshots or ()) if model.finetune else []
+    snapshots = [Variant(f"{model.name}@{epochs:g}", model, epochs) for epochs in moments]
+    return [Variant(model.name, model, None), *snapshots]
+
+
+def trainings(model: ModelSpec) -> list[str]:
+    return list(model.finetune.order) if model.finetune else ["none"]
+
+
+def select(space: Space, configs: Mapping[str, Config]) -> Selection:
+    """A checkpoint whose configuration is not given is taken to support everything."""
+    cells: list[Coordinates] = []
+    reasons: dict[str, dict[str, None]] = defaultdict(dict)
+    everything: list[Coordinates] = []
+    for model in space.models:
+        config = own_config(model) or configs.get(model.name)
+        for cell in _combinations(space, model, config):
+            everything.append(cell)
+            if len(everything) > MOST_CELLS:
+                raise BadInput(f"The space has over {MOST_CELLS:,} cells. Split it into several.")
+            names = (cell, cell._replace(model=model.name))  # a model's name covers its snapshots
+            if any(_matches(rule, name) for rule in space.exclude for name in names):
+                continue
+            if reason := _meaningless(cell, config):
+                reasons[reason][model.name] = None
+            else:
+                cells.append(cell)
+    left_out = [f"{', '.join(models)}: {reason}" for reason, models in reasons.items()]
+    if not cells:
+        raise BadInput("The space has no cell left: each is excluded or has no meaning.", *left_out)
+    return Selection(cells, left_out, list(dict.fromkeys(_unmatched(space, everything))))
+
+
+def _combinations(space: Space, model: ModelSpec, config: Config | None) -> Iterator[Coordinates]:
+    layers = [f"layer-{n}" for n in range(layers_of(config or {}) + 1)]
+    expanded = (layers if name == "layers" else [name] for name in space.representations)
+    representations = list(dict.fromkeys(chain.from_iterable(expanded)))
+    tasks = [task.name for task in space.tasks]
+    methods = [method.name for method in space.methods]
+    axes: list[Sequence[str]] = [
+        trainings(model),
+        tasks,
+        methods,
+        representations,
+        space.perturbations,
+    ]
+    if model.is_majority:
+        axes[2:] = [["majority"], ["none"], ["none"]]
+    names = [variant.name for variant in variants(model)]
+    return (Coordinates(*at) for at in product(names, *axes))
+
+
+def _matches(rule: Any, cell: Coordinates) -> bool:
+    return all(values is None or getattr(cell, axis) in values for axis, values in rule)
+
+
+def _unmatched(space: Space, cells: list[Coordinates]) -> Iterator[str]:
+    """No error, since a space may inherit exclusions for models that it has replaced."""
+    known = {axis: dict.fromkeys(getattr(c, axis) for c in cells) for axis in Coordinates._fields}
+    for rule in space.exclude:
+        for axis, values in rule:
+            for value in values or ():
+                if value not in known[axis]:
+                    yield f"`exclude` names no {axis} `{value}`; {suggestion(value, known[axis])}"
+
+
+def _meaningless(cell: Coordinates, config: Config | None) -> str | None:
+    if cell.method == "majority":
+        return None
+    method = METHODS[cell.method]
+    if isinstance(method, Decoder) and cell.representation == "combined":
+        return "no decoder probe of `combined`, which exists only as a pooled vector"
+    if config is None:
+        return None
+    family = family_of(config)
+    if needs_decoder(method) and not family.cross_attention:
+        return (
+            "no decoder probe and no `mlp-deep`, which need a Transformer decoder that takes "
+            "cross-attention masks; `linear` and `mlp` are available"
+        )
+    if family.kind == "vectors" and cell.representation != "embeddings":
+        return "only `embeddings`, since word vectors have no states"
+    if family.kind == "vectors" and cell.perturbation == "random-weights":
+        return "no `random-weights`, which for word vectors is `random-embeddings`"
+    if cell.representation.startswith("layer-"):
+        if family.kind == "lstm":
+            return "no `layer-N`, which is defined for Transformers"
+        if int(cell.representation.removeprefix("layer-")) > (layers := layers_of(config)):
+            return f"no layer above `layer-{layers}`, the encoder's last"
+    return None

@@ -1,0 +1,298 @@
+"""What a space may say, with its defaults. docs/spaces.md is the reference."""
+
+import difflib
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from sweeper.config import catalogue
+from trainables.data.catalogue import CORPORA, TASKS
+from trainables.data.files import Column
+from trainables.data.glove import VECTORS
+from trainables.models.shapes import Shape
+from trainables.probes.methods import METHODS
+
+T = TypeVar("T")
+
+
+def suggestion(word: object, known: Any) -> str:
+    near = difflib.get_close_matches(str(word), list(known), n=1)
+    return f"did you mean `{near[0]}`?" if near else f"the choices are {', '.join(known)}"
+
+
+def _listed(value: Any) -> Any:
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    names = [getattr(value, "name", value) for value in values]
+    if repeated := {str(name) for name in names if names.count(name) > 1}:
+        raise ValueError(f"{', '.join(sorted(repeated))} is listed twice")
+    return values
+
+
+def _representation(name: str) -> str:
+    layer = name.removeprefix("layer-")
+    if layer != name and layer.isdecimal():
+        return f"layer-{int(layer)}"
+    if name not in (known := ("embeddings", "states", "combined", "layers")):
+        raise ValueError(f"`{name}` is unknown; {suggestion(name, [*known, 'layer-0'])}")
+    return name
+
+
+# One value may stand for a list of one.
+Several = Annotated[
+    list[T],
+    Field(min_length=1, max_length=1000),
+    AfterValidator(_distinct),
+    BeforeValidator(_listed),
+]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+Seeds = Annotated[Count, Field(le=1000)]
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    def under(self, *others: Self) -> Self:
+        """These settings, with whatever each of the others sets laid over them."""
+        given = {name: getattr(other, name) for other in others for name in other.model_fields_set}
+        return self.model_copy(update={k: v for k, v in given.items() if v is not None})
+
+
+class Named(Settings):
+    """An entry of a list, for which its name alone may stand."""
+
+    name: Name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str | int) else value
+
+
+class Limit(Settings):
+    """At most so many examples or dialogs in each split. A number limits all three."""
+
+    train: Count | None = None
+    validation: Count | None = None
+    test: Count | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_number(cls, value: Any) -> Any:
+        if value is None or isinstance(value, int):
+            return dict.fromkeys(cls.model_fields, value)
+        return value
+
+    def __and__(self, other: "Limit") -> "Limit":
+        pairs = {split: (mine, getattr(other, split)) for split, mine in self}
+        return Limit(**{split: min(filter(None, pairs[split]), default=None) for split in pairs})
+
+
+class Range(Settings):
+    low: float
+    high: float
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if not 0 <= self.low < self.high < 1:
+            raise ValueError("a range needs 0 <= low < high < 1")
+        return self
+
+
+class Search(Settings):
+    sampler: Literal["grid", "tpe"] = "grid"
+    trials: Annotated[Count, Field(le=1000)] = 10  # tpe only
+    prune: Literal["none", "halving"] = "none"
+    learning_rate: Several[Rate] | Range = [5e-5, 1e-4, 2e-4, 3e-4, 5e-4]
+    dropout: Several[Dropout] | Range = [0.1, 0.2, 0.3, 0.4, 0.5]
+    seeds: Seeds = 1
+
+
+class ProbeSettings(Settings):
+    """Each method has its own defaults."""
+
+    batch_size: Count | None = None
+    max_epochs: Count | None = None
+    patience: Count | None = None
+
+
+class DataSpec(Named):
+    """A built-in dataset by its name, or the user's own `file`."""
+
+    file: str | None = None
+    columns: dict[Column, str] = {}
+    encoding: str = "utf-8"
+    limit: Limit = Limit()
+
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        known = TASKS if isinstance(self, Task) else CORPORA
+        if self.file is None and self.name not in known:
+            raise ValueError(
+                f"`{self.name}` is not built in and has no `file`; {suggestion(self.name, known)}"
+            )
+        return self
+
+
+class Task(DataSpec):
+    pass
+
+
+class Corpus(DataSpec):
+    pass
+
+
+class Pretrain(Settings):
+    corpus: Corpus = Corpus(name=catalogue.STAGES["pretrain"])
+    limit: Limit = Limit()
+    epochs: Count = 20
+    patience: Count = 3
+    batch_size: Count | None = None  # the model's
+    warmup: Count | None = None
+    data_parallel: Count = 1
+    search: Search = Search()
+
+    @property
+    def full_search(self) -> Search:
+        return Search(dropout=[0.1]).under(self.search)
+
+
+class Finetune(Pretrain):
+    corpus: Corpus = Corpus(name=catalogue.STAGES["finetune"])
+    order: Several[Literal["ordered", "shuffled"]] = ["ordered"]
+    seeds: Seeds = 1
+    snapshots: Several[Annotated[float, Field(ge=0, le=10_000)]] | None = None  # in epochs
+
+
+class ModelSpec(Named):
+    path: str | None = None
+    revision: str | None = None
+    trust_remote_code: bool = False
+    separator: Annotated[str, Field(min_length=1)] | None = None
+    scratch: Shape | None = None
+    vectors: str | None = None
+    vocabulary: Annotated[Count, Field(ge=4)] = 50_000
+    batch_size: Count = 32  # of dialog training and of decoder probes
+    pretrain: Pretrain | None = None
+    finetune: Finetune | None = None
+    probe: ProbeSettings = ProbeSettings()
+    correlate: bool | None = None  # by default, only if it was trained on dialog
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        sources = [self.path, self.scratch, self.vectors]
+        if not any(sources) and not self.is_majority:
+            raise ValueError(
+                "it has no `path` (a Hub id or a folder) and is not in the catalogue; "
+                + suggestion(self.name, catalogue.entries())
+            )
+        if sum(map(bool, sources)) > 1:
+            raise ValueError("a model takes only one of `path`, `scratch` and `vectors`")
+        if self.vectors is not None and self.vectors not in VECTORS:
+            raise ValueError(f"unknown vectors; {suggestion(self.vectors, VECTORS)}")
+        if self.finetune and not (self.path or self.scratch):
+            raise ValueError("a baseline cannot be fine-tuned")
+        if self.scratch and not self.finetune:
+            raise ValueError("a `scratch` model needs `finetune`")
+        if self.pretrain and self.path and not self.finetune:
+            raise ValueError("`pretrain` comes before `finetune`, which this model lacks")
+        return self
+
+    @property
+    def is_majority(self) -> bool:
+        return self.name == "majority" and not (self.path or self.scratch or self.vectors)
+
+
+class Method(Named):
+    search: Search = Search()
+    probe: ProbeSettings = ProbeSettings()
+
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        if self.name not in METHODS:
+            raise ValueError(f"`{self.name}` is unknown; {suggestion(self.name, METHODS)}")
+        return self
+
+
+class Exclusion(Settings):
+    """The cells that match every coordinate given."""
+
+    model: Several[str] | None = None
+    dialog_training: Several[Literal["ordered", "shuffled", "none"]] | None = None
+    task: Several[str] | None = None
+    method: Several[str] | None = None
+    representation: Several[str] | None = None
+    perturbation: Several[str] | None = None
+
+
+class Needs(Settings):
+    """Of one job."""
+
+    cpus: Count | None = None  # the space's `threads`
+    gpus: Annotated[float, Field(ge=0, le=1)] | None = None  # by what the machines have
+    memory_gb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+
+
+class Resources(Settings):
+    finetune: Needs = Needs()
+    score: Needs = Needs()
+    encode: Needs = Needs()
+    pooled_probe: Needs = Needs()
+    decoder_probe: Needs = Needs()
+
+
+class Space(Settings):
+    description: str = ""
+    models: Several[ModelSpec]
+    tasks: Several[Task]
+    methods: Several[Method] = [Method(name="mlp"), Method(name="prompt"), Method(name="msp")]
+    representations: Several[Annotated[str, AfterValidator(_representation)]] = [
+        "embeddings",
+        "states",
+    ]
+    perturbations: Several[
+        Literal["none", "random-embeddings", "shuffled-words", "random-weights", "permuted-labels"]
+    ] = ["none"]
+    mdl: bool = False
+    search: Search = Search()
+    seeds: Seeds = 5
+    probe: ProbeSettings = ProbeSettings()
+    exclude: Annotated[list[Exclusion], BeforeValidator(_listed)] = []
+    corpus: Corpus | None = Corpus(name=catalogue.STAGES["finetune"])
+    # `catalogue.fill_in` lays these two under each model's own, where they are validated.
+    pretrain: dict[str, Any] | None = None
+    finetune: dict[str, Any] | None = None
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    threads: Count = 1
+    resources: Resources = Resources()
+
+    def search_of(self, method: Method) -> Search:
+        search = self.search.under(method.search)
+        has_no_dropout = method.name == "linear"
+        return search.under(Search(dropout=[0])) if has_no_dropout else search
+
+    @model_validator(mode="after")
+    def _ranges_have_a_sampler(self) -> Self:
+        stages = [stage for m in self.models for stage in (m.pretrain, m.finetune) if stage]
+        for search in [*map(self.search_of, self.methods), *(s.search for s in stages)]:
+            ranged = isinstance(search.learning_rate, Range) or isinstance(search.dropout, Range)
+            if ranged and search.sampler == "grid":
+                raise ValueError("a grid cannot search a range: list values, or set `sampler: tpe`")
+            if isinstance(search.learning_rate, Range) and search.learning_rate.low == 0:
+                raise ValueError("a range of learning rates must start above 0")
+        return self

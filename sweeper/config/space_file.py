@@ -1,0 +1,96 @@
+"""Finding and reading a space, with the spaces that it extends."""
+
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from sweeper.config import catalogue, yaml_text
+from sweeper.config.catalogue import merged
+from sweeper.config.overrides import overridden, shadowed, undone
+from sweeper.config.space import Space, suggestion
+from sweeper.config.space_errors import explain
+from sweeper.errors import BadInput
+
+MOST_BYTES = 1_000_000
+MOST_ANCESTORS = 20
+NAMED_LISTS = ("models", "tasks", "methods")
+
+
+def built_in() -> dict[str, Path]:
+    folder = Path(str(resources.files("search_spaces")))
+    return {file.stem: file for file in sorted(folder.glob("*.yaml"), key=lambda file: file.stem)}
+
+
+def find(name: str, folder: Path) -> Path:
+    spaces = built_in()
+    file = spaces.get(name) or folder / Path(name).expanduser()
+    if not file.is_file():
+        raise BadInput(f"`{name}` is no file and no built-in space; {suggestion(name, spaces)}")
+    return file.resolve()
+
+
+def load(file: Path, overrides: Sequence[str] = ()) -> Space:
+    raw = _with_ancestors(file, ())
+    for override in overrides:
+        raw = _anchored(overridden(raw, override), Path.cwd())
+    space = validate(raw, str(file))
+    idle = [*undone(overrides), *(line for o in overrides for line in shadowed(o, raw, space))]
+    if idle:
+        raise BadInput(*idle)
+    return space
+
+
+def validate(raw: dict[str, Any], source: str) -> Space:
+    models = raw.get("models")
+    if isinstance(models, list):
+        filled = [catalogue.fill_in(m, raw) if isinstance(m, dict) else m for m in models]
+        raw = raw | {"models": filled}
+    try:
+        return Space.model_validate(raw)
+    except ValidationError as error:
+        raise BadInput(*(f"{source}: {line}" for line in explain(error, raw))) from error
+
+
+def _with_ancestors(file: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
+    if file in descendants:
+        cycle = " extends ".join(each.name for each in (*descendants, file))
+        raise BadInput(f"`extends` goes round in a cycle: {cycle}")
+    if len(descendants) > MOST_ANCESTORS:
+        raise BadInput(f"{descendants[0]} extends more than {MOST_ANCESTORS} spaces.")
+    if file.stat().st_size > MOST_BYTES:
+        raise BadInput(f"{file} has over {MOST_BYTES:,} bytes, too many for a space.")
+    try:
+        raw = yaml_text.parse(file.read_text(encoding="utf-8-sig"), str(file))
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{file} is not UTF-8 ({error.reason}). Save it as UTF-8.") from error
+    if not isinstance(raw, dict):
+        raise BadInput(f"{file} must be a mapping with at least `models` and `tasks`.")
+    raw = _anchored(raw, file.parent)
+    parent = raw.pop("extends", None)
+    if parent is None:
+        return raw
+    inherited = _with_ancestors(find(str(parent), file.parent), (*descendants, file))
+    inherited.pop("description", None)
+    if "name" in (raw.get("corpus") or ()):
+        inherited.pop("corpus", None)
+    return merged(inherited, raw)
+
+
+def _anchored(value: Any, folder: Path, key: object = None) -> Any:
+    """Spell names out as mappings, and make paths absolute, starting from `folder`."""
+    if key in NAMED_LISTS and value is not None:
+        entries = value if isinstance(value, list) else [value]
+        return [_anchored(entry, folder, "entry") for entry in entries]
+    if key in ("entry", "corpus") and isinstance(value, str | int):
+        return {"name": value}
+    if isinstance(value, dict) and key != "columns":
+        return {name: _anchored(child, folder, name) for name, child in value.items()}
+    if key in ("file", "path") and isinstance(value, str):
+        path = folder / Path(value).expanduser()
+        # A `path` that is no folder and does not look like one is a Hub id.
+        if key == "file" or value.startswith((".", "~")) or path.exists():
+            return str(path.resolve())
+    return value

@@ -1,0 +1,175 @@
+"""Reading a plan's results into an `Outcome`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from sweeper.config import catalogue, space_file
+from sweeper.config.coordinates import Point
+from sweeper.config.space import DataSpec
+from sweeper.planning.job_results import JobResults
+from sweeper.planning.model_plan import ModelPlan, SnapshotPlan
+from sweeper.planning.plan import CellPlan, Plan
+from sweeper.planning.search import SearchPlan
+from sweeper.preflight.datasets import dataset_of
+from sweeper.summary.outcome import (
+    CellOutcome,
+    DataOutcome,
+    Fit,
+    ModelOutcome,
+    Outcome,
+    Replicate,
+    Trial,
+)
+from trainables import examples
+from trainables.jobs import Finetune, Job, Training, digest
+from trainables.predictions import read_predictions
+from trainables.store import Result
+
+
+def collect(plan: Plan) -> Outcome:
+    plan.advance()
+    inputs = plan.inputs
+    tasks = {cell.at.task for cell in plan.cells}
+    corpora = filter(None, (inputs.scoring_corpus(subject.spec) for subject in plan.subjects))
+    texts = (
+        inputs.data(text) for subject in plan.subjects for text in inputs.text_of(subject.spec)
+    )
+    sampled = {text.name for text in texts if text.limited}
+    return Outcome(
+        name=inputs.name,
+        space=inputs.space.model_dump(mode="json", exclude_unset=True),
+        limit=inputs.limit,
+        overrides=inputs.overrides,
+        cells=[_cell(cell) for cell in plan.cells],
+        models=[model for subject in plan.subjects for model in _models(subject, plan)],
+        tasks=[_data(inputs.limited(t), plan) for t in inputs.space.tasks if t.name in tasks],
+        corpora=[
+            replace(data, limited=True) if data.name in sampled else data
+            for data in (_data(corpus, plan) for corpus in {c.name: c for c in corpora}.values())
+        ],
+        environment=inputs.environment,
+        seconds=sum(plan.results[job]["seconds"] for job in plan.finished_jobs().values()),
+    )
+
+
+def _figures(job: Job, result: Result) -> dict[str, Any]:
+    names = ("diverged", "best_epoch", "val_loss", "val_accuracy", "curve", "seconds")
+    return {name: result[name] for name in names if name in result} | {
+        "key": job.key,
+        "point": Point(job.learning_rate, job.dropout) if isinstance(job, Training) else None,
+        "seed": job.seed if isinstance(job, Training) else 0,
+        "max_epochs": job.max_epochs if isinstance(job, Training) else 0,
+    }
+
+
+def _trials(study: SearchPlan | None, results: JobResults) -> list[Trial]:
+    jobs = [job for seeds in study.jobs.values() for job in seeds] if study else []
+    return [Trial(**_figures(job, result)) for job in jobs if (result := results.get(job))]
+
+
+def _description_length(cell: CellPlan, replicate: Job) -> dict[str, Any]:
+    code = cell.codes.get(replicate.key)
+    result = (cell.results.get(code) if code else None) or {}
+    return {name: result.get(name) for name in ("codelength", "compression")}
+
+
+def _cell(cell: CellPlan) -> CellOutcome:
+    results, study = cell.results, cell.study
+    replicates = [
+        Replicate(
+            **_figures(job, result),
+            model_seed=model_seed,
+            test_accuracy=result.get("test_accuracy"),
+            predictions=partial(read_predictions, results.store, job.key),
+            **_description_length(cell, job),
+        )
+        for model_seed, job in cell.replicates
+        if (result := results.get(job))
+    ]
+    finished = filter(None, map(results.get, cell.process.asked.values()))
+    return CellOutcome(
+        key=digest([cell.at, study.template.key if study else cell.task.data.key]),
+        coordinates=cell.at,
+        state="complete" if cell.process.done else "failed" if cell.failure else "pending",
+        reason=cell.failure,
+        search=_trials(study, results),
+        winner=study.winner if study else None,
+        replicates=replicates,
+        truncated=next((result.get("truncated", 0) for result in finished), 0),
+    )
+
+
+def _models(subject: ModelPlan, plan: Plan) -> Iterator[ModelOutcome]:
+    spec, results, inputs = subject.spec, subject.results, subject.inputs
+    corpus = inputs.scoring_corpus(spec)
+    probes = (job for c in plan.cells if c.subject is subject for job in c.process.asked.values())
+    parameters = next((r.get("parameters") for r in map(results.get, probes) if r), None)
+    on_dialog = spec.finetune is not None or catalogue.is_dialog_model(spec.path)
+    correlated = on_dialog if spec.correlate is None else spec.correlate
+    snapshot = (spec.name, subject.epochs) if isinstance(subject, SnapshotPlan) else None
+    from_scratch = spec.scratch is not None and spec.pretrain is None
+    searched = [trial for study in subject.studies for trial in _trials(study, results)]
+    for seed in range(subject.seeds):
+        score = results.get(subject.scores[seed]) if subject.scores else None
+        fit = None
+        if score and corpus:
+            names = Fit.__dataclass_fields__.keys() - {"corpus"}
+            fit = Fit(corpus=corpus.name, **{name: score[name] for name in names})
+        model = subject.models[seed] if subject.models else None
+        own = (
+            [Trial(**_figures(model, results[model]))]
+            if seed and isinstance(model, Finetune)
+            else []
+        )
+        yield ModelOutcome(
+            name=subject.name,
+            dialog_training=subject.training,
+            model_seed=seed,
+            group=("scratch" if from_scratch else "pretrained")
+            if correlated and not snapshot
+            else None,
+            source=_source(subject),
+            as_published=_as_published(subject),
+            parameters=parameters,
+            fit=fit,
+            training=own if seed else searched,
+            chosen=model.key if model else None,
+            snapshot=snapshot,
+        )
+
+
+def _source(subject: ModelPlan) -> str:
+    spec, inputs, origin = subject.spec, subject.inputs, str(subject.spec.vectors)
+    if checkpoint := inputs.checkpoints.get(spec.name):
+        origin = f"{checkpoint.path} at {checkpoint.identity}"
+    elif shape := spec.scratch:
+        origin = (
+            f"{shape.architecture}, {shape.layers} + {shape.layers} layers of width {shape.width}"
+        )
+    texts = [f"{d.counts['train']:,} of {d.name}" for d in map(inputs.data, inputs.text_of(spec))]
+    return origin + (f"; training dialogs: {', '.join(texts)}" if texts else "")
+
+
+def _as_published(subject: ModelPlan) -> bool:
+    spec, inputs = subject.spec, subject.inputs
+    if subject.name not in catalogue.entries():
+        return False
+    [original] = space_file.validate({"models": [{"name": spec.name}], "tasks": "trec"}, "").models
+    free: Any = {"probe": True, "correlate": True, "finetune": {"order", "seeds", "snapshots"}}
+    whole = not any(d.limited or d.partial for d in map(inputs.data, inputs.text_of(spec)))
+    return whole and spec.model_dump(exclude=free) == original.model_dump(exclude=free)
+
+
+def _data(spec: DataSpec, plan: Plan) -> DataOutcome:
+    prepared, dataset, store = plan.inputs.data(spec), dataset_of(spec), plan.results.store
+    return DataOutcome(
+        **prepared.model_dump(exclude={"data", "words", "turns"}),
+        digest=prepared.data.key.removeprefix("data/"),
+        built_in=dataset is not None,
+        synthetic=dataset is not None and dataset.synthetic,
+        test_labels=lambda: list(examples.column(store, prepared.data.test, "label")),
+        licence=dataset.licence if dataset else "",
+        citation=dataset.citation if dataset else "",
+    )

@@ -1,0 +1,115 @@
+"""The MLflow runs that an outcome stands for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sweeper.summary.outcome import ModelOutcome, Outcome, Replicate, Trial
+from sweeper.summary.study import DATA_CAVEATS, Cell, merge
+
+POINTS_PER_CURVE = 20  # a search has thousands of curves; the store keeps every epoch
+MEASURES = ("perplexity", "bits_per_byte")
+STATUS = {"complete": "FINISHED", "pending": "SCHEDULED", "failed": "FAILED"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    key: str
+    name: str
+    role: str
+    parent: str | None = None  # its key
+    status: str = "FINISHED"
+    params: Mapping[str, object] = field(default_factory=dict)  # fixed for the life of the key
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    tags: Mapping[str, object] = field(default_factory=dict)
+    curve: Sequence[tuple[int, Mapping[str, float]]] = ()  # by epoch
+    seconds: float = 0
+
+
+def runs_of(outcome: Outcome) -> Iterator[Run]:
+    """Each parent comes before its children."""
+    for model in outcome.models:
+        yield from _training(model)
+    for cell in merge([outcome]).cells.values():
+        if cell.outcome.search or cell.replicates:
+            yield from _cell(cell)
+    complete = sum(cell.state == "complete" for cell in outcome.cells)
+    yield Run(
+        key="summary",
+        name="summary",
+        role="summary",
+        metrics={"cells": len(outcome.cells), "cells_complete": complete},
+        tags={"limit": outcome.limit or "none", "overrides": " ".join(outcome.overrides) or "none"},
+    )
+
+
+def _training(model: ModelOutcome) -> Iterator[Run]:
+    params = {"model": model.name, "dialog_training": model.dialog_training}
+    for trial in model.training:
+        chosen = trial.key == model.chosen
+        yield _trial(
+            trial,
+            owner=f"{model.name}/{model.dialog_training}/{model.model_seed}",
+            name=f"{model.name} {model.dialog_training} {_point(trial)}",
+            role="finetune",
+            params=params,
+            metrics={name: getattr(model.fit, name) for name in MEASURES if chosen and model.fit},
+            tags={"chosen": str(chosen).lower()},
+        )
+
+
+def _cell(merged: Cell) -> Iterator[Run]:
+    cell, at = merged.outcome, merged.outcome.coordinates
+    flags = [flag for flag in DATA_CAVEATS if flag in merged.caveats]
+    metrics: dict[str, float | None] = {k: v for k, v in merged.fit().items() if k in MEASURES}
+    if merged.complete:  # the mean of a failed cell's survivors must not rank among the others
+        metrics |= {"mean": merged.mean, "sd": merged.sd, "n": len(merged.scored)}
+    if cell.winner:  # no params: a wider search may find another
+        metrics |= {f"best_{name}": value for name, value in cell.winner._asdict().items()}
+    yield Run(
+        key=cell.key,
+        name=" / ".join(part for part in at if part != "none"),
+        role="cell",
+        status=STATUS[cell.state],
+        params=at._asdict(),
+        metrics=metrics,
+        tags={"data": ", ".join(flags) or "complete", "failure": cell.reason},
+    )
+    for trial in [*cell.search, *cell.replicates]:
+        params: dict[str, object] = at._asdict()
+        name, role, own = _point(trial), "search", {}
+        if isinstance(trial, Replicate):
+            name, role = f"seed {trial.seed}", "replicate"
+            params["model_seed"] = trial.model_seed
+            own = {figure: getattr(trial, figure) for figure in ("test_accuracy", "compression")}
+        yield _trial(trial, cell.key, name, role, params, own, {}, parent=cell.key)
+
+
+def _point(trial: Trial) -> str:
+    return "lr {:.3g} dropout {:.3g}".format(*trial.point) if trial.point else ""
+
+
+def _trial(
+    trial: Trial,
+    owner: str,
+    name: str,
+    role: str,
+    params: Mapping[str, object],
+    metrics: Mapping[str, float | None],
+    tags: Mapping[str, object],
+    parent: str | None = None,
+) -> Run:
+    stride = -(-len(trial.curve) // POINTS_PER_CURVE) or 1
+    marked = (1, trial.best_epoch, len(trial.curve))
+    best = {name: getattr(trial, name) for name in ("val_accuracy", "val_loss", "best_epoch")}
+    return Run(
+        key=f"{owner}/{trial.key}",  # two cells can share a job, and each shows it
+        name=name,
+        role=role,
+        parent=parent,
+        status="FAILED" if trial.diverged else "FINISHED",
+        params={**params, **(trial.point._asdict() if trial.point else {}), "seed": trial.seed},
+        metrics={**best, **metrics},
+        tags={**tags, "job": trial.key, "diverged": str(trial.diverged).lower()},
+        curve=[(n, e) for n, e in enumerate(trial.curve, 1) if n % stride == 0 or n in marked],
+        seconds=trial.seconds,
+    )

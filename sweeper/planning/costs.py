@@ -1,0 +1,105 @@
+"""Rough costs of jobs, from the sizes of models and data. They may be off by a factor of 2."""
+
+from dataclasses import dataclass
+
+from sweeper.config.cells import Config, layers_of
+from sweeper.preflight.datasets import Prepared
+from trainables.data.records import Split
+from trainables.models.families import family_of
+from trainables.probes.methods import METHODS, MLP_WIDTH, SOFT_TOKENS, Decoder, needs_decoder
+
+TOKENS_PER_WORD = 1.2
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one job, or of one epoch of it."""
+
+    flops: float = 0
+    steps: float = 0  # of a Transformer; each has an overhead however small the model is
+    disk: float = 0  # bytes
+
+    def times(self, factor: float) -> "Cost":
+        return Cost(self.flops * factor, self.steps * factor, self.disk)
+
+    def seconds(self, flops_per_second: float) -> float:
+        return self.flops / flops_per_second + self.steps * 0.01
+
+
+@dataclass(frozen=True)
+class Size:
+    """Counts of weights. Each costs 2 FLOPs per token forward, and 6 in training."""
+
+    width: int
+    encoder: float
+    decoder: float  # for each token that it writes
+    reading: float  # the keys and values of cross-attention, for each token of the source
+    table: float
+    causal: bool
+
+    @classmethod
+    def of(cls, config: Config, words: float = float("inf")) -> "Size":
+        """A vocabulary learned from so many `words` has about 13 √words entries."""
+
+        def first(*names: str, default: int) -> int:
+            return next((config[name] for name in names if config.get(name)), default)
+
+        width = first("d_model", "hidden_size", "n_embd", "dim", default=768)
+        inner = first("encoder_ffn_dim", "d_ff", "intermediate_size", default=4 * width)
+        layers = layers_of(config)
+        decoder_layers = first("decoder_layers", "num_decoder_layers", default=layers)
+        layer, half_attention = 4 * width**2 + 2 * width * inner, 2 * width**2
+        return cls(
+            width=width,
+            encoder=layers * layer,
+            decoder=decoder_layers * (layer + half_attention),
+            reading=decoder_layers * half_attention,
+            table=width * min(first("vocab_size", default=0), 13 * words**0.5),
+            causal=family_of(config).kind == "decoder",
+        )
+
+
+def reading_dialogs(size: Size, corpus: Prepared, split: Split) -> Cost:
+    """One forward pass. An encoder reads each turn once for every response that follows it."""
+    tokens = corpus.words[split] * TOKENS_PER_WORD
+    if size.causal:
+        return Cost(2 * tokens * (size.encoder + size.table))
+    rereads = 0.7 * corpus.turns[split] / corpus.counts[split]
+    per_token = rereads * (size.encoder + size.reading) + size.decoder + size.table
+    return Cost(2 * tokens * per_token)
+
+
+def dialog_epoch(size: Size, corpus: Prepared, batch_size: int) -> Cost:
+    flops = 3 * reading_dialogs(size, corpus, "train").flops
+    flops += reading_dialogs(size, corpus, "validation").flops
+    weights = size.encoder + size.table + (0 if size.causal else size.decoder + size.reading)
+    return Cost(flops, 2 * corpus.turns["train"] / batch_size, 4 * weights)
+
+
+def paused_probe(size: Size, method: str) -> float:
+    """Bytes: its weights, and Adam's two moments."""
+    kind = METHODS[method]
+    is_large = kind.trains_decoder if isinstance(kind, Decoder) else needs_decoder(kind)
+    return 12 * (size.decoder + size.reading if is_large else 2 * size.width * MLP_WIDTH)
+
+
+def encoding(size: Size, task: Prepared, *, pooled: bool, precision: str) -> Cost:
+    tokens = sum(task.words.values()) * TOKENS_PER_WORD
+    if pooled:
+        disk = sum(task.counts.values()) * 2 * size.width * 4.0
+    else:
+        disk = tokens * size.width * (2 if precision == "bf16" else 4)
+    return Cost(2 * tokens * size.encoder, tokens / 1000, disk)
+
+
+def probe_epoch(size: Size, task: Prepared, method: str, batch_size: int) -> Cost:
+    examples, kind = task.counts["train"], METHODS[method]
+    steps = examples / batch_size
+    if isinstance(kind, Decoder):
+        tokens = task.words["train"] * TOKENS_PER_WORD
+        passes = 6 if kind.trains_decoder else 4
+        return Cost(
+            passes * examples * SOFT_TOKENS * size.decoder + 4 * tokens * size.reading, steps
+        )
+    weights = size.decoder + size.reading if needs_decoder(kind) else 2 * size.width * MLP_WIDTH
+    return Cost(4 * examples * weights, steps / 10)

@@ -1,0 +1,1 @@
+"""The check before any training: reaching data and models, and pinning them by hash."""

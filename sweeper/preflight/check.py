@@ -1,0 +1,138 @@
+"""The check before any training: reach every model and dataset, and list all problems at once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from sweeper.config import cells
+from sweeper.config.space import DataSpec, ModelSpec
+from sweeper.errors import BadInput
+from sweeper.preflight import datasets, pretrained
+from sweeper.preflight.inputs import SweepInputs, VectorsFile
+from sweeper.preflight.pins import Pins
+from trainables.data import download
+from trainables.data.glove import VECTORS
+from trainables.data.records import DataError, Download
+from trainables.jobs import Precision
+from trainables.store import Store
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    path: Path
+    fetch: Callable[[Sequence[Download], Path], None] | None  # None: the user's own, left as it is
+
+
+def gather(
+    inputs: SweepInputs, folder: DataFolder, store: Store, pins: Pins, has_bf16: Callable[[], bool]
+) -> list[str]:
+    """Fill in `inputs` and return the problems. Datasets are downloaded only if there are none."""
+
+    def find(model: ModelSpec) -> None:
+        inputs.checkpoints[model.name] = pretrained.resolve(model, pins)
+
+    def prepare(specs: list[DataSpec]) -> None:
+        inputs.prepared |= datasets.prepare(specs, folder.path, store)
+
+    models, _ = _in_use(inputs)
+    problems = _each(find, [model for model in models if model.path])
+
+    models, tasks = _in_use(inputs)  # again, now that the architectures are known
+    problems += _unlike_tests(inputs, models)
+    by_source: dict[str, list[DataSpec]] = defaultdict(list)
+    for spec in inputs.requests(models, tasks):
+        by_source[repr([type(spec), spec.model_dump(exclude={"limit"})])].append(spec)
+    vectors = {model.vectors: VECTORS[model.vectors] for model in models if model.vectors}
+    needs = {
+        specs[0].name: _files_of(specs[0]) for specs in by_source.values() if not specs[0].file
+    }
+    needs |= {name: (file,) for name, file in vectors.items()}
+    absent = {name: download.missing(files, folder.path) for name, files in needs.items()}
+    absent = {name: files for name, files in absent.items() if files}
+    problems += _each(lambda name: _reach(name, absent[name], folder), absent)
+
+    at_hand = [
+        specs for specs in by_source.values() if specs[0].file or specs[0].name not in absent
+    ]
+    problems += _each(prepare, at_hand, threads=1)
+    if problems:
+        return problems
+    inputs.precision = _precision(inputs, pins, has_bf16)
+    if folder.fetch and absent:
+        folder.fetch(
+            list(dict.fromkeys(f for files in absent.values() for f in files)), folder.path
+        )
+    for name, file in vectors.items():
+        path = folder.path / file.path
+        inputs.vectors[name] = VectorsFile(path=str(path), identity=download.digest([path]))
+    return _each(prepare, [s for s in by_source.values() if s not in at_hand], threads=1)
+
+
+def _precision(inputs: SweepInputs, pins: Pins, has_bf16: Callable[[], bool]) -> Precision:
+    if inputs.space.precision != "auto":
+        return inputs.space.precision
+    if pins.get("precision") is None:
+        pins.set("precision", "bf16" if has_bf16() else "fp32")
+    return pins.get("precision")
+
+
+def _in_use(inputs: SweepInputs) -> tuple[list[ModelSpec], set[str]]:
+    chosen = cells.select(inputs.space, inputs.configs).cells
+    names = {cell.model for cell in chosen}
+    used = [m for m in inputs.space.models if any(v.name in names for v in cells.variants(m))]
+    return used, {cell.task for cell in chosen}
+
+
+def _unlike_tests(inputs: SweepInputs, models: list[ModelSpec]) -> Iterator[str]:
+    """Perplexities on corpora of one name are compared, so their test dialogs must be the same."""
+    first: dict[str, tuple[str, object]] = {}
+    for model in models:
+        if corpus := inputs.scoring_corpus(model):
+            test = corpus.model_dump(exclude={"limit": {"train", "validation"}})
+            other, theirs = first.setdefault(corpus.name, (model.name, test))
+            if test != theirs:
+                yield (
+                    f"`{other}` and `{model.name}` would be scored on different dialogs, both "
+                    f"called `{corpus.name}`.\nTo train on fewer, set `finetune.limit` and not the "
+                    "corpus's own. Give different files different names."
+                )
+
+
+def _files_of(spec: DataSpec) -> tuple[Download, ...]:
+    dataset = datasets.dataset_of(spec)
+    return dataset.files if dataset else ()
+
+
+def _reach(name: str, absent: Sequence[Download], folder: DataFolder) -> None:
+    first = absent[0]
+    reason = download.unreachable(first) if folder.fetch else "--data-dir does not have it"
+    if reason:
+        more = f", and likewise {len(absent) - 1} more files" if len(absent) > 1 else ""
+        raise BadInput(
+            f"The dataset `{name}` lacks {first.path}: {reason}\n"
+            f"Get {first.url}\nand save it as {folder.path / first.path}{more}.\n"
+            f"Online, `data --fetch {name}` with the same data folder does that."
+        )
+
+
+def _each(action: Callable[[T], None], things: Iterable[T], threads: int = 16) -> list[str]:
+    """The problems of them all. Side by side, so that silent hosts are waited for only once."""
+
+    def attempt(thing: T) -> list[str]:
+        try:
+            action(thing)
+        except BadInput as error:
+            return error.problems
+        except DataError as error:
+            return [str(error)]
+        return []
+
+    if threads == 1:  # in this thread, where Ctrl-C can stop it
+        return [problem for thing in things for problem in attempt(thing)]
+    with ThreadPoolExecutor(threads) as pool:
+        return [problem for found in pool.map(attempt, things) for problem in found]

@@ -1,0 +1,125 @@
+"""Preparing a task or corpus: read it, split it, limit it and put it in the store, once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from sweeper.config.space import DataSpec, Limit, Task
+from trainables import examples
+from trainables.data import download, files, splits
+from trainables.data.catalogue import CORPORA, TASKS, is_partial
+from trainables.data.labels import commonest
+from trainables.data.records import SPLITS, DataError, Dataset, Split, Splits
+from trainables.jobs import Data, digest
+from trainables.predictions import accuracy
+from trainables.store import Store
+
+VERSION = 1  # raise it when the same files give other splits
+
+
+class Prepared(BaseModel):
+    """What the driver needs to know of a dataset without reading it again."""
+
+    name: str
+    data: Data
+    counts: dict[Split, int]
+    words: dict[Split, int]
+    turns: dict[Split, int]
+    partial: bool
+    limited: bool
+    test_in_train: int
+    unseen_labels: int
+    majority: float | None
+
+
+def dataset_of(spec: DataSpec) -> Dataset | None:
+    """None for a file of the user's."""
+    if spec.file:
+        return None
+    return (TASKS if isinstance(spec, Task) else CORPORA)[spec.name]
+
+
+def request_id(spec: DataSpec) -> str:
+    return digest([type(spec).__name__, spec.model_dump()])
+
+
+def prepare(specs: Sequence[DataSpec], folder: Path, store: Store) -> dict[str, Prepared]:
+    """By request id. The specs differ in their limit alone, and share one reading of the files."""
+    dataset, first = dataset_of(specs[0]), specs[0]
+    if dataset:
+        source = [dataset.name, dataset.version]
+        content = download.digest([folder / file.path for file in dataset.files])
+    else:
+        file = Path(str(first.file))
+        if not file.is_file():
+            raise DataError(f"{file}, the `file` of `{first.name}`, does not exist.")
+        source = [type(first).__name__, file.suffix, str(first.columns), first.encoding]
+        content = download.digest([file])
+
+    whole: Splits | None = None
+    prepared = {}
+    for spec in specs:
+        key = f"prepared/{digest([VERSION, source, content, spec.limit.model_dump()])}"
+        found = store.result(key)
+        if found is None:
+            whole = whole or read(spec, folder)
+            found = _stored(spec, whole, store).model_dump()
+            store.put(key, found)
+        prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
+    return prepared
+
+
+def read(spec: DataSpec, folder: Path) -> Splits:
+    """All three splits, before any limit."""
+    if dataset := dataset_of(spec):
+        found = dataset.read(folder)
+    else:
+        reader = files.read_task if isinstance(spec, Task) else files.read_corpus
+        found = reader(
+            Path(str(spec.file)),
+            {str(ours): theirs for ours, theirs in spec.columns.items()},
+            spec.encoding,
+        )
+    return splits.complete(found)
+
+
+def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
+    is_task, dataset = isinstance(spec, Task), dataset_of(spec)
+    chosen = dict(whole)
+    if not is_task:  # an epoch must not be chosen for remembering its training dialogs
+        repeats = zip(whole["validation"], splits.seen_in_train(whole, "validation"), strict=True)
+        chosen["validation"] = [dialog for dialog, seen in repeats if not seen]
+    limited = _limited(chosen, spec.limit)
+    for split in SPLITS:
+        if not limited[split]:
+            raise DataError(f"`{spec.name}` has no {split} examples of its own. Give it more data.")
+    labels = {split: [example.label for example in limited[split]] for split in SPLITS}
+    classes = set(labels["train"])
+    if is_task and len(classes) < 2:
+        raise DataError(f"`{spec.name}` has one class in its training split. Raise its limit.")
+
+    # A corpus's repeats are judged by the whole of train, so all models leave out the same ones.
+    seen = splits.seen_in_train(limited if is_task else whole | {"test": limited["test"]}, "test")
+    keys = {
+        split: examples.write(store, part, seen if split == "test" else [False] * len(part))
+        for split, part in limited.items()
+    }
+    guesses = [commonest(labels["train"])] * len(labels["test"])
+    turns = {split: [turn for e in part for turn in e.turns] for split, part in limited.items()}
+    return Prepared(
+        name=spec.name,
+        data=Data(**keys),
+        counts={split: len(part) for split, part in limited.items()},
+        words={split: sum(turn.count(" ") + 1 for turn in turns[split]) for split in SPLITS},
+        turns={split: len(turns[split]) for split in SPLITS},
+        partial=dataset is not None and is_partial(dataset, whole),
+        limited=any(len(limited[split]) < len(chosen[split]) for split in SPLITS),
+        test_in_train=sum(seen),
+        unseen_labels=sum(label not in classes for label in labels["test"]),
+        majority=accuracy(guesses, labels["test"]) if is_task else None,
+    )
+
+
+def _limited(whole: Splits, limit: Limit) -> Splits:
+    return {split: splits.sample(whole[split], getattr(limit, split)) for split in SPLITS}

@@ -1,0 +1,104 @@
+"""A sweep's inputs, fixed: all that is needed to name its jobs. Saved beside its tables."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, field_serializer
+
+from sweeper.config.cells import Config, own_config
+from sweeper.config.space import Corpus, DataSpec, Limit, ModelSpec, Pretrain, Space
+from sweeper.config.writing import write_whole
+from sweeper.errors import BadInput
+from sweeper.preflight.datasets import Prepared, request_id
+from sweeper.preflight.pretrained import Checkpoint
+from trainables.jobs import Precision
+from trainables.models.families import family_of
+
+FILE = "sweep.json"
+Spec = TypeVar("Spec", bound=DataSpec)
+
+
+class VectorsFile(BaseModel):
+    path: str
+    identity: str
+
+
+class SweepInputs(BaseModel):
+    name: str
+    space: Space
+    limit: int | None = None
+    overrides: list[str] = []
+    storage: str | None = None  # None: under --out, wherever that has been moved
+    precision: Precision = "fp32"
+    checkpoints: dict[str, Checkpoint] = {}  # by model
+    vectors: dict[str, VectorsFile] = {}
+    prepared: dict[str, Prepared] = {}  # by request id
+    environment: dict[str, str] = {}
+
+    @field_serializer("space")
+    def _as_given(self, space: Space) -> Any:
+        """Which keys are set decides how settings are laid over each other."""
+        return space.model_dump(exclude_unset=True)
+
+    def save(self, out: Path) -> None:
+        write_whole(out / self.name / FILE, self.model_dump_json(indent=1))
+
+    @classmethod
+    def load(cls, out: Path, name: str) -> Self:
+        try:
+            return cls.model_validate_json((out / name / FILE).read_bytes())
+        except FileNotFoundError as error:
+            found = ", ".join(names_in(out)) or "none"
+            raise BadInput(f"No sweep `{name}` is in {out}. Those there: {found}.") from error
+
+    @property
+    def configs(self) -> dict[str, Config]:
+        """Of the checkpoints that have been found so far."""
+        return {name: checkpoint.config for name, checkpoint in self.checkpoints.items()}
+
+    def config(self, model: ModelSpec) -> Config | None:
+        checkpoint = self.checkpoints.get(model.name)
+        return checkpoint.config if checkpoint else own_config(model)
+
+    def data(self, spec: DataSpec) -> Prepared:
+        return self.prepared[request_id(spec)]
+
+    def limited(self, spec: Spec, *limits: Limit) -> Spec:
+        """The smallest limit holds: the dataset's own, the given ones, and --limit."""
+        limit = spec.limit
+        for other in (*limits, Limit.model_validate(self.limit)):
+            limit &= other
+        return spec.model_copy(update={"limit": limit})
+
+    def training_corpus(self, stage: Pretrain) -> Corpus:
+        return self.limited(stage.corpus, stage.limit)
+
+    def scoring_corpus(self, model: ModelSpec) -> Corpus | None:
+        """Without `finetune.limit`, so that all models are scored on the same dialogs."""
+        corpus = model.finetune.corpus if model.finetune else self.space.corpus
+        config = self.config(model)
+        generates = family_of(config).generates if config else model.path is not None
+        return self.limited(corpus) if corpus and generates else None
+
+    def text_of(self, model: ModelSpec) -> list[Corpus]:
+        """What a model is trained on; for word vectors, what their vocabulary comes from."""
+        stages = [stage for stage in (model.pretrain, model.finetune) if stage]
+        corpora = [self.training_corpus(stage) for stage in stages]
+        if model.vectors:
+            if self.space.corpus is None:
+                raise BadInput(f"`{model.name}` takes its vocabulary from `corpus`, which is null.")
+            shared = Limit.model_validate((self.space.finetune or {}).get("limit"))
+            corpora.append(self.limited(self.space.corpus, shared))
+        return corpora
+
+    def requests(self, models: list[ModelSpec], tasks: set[str]) -> Iterator[DataSpec]:
+        yield from (self.limited(task) for task in self.space.tasks if task.name in tasks)
+        for model in models:
+            yield from self.text_of(model)
+            if corpus := self.scoring_corpus(model):
+                yield corpus
+
+
+def names_in(out: Path) -> list[str]:
+    return sorted(file.parent.name for file in out.glob(f"*/{FILE}"))

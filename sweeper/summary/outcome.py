@@ -1,0 +1,109 @@
+"""What a sweep has found so far: the one input of the summary and of the tracker."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sweeper.config.coordinates import Coordinates, Point
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """One finished training run. Accuracies are percentages; a diverged run has no figures."""
+
+    key: str
+    point: Point | None  # the majority baseline has none
+    seed: int
+    seconds: float
+    max_epochs: int
+    diverged: bool = False
+    best_epoch: int | None = None  # counted from 1
+    val_loss: float | None = None
+    val_accuracy: float | None = None  # dialog training has none
+    curve: Sequence[Mapping[str, float]] = ()  # per epoch: train_loss, val_loss, val_accuracy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replicate(Trial):
+    """The winning point trained afresh, and scored on the test split unless it diverged."""
+
+    model_seed: int
+    test_accuracy: float | None
+    predictions: Callable[[], Sequence[str]]  # reads one label per test example from the store
+    codelength: float | None = None  # bits of the online code, where the space asks for it
+    compression: float | None = None  # the uniform code's length over that
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellOutcome:
+    key: str  # stays the same when the search is widened or seeds are added
+    coordinates: Coordinates
+    state: Literal["complete", "pending", "failed"]
+    reason: str = ""  # why it failed
+    search: Sequence[Trial] = ()
+    winner: Point | None = None
+    replicates: Sequence[Replicate] = ()
+    truncated: int = 0  # examples that lost their oldest tokens to the position limit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """How well a model predicts the test dialogs of a corpus."""
+
+    corpus: str
+    perplexity: float
+    perplexity_unseen: float | None  # without the dialogs that also occur in training
+    bits_per_byte: float
+    unknown_share: float
+    tokenizer: str  # a fingerprint: perplexities compare only where it is the same
+    loses_case: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOutcome:
+    """One trained model: one point of a correlation."""
+
+    name: str
+    dialog_training: str
+    model_seed: int
+    group: Literal["scratch", "pretrained"] | None  # None keeps it out of the correlations
+    source: str  # a Hub id and revision, a folder and hash, or an architecture; and its text
+    as_published: bool  # the catalogue's model, with its own weights, training and whole corpus
+    parameters: int | None = None
+    fit: Fit | None = None  # None until it is scored, and for a model that cannot generate
+    training: Sequence[Trial] = ()  # every dialog training run of its search
+    chosen: str | None = None  # the key of the run that is probed
+    snapshot: tuple[str, float] | None = None  # of which model, after how many epochs
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOutcome:
+    """A task or a corpus, as it was used."""
+
+    name: str
+    digest: str
+    counts: Mapping[str, int]  # examples per split
+    built_in: bool
+    synthetic: bool
+    partial: bool  # the files do not have the publisher's counts
+    limited: bool
+    test_in_train: int  # test examples that also occur in training
+    unseen_labels: int  # test examples whose label never occurs in training; they count as errors
+    majority: float | None  # test accuracy of the commonest training label
+    test_labels: Callable[[], Sequence[str]]
+    licence: str = ""
+    citation: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    name: str  # of the output folder and the MLflow experiment
+    space: Mapping[str, Any]  # resolved
+    limit: int | None
+    overrides: Sequence[str]  # each --set, as typed
+    cells: Sequence[CellOutcome]
+    models: Sequence[ModelOutcome]
+    tasks: Sequence[DataOutcome]
+    corpora: Sequence[DataOutcome]
+    environment: Mapping[str, str]  # library versions, hardware, precision
+    seconds: float  # summed over all finished jobs

@@ -1,0 +1,1 @@
+"""The summary's figures, drawn with Matplotlib."""

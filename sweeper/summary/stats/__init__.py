@@ -1,0 +1,1 @@
+"""The statistics: tests, differences, correlations and the papers' figures."""

@@ -1,0 +1,159 @@
+"""Searches, training curves and confusion matrices, as records that the page and figures draw."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+from sweeper.config.coordinates import Point
+from sweeper.summary.outcome import ModelOutcome, Trial
+from sweeper.summary.study import Cell, Study
+
+MOST_LABELS = 12
+MOST_SQUARES = 100
+
+
+class Square(NamedTuple):
+    text: str = ""
+    shade: float = 0  # from 0 to 1
+    marked: bool = False
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    down: str
+    across: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+    squares: Sequence[Sequence[Square]]
+
+
+class Line(NamedTuple):
+    points: Sequence[tuple[int, float]]  # epoch and value
+    dashed: bool
+    best_epoch: int | None
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    lines: Sequence[Line]
+
+
+@dataclass(frozen=True)
+class Training:
+    """How a cell's probe or a dialog model was searched and trained."""
+
+    search: HeatMap | None
+    charts: Sequence[Chart]
+
+
+def probe_training(cell: Cell) -> Training:
+    runs = cell.scored or cell.replicates
+    accuracy = Chart("validation accuracy", _lines(runs, "val_accuracy"))
+    charts = [chart for chart in (accuracy, _losses(runs[:1])) if chart.lines]
+    return Training(_search(cell.outcome.search, cell.outcome.winner, "val_accuracy"), charts)
+
+
+def dialog_training(model: ModelOutcome) -> Training:
+    run = chosen_run(model)
+    losses = _losses([run] if run else [])
+    search = _search(model.training, run.point if run else None, "val_loss")
+    return Training(search, [losses] if losses.lines else [])
+
+
+def chosen_run(model: ModelOutcome) -> Trial | None:
+    return next((run for run in model.training if run.key == model.chosen), None)
+
+
+def _losses(runs: Sequence[Trial]) -> Chart:
+    return Chart("loss", _lines(runs, "train_loss") + _lines(runs, "val_loss"))
+
+
+def _lines(runs: Sequence[Trial], metric: str) -> list[Line]:
+    lines = []
+    for run in runs:
+        values = [epoch.get(metric) for epoch in run.curve]
+        points = [(i, x) for i, x in enumerate(values, 1) if x is not None and math.isfinite(x)]
+        if points:
+            on_training_data = metric == "train_loss"
+            lines.append(
+                Line(points, on_training_data, None if on_training_data else run.best_epoch)
+            )
+    return lines
+
+
+def _search(trials: Sequence[Trial], winner: Point | None, metric: str) -> HeatMap | None:
+    scores = _scores(trials, metric)
+    if len(scores) < 2:
+        return None
+    finite = [score for score in scores.values() if score is not None]
+    spec, worst, best = {"val_accuracy": (".1f", min, max), "val_loss": (".3f", max, min)}[metric]
+    start, end = worst(finite, default=0), best(finite, default=0)
+
+    def square(point: Point) -> Square:
+        if (score := scores.get(point)) is None:
+            return Square("div." if point in scores else "")
+        shade = (score - start) / (end - start) if end != start else 0
+        return Square(format(score, spec), shade, point == winner)
+
+    rates, dropouts = (sorted(set(axis)) for axis in zip(*scores, strict=True))
+    if len(rates) * len(dropouts) > MOST_SQUARES:  # sampled points lie on no grid, so list them
+        points = sorted(scores)
+        names = [f"{rate:.3g}, {dropout:.3g}" for rate, dropout in points]
+        return HeatMap("learning rate, dropout", "", names, [""], [[square(p)] for p in points])
+    return HeatMap(
+        "learning rate",
+        "dropout",
+        [f"{rate:.3g}" for rate in rates],
+        [f"{dropout:.3g}" for dropout in dropouts],
+        [[square(Point(rate, dropout)) for dropout in dropouts] for rate in rates],
+    )
+
+
+def _scores(trials: Sequence[Trial], metric: str) -> dict[Point, float | None]:
+    """Each point's mean over its seeds at the longest budget it reached; None if one diverged."""
+    runs = defaultdict(list)
+    for trial in trials:
+        if trial.point:
+            runs[trial.point].append(trial)
+    scores = {}
+    for point, own in runs.items():
+        longest = max(trial.max_epochs for trial in own)
+        values = [getattr(trial, metric) for trial in own if trial.max_epochs == longest]
+        diverged = None in values or any(trial.diverged for trial in own)
+        scores[point] = None if diverged else fmean(values)
+    return scores
+
+
+def best_cells(study: Study) -> dict[str, Cell]:
+    """Per task, the finished cell with the best validation accuracy."""
+    finished = [cell for cell in study.probes if cell.complete]
+    finished.sort(key=lambda cell: fmean(run.val_accuracy or 0 for run in cell.scored))
+    best = {cell.at.task: cell for cell in finished}
+    return {task: best[task] for task in study.tasks if task in best}
+
+
+def confusion(cell: Cell) -> Counter[tuple[str, str]]:
+    """Counts of (label, prediction), summed over the replicates."""
+    labels = cell.task.test_labels()
+    return Counter(p for run in cell.scored for p in zip(labels, run.predictions(), strict=True))
+
+
+def confusion_map(counts: Mapping[tuple[str, str], int]) -> HeatMap:
+    """In percent of each true label; beyond the commonest labels, predictions are pooled."""
+    totals: Counter[str] = Counter()
+    for (label, _), count in counts.items():
+        totals[label] += count
+    shown = sorted(totals, key=lambda label: (-totals[label], label))[:MOST_LABELS]
+    table = [[counts.get((label, guess), 0) for guess in shown] for label in shown]
+    rest = [totals[label] - sum(row) for label, row in zip(shown, table, strict=True)]
+    if any(rest):
+        table = [[*row, other] for row, other in zip(table, rest, strict=True)]
+    squares = [
+        [Square(f"{100 * n / sum(row):.0f}" if n else "", n / sum(row)) for n in row]
+        for row in table
+    ]
+    return HeatMap("label", "prediction", shown, shown + ["(others)"] * any(rest), squares)

@@ -1,0 +1,1 @@
+"""The summary's tables, as DataFrames, CSV, Markdown, LaTeX and terminal text."""

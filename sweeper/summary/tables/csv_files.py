@@ -1,0 +1,29 @@
+"""Writes the CSV files of a sweep, each whole or not at all."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from sweeper.config.writing import write_whole
+from sweeper.summary.outcome import Outcome
+from sweeper.summary.tables import frames
+from sweeper.summary.text.escaping import for_csv
+
+TABLES = {
+    "results.csv": frames.results,
+    "summary.csv": frames.summary,
+    "correlations.csv": frames.correlations,
+}
+
+
+def write_tables(outcomes: Sequence[Outcome], folder: Path) -> None:
+    for name, frame_of in TABLES.items():
+        write_whole(folder / name, as_csv(frame_of(outcomes)))
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    guarded = frame.copy()
+    for column in frame.select_dtypes(exclude=["number", "bool"]):
+        guarded[column] = frame[column].map(for_csv, na_action="ignore")
+    return guarded.to_csv(index=False, lineterminator="\n")

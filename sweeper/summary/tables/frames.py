@@ -1,0 +1,123 @@
+"""The results as DataFrames: what the three CSV files hold."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from sweeper.config.coordinates import Coordinates, Point
+from sweeper.summary.outcome import Outcome
+from sweeper.summary.stats.correlation import correlate
+from sweeper.summary.stats.significance import welch_tests
+from sweeper.summary.study import CAVEATS, FIT, Cell, merge
+
+MDL = ("codelength", "compression")
+ESTIMATES = ("pearson_r", "pearson_p", "pearson_low", "pearson_high", "spearman_r", "spearman_p")
+
+# Columns and their types, so that a frame without rows or without figures still has both.
+_COORDINATES = dict.fromkeys(Coordinates._fields, str)
+_ORIGIN = {"space": str, **dict.fromkeys(CAVEATS, bool)}
+RESULTS = {
+    **_COORDINATES,
+    **dict.fromkeys(("model_seed", "seed"), int),
+    **dict.fromkeys((*Point._fields, "val_accuracy", "test_accuracy", *FIT), float),
+    **dict.fromkeys(MDL, float),
+    "best_epoch": "Int64",
+    "diverged": bool,
+    **_ORIGIN,
+}
+SUMMARY = {
+    **_COORDINATES,
+    "state": str,
+    "n": int,
+    **dict.fromkeys(("mean", "sd", "welch_p", "holm_p"), float),
+    "starred": bool,
+    **dict.fromkeys(("majority", *Point._fields, *FIT), float),
+    **dict.fromkeys(("selectivity", *MDL), float),
+    **_ORIGIN,
+    "reason": str,
+}
+CORRELATIONS = {
+    **dict.fromkeys(("group", "task", "method", "representation", "perturbation"), str),
+    **dict.fromkeys(("corpus", "measure"), str),
+    **dict.fromkeys(("tasks", "n"), int),
+    **dict.fromkeys(ESTIMATES, float),
+    **dict.fromkeys(("leading", *CAVEATS), bool),
+    "note": str,
+}
+
+
+def results(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """One row per replicate, sorted by coordinates and seeds. A diverged one has no accuracy."""
+    rows = [
+        {
+            **_describe(cell),
+            **_point(run.point),
+            **cell.fit(run.model_seed),
+            "model_seed": run.model_seed,
+            "seed": run.seed,
+            "val_accuracy": None if run.diverged else run.val_accuracy,
+            "test_accuracy": None if run.diverged else run.test_accuracy,
+            **{name: getattr(run, name) for name in MDL},
+            "best_epoch": run.best_epoch,
+            "diverged": run.diverged,
+        }
+        for _, cell in sorted(merge(outcomes).cells.items())
+        for run in cell.replicates
+    ]
+    return _frame(rows, RESULTS)
+
+
+def summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """One row per cell, finished or not."""
+    study = merge(outcomes)
+    tests = welch_tests(study)
+    rows = [
+        {
+            **_describe(cell),
+            **_point(cell.outcome.winner),
+            **cell.fit(),
+            "state": cell.outcome.state,
+            "n": len(cell.scored),
+            "mean": cell.mean,
+            "sd": cell.sd,
+            "welch_p": tests[at].p if at in tests else None,
+            "holm_p": tests[at].holm_p if at in tests else None,
+            "starred": at in tests and tests[at].starred,
+            "selectivity": study.selectivity(cell),
+            **{name: cell.mean_of(name) for name in MDL},
+            "majority": cell.task.majority,
+            "reason": cell.outcome.reason,
+        }
+        for at, cell in sorted(study.cells.items())
+    ]
+    return _frame(rows, SUMMARY)
+
+
+def correlations(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """One row per group, task, method, representation, perturbation, corpus and fit measure."""
+    rows = [
+        {
+            **row.setting._asdict(),
+            **{name: getattr(row, name) for name in ("group", "task", "measure", "n", *ESTIMATES)},
+            **{caveat: caveat in row.caveats for caveat in CAVEATS},
+            "tasks": len(row.tasks),
+            "leading": row.leading,
+            "note": "; ".join(row.notes),
+        }
+        for row in correlate(merge(outcomes))
+    ]
+    return _frame(rows, CORRELATIONS)
+
+
+def _describe(cell: Cell) -> dict[str, Any]:
+    flags = {caveat: caveat in cell.caveats for caveat in CAVEATS}
+    return {**cell.at._asdict(), "space": cell.sweep.name, **flags}
+
+
+def _point(point: Point | None) -> dict[str, float]:
+    return point._asdict() if point else {}
+
+
+def _frame(rows: list[dict[str, Any]], columns: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=list(columns)).astype(columns)

@@ -1,0 +1,139 @@
+"""The accuracy table in the papers' layout, ready for any format to draw."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from sweeper.config.coordinates import Coordinates
+from sweeper.summary.stats.significance import Welch, welch_tests
+from sweeper.summary.study import AVERAGE, Cell, Study
+from sweeper.summary.text import wording
+
+LEGEND = (
+    "Test accuracy in percent: mean ± standard deviation over replicates. Bold: the best of a "
+    "model's rows (of the column, for a model with one row). *: the higher of embeddings and "
+    "states, where Welch's p < 0.05."
+)
+UNFINISHED = "†: an unfinished cell; the mean of its scored replicates is in no statistic."
+
+
+@dataclass(frozen=True)
+class Entry:
+    mean: float | None = None
+    sd: float | None = None
+    state: str = "complete"
+    cell: Cell | None = None
+    test: Welch | None = None
+    best: bool = False
+
+    @property
+    def figure(self) -> str:
+        """The mean, or the state of a cell that has none."""
+        unscored = self.mean is None and self.state != "complete"
+        return self.state if unscored else wording.number(self.mean)
+
+    @property
+    def mark(self) -> str:
+        if self.mean is not None and self.state != "complete":
+            return "†"
+        return "*" if self.test and self.test.starred else ""
+
+    @property
+    def spread(self) -> str:
+        return "" if self.sd is None else f"±{self.sd:.1f}"
+
+    @property
+    def final(self) -> float | None:
+        return self.mean if self.state == "complete" else None
+
+
+@dataclass(frozen=True)
+class Row:
+    method: str
+    representation: str  # with its perturbation
+    entries: Sequence[Entry]
+
+
+@dataclass(frozen=True)
+class Block:
+    """The rows of one model."""
+
+    model: str
+    fit: str
+    rows: Sequence[Row]
+
+
+@dataclass(frozen=True)
+class AccuracyTable:
+    columns: Sequence[str]
+    majority: Row
+    blocks: Sequence[Block]
+
+    @property
+    def legend(self) -> str:
+        entries = (entry for block in self.blocks for row in block.rows for entry in row.entries)
+        return f"{LEGEND} {UNFINISHED}" if any(e.mark == "†" for e in entries) else LEGEND
+
+
+def accuracy_table(study: Study) -> AccuracyTable:
+    tasks, tests = list(study.tasks), welch_tests(study)
+    grouped: dict[tuple[str, str], dict[Coordinates, dict[str, Cell]]] = defaultdict(dict)
+    for cell in study.probes:
+        rows = grouped[cell.at.model, cell.at.dialog_training]
+        rows.setdefault(cell.at._replace(task=""), {})[cell.at.task] = cell
+
+    blocks = [
+        Block(
+            wording.model_name(model, training),
+            _fit(study, model, training),
+            [_row(at, [cells.get(task) for task in tasks], tests) for at, cells in rows.items()],
+        )
+        for (model, training), rows in grouped.items()
+    ]
+    everyone = [row for block in blocks for row in block.rows]
+    return AccuracyTable(
+        [*tasks, AVERAGE] if len(tasks) > 1 else tasks,
+        Row("majority", "", _with_average([Entry(task.majority) for task in study.tasks.values()])),
+        [_embolden(block, block.rows if len(block.rows) > 1 else everyone) for block in blocks],
+    )
+
+
+def _row(at: Coordinates, cells: Sequence[Cell | None], tests: Mapping[Coordinates, Welch]) -> Row:
+    entries = [
+        Entry(cell.mean, cell.sd, cell.outcome.state, cell, tests.get(cell.at)) if cell else Entry()
+        for cell in cells
+    ]
+    return Row(at.method, wording.perturbed(at.representation, at), _with_average(entries))
+
+
+def _with_average(entries: list[Entry]) -> list[Entry]:
+    if len(entries) < 2:
+        return entries
+    means = [entry.final for entry in entries if entry.final is not None]
+    return [*entries, Entry(fmean(means) if len(means) == len(entries) else None)]
+
+
+def _embolden(block: Block, rivals: Sequence[Row]) -> Block:
+    def is_best(entry: Entry, column: int) -> bool:
+        means = [mean for row in rivals if (mean := row.entries[column].final) is not None]
+        # Figures that print alike are both bold, and a figure without a rival is not.
+        return entry.final is not None and len(means) > 1 and entry.figure == f"{max(means):.1f}"
+
+    rows = [
+        replace(row, entries=[replace(e, best=is_best(e, i)) for i, e in enumerate(row.entries)])
+        for row in block.rows
+    ]
+    return replace(block, rows=rows)
+
+
+def _fit(study: Study, name: str, training: str) -> str:
+    trained = [
+        model.outcome for slot, model in study.models.items() if slot[:2] == (name, training)
+    ]
+    if not (fits := [model.fit for model in trained if model.fit]):
+        return ""
+    perplexity = fmean(fit.perplexity for fit in fits)
+    bits = fmean(fit.bits_per_byte for fit in fits)
+    runs = f", mean of {len(fits)} runs" if len(fits) > 1 else ""
+    return f"perplexity {perplexity:,.1f}, {bits:.3f} bits per byte{runs}"

@@ -1,0 +1,90 @@
+"""Prints a sheet as Markdown or as LaTeX."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from sweeper.summary.tables.sheets import Field, Section, Sheet
+from sweeper.summary.text.escaping import for_latex, for_markdown
+
+LINES_PER_FLOAT = 40  # a float cannot break across pages
+_MARKS = {"": "", "*": r"\rlap{$^{*}$}", "†": r"\rlap{$^{\dagger}$}"}  # they take no room
+
+
+def markdown(sheet: Sheet, caveats: Sequence[str]) -> str:
+    def line(texts: Iterable[str]) -> str:
+        return f"| {' | '.join(texts)} |"
+
+    def field(own: Field) -> str:
+        text = f"**{for_markdown(own.text)}**" if own.bold else for_markdown(own.text)
+        return f"{text}{for_markdown(own.mark)} {for_markdown(own.small)}".strip()
+
+    lines = [
+        line(map(for_markdown, sheet.heads)),
+        line({"l": ":--", "r": "--:"}[side] for side in sheet.align),
+    ]
+    for section in sheet.sections:
+        if section.title:
+            title = field(Field(section.title.strip(), bold=True, small=section.aside))
+            lines.append(line([title, *[""] * (len(sheet.heads) - 1)]))
+        lines += [line(map(field, row)) for row in section.rows]
+    return "\n".join([*lines, "", for_markdown(" ".join([sheet.caption, *caveats])), ""])
+
+
+def latex(sheet: Sheet, caveats: Sequence[str]) -> str:
+    most = LINES_PER_FLOAT // 2 if sheet.stacked else LINES_PER_FLOAT
+    floats: list[list[str]] = [[]]
+    for section in sheet.sections:
+        for start in range(0, len(section.rows), most):
+            rows = section.rows[start : start + most]
+            lines = [r"\midrule", *_title(section, sheet), *(_row(row, sheet) for row in rows)]
+            if floats[-1] and len(floats[-1]) + len(lines) > most:
+                floats.append([])
+            floats[-1] += lines
+    caption = for_latex(" ".join([sheet.caption, *caveats]))
+    tables = [
+        _float(sheet, body, f"Continued. {caption}" if i else caption)
+        for i, body in enumerate(floats)
+    ]
+    return "\n".join([r"% Needs \usepackage{booktabs,graphicx}", *tables])
+
+
+def _float(sheet: Sheet, body: Sequence[str], caption: str) -> str:
+    lines = [
+        r"\begin{table*}[tp]",
+        r"\centering\small",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrinks, never grows
+        rf"\begin{{tabular}}{{{sheet.align}}}",
+        r"\toprule",
+        " & ".join(map(for_latex, sheet.heads)) + r" \\",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        rf"\caption{{{caption}}}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _title(section: Section, sheet: Sheet) -> list[str]:
+    title = rf"\textbf{{{for_latex(section.title)}}}\quad {for_latex(section.aside)}"
+    return [rf"\multicolumn{{{len(sheet.heads)}}}{{l}}{{{title}}} \\"] if section.title else []
+
+
+def _row(row: Sequence[Field], sheet: Sheet) -> str:
+    def field(own: Field, side: str) -> str:
+        print_ = _figure if side == "r" else for_latex
+        text = rf"\textbf{{{print_(own.text)}}}" if own.bold else print_(own.text)
+        text += _MARKS[own.mark]
+        if not own.small:
+            return text
+        small = rf"{{\scriptsize {print_(own.small)}}}"
+        if sheet.stacked:
+            return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\[-2pt]{small}\end{{tabular}}"
+        return rf"{text}\enspace{small}"
+
+    return " & ".join(field(*both) for both in zip(row, sheet.align, strict=True)) + r" \\"
+
+
+def _figure(text: str) -> str:
+    """A hyphen before a digit is a minus sign."""
+    return re.sub(r"-(?=\d)", "$-$", for_latex(text))

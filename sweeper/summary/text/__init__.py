@@ -1,0 +1,1 @@
+"""The summary's words: names, findings, warnings, and escaping for each format."""

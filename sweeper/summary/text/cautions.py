@@ -1,0 +1,197 @@
+"""The warnings that a reviewer would raise: one function that finds each, and one table."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sweeper.config.coordinates import Point
+from sweeper.summary.analysis import Analysis
+from sweeper.summary.outcome import Trial
+from sweeper.summary.stats.correlation import REVERSED, tokenizers
+from sweeper.summary.stats.diagnostics import chosen_run
+from sweeper.summary.study import TrainedModel
+from sweeper.summary.text import wording
+
+
+@dataclass(frozen=True)
+class Caution:
+    title: str
+    advice: str
+    cases: Sequence[str]
+
+
+def _edges(trials: Sequence[Trial], winner: Point | None) -> Iterator[str]:
+    for axis, value in (winner._asdict() if winner else {}).items():
+        tried = {getattr(trial.point, axis) for trial in trials if trial.point}
+        # One value is a fixed setting, and there is nothing below a dropout of 0.
+        if len(tried) > 1 and value != 0 and value in (min(tried), max(tried)):
+            end = "lowest" if value == min(tried) else "highest"
+            yield f"the {end} {axis.replace('_', ' ')} ({value:g})"
+
+
+def _at_edge(analysis: Analysis) -> Iterator[str]:
+    study = analysis.study
+    searches = [
+        (
+            f"dialog training of {wording.trained_name(model, study)}",
+            model.outcome.training,
+            run.point,
+        )
+        for model in study.models.values()
+        if (run := chosen_run(model.outcome))
+    ]
+    probes = [(wording.cell_name(c.at), c.outcome.search, c.outcome.winner) for c in study.probes]
+    for name, trials, winner in searches + probes:
+        if edges := list(_edges(trials, winner)):
+            yield f"{name}: {' and '.join(edges)}"
+
+
+def _at_cap(analysis: Analysis) -> Iterator[str]:
+    for model in analysis.study.models.values():
+        if (run := chosen_run(model.outcome)) and run.best_epoch == run.max_epochs:
+            name = wording.trained_name(model, analysis.study)
+            yield f"dialog training of {name}: epoch {run.max_epochs}"
+    for cell in analysis.study.probes:
+        if capped := [run for run in cell.scored if run.best_epoch == run.max_epochs]:
+            share = f"{len(capped)} of {wording.counted(len(cell.scored), 'replicate')}"
+            yield f"{wording.cell_name(cell.at)}: epoch {capped[0].max_epochs} in {share}"
+
+
+def _at_majority(analysis: Analysis) -> Iterator[str]:
+    for cell in analysis.study.probes:
+        mean, majority = cell.mean, cell.task.majority
+        if cell.at.perturbation == "permuted-labels":  # it is meant to learn nothing
+            continue
+        if cell.complete and mean is not None and majority is not None and mean < majority + 1e-4:
+            yield f"{wording.cell_name(cell.at)}: {mean:.1f} against {majority:.1f}"
+
+
+def _in_noise(analysis: Analysis) -> list[str]:
+    starred: list[str] = []
+    others: list[str] = []
+    for row in analysis.differences:
+        for task, gap in row.tasks.items():
+            if gap.size and not gap.clear:
+                bounds = wording.interval(gap.low, gap.high, "+.1f")
+                case = f"{row.label}, {task}: {row.contrast.title} is {gap.size:+.1f} ({bounds})"
+                test = analysis.tests.get(row.at._replace(task=task))
+                if row.contrast.first == "embeddings" and test and test.significant:
+                    starred.append(f"{case}, although it is starred")
+                else:
+                    others.append(case)
+    return starred + others
+
+
+def _diverged(analysis: Analysis) -> Iterator[str]:
+    for cell in analysis.study.probes:
+        if lost := sum(run.diverged for run in cell.replicates):
+            yield f"{wording.cell_name(cell.at)}: {lost} of {len(cell.replicates)}"
+
+
+def _truncated(analysis: Analysis) -> Iterator[str]:
+    for cell in analysis.study.probes:
+        if cut := cell.outcome.truncated:
+            yield f"{cell.at.model}, {cell.at.task}: {wording.counted(cut, 'example')}"
+
+
+def _test_examples(analysis: Analysis, count: str) -> Iterator[str]:
+    for data in [*analysis.study.tasks.values(), *analysis.study.corpora.values()]:
+        if n := getattr(data, count):
+            yield f"{data.name}: {n:,} of {wording.counted(data.counts['test'], 'test example')}"
+
+
+def _mixed_tokenizers(analysis: Analysis) -> Iterator[str]:
+    scored: dict[str, list[TrainedModel]] = defaultdict(list)
+    for model in analysis.study.models.values():
+        if model.corpus:
+            scored[model.corpus.name].append(model)
+    for corpus, models in scored.items():
+        if (n := tokenizers(models)) > 1:
+            yield f"{corpus}: {n} tokenizers among {wording.listed(m.name for m in models)}"
+
+
+def _lossy_tokenizers(analysis: Analysis) -> Iterator[str]:
+    for model in analysis.study.models.values():
+        if fit := model.outcome.fit:
+            unknown = f"{100 * fit.unknown_share:.2g}% of its tokens are unknown"
+            losses = {"it loses case": fit.loses_case, unknown: fit.unknown_share > 0}
+            if any(losses.values()):
+                yield f"{model.name}: {' and '.join(loss for loss in losses if losses[loss])}"
+
+
+def _one_training(analysis: Analysis) -> list[str]:
+    runs = Counter(
+        s[:2] for s, model in analysis.study.models.items() if not model.outcome.snapshot
+    )
+    once = [
+        wording.model_name(*model) for model, n in runs.items() if n == 1 and model[1] != "none"
+    ]
+    return once if len(runs) > 1 else []
+
+
+def _reversed(analysis: Analysis) -> Iterator[str]:
+    for row in analysis.correlations:
+        if row.leading and REVERSED in row.notes:
+            setting = wording.setting_name(row.setting, analysis.study)
+            yield f"{setting}, {wording.task_name(row)}: pooled r is {row.pearson_r:+.2f}"
+
+
+CHECKS = {
+    "A probe is no better than majority": (
+        _at_majority,
+        "It shows nothing about the representation.",
+    ),
+    "A replicate diverged": (
+        _diverged,
+        "It is in no mean, and its cell is unfinished. Try lower learning rates.",
+    ),
+    "The winner is at the edge of the grid": (
+        _at_edge,
+        "A better point may lie outside. Widen the search; only the new points will run.",
+    ),
+    "The best epoch is the last one allowed": (
+        _at_cap,
+        "Training was still improving, so the figure may be too low. Allow more epochs.",
+    ),
+    "A gap is inside test-set noise": (
+        _in_noise,
+        "Its 95% interval includes zero. Another sample of test examples could reverse it.",
+    ),
+    "Inputs were truncated": (
+        _truncated,
+        "These examples lost their oldest tokens to the model's position limit.",
+    ),
+    "Test examples occur in training": (
+        lambda analysis: _test_examples(analysis, "test_in_train"),
+        "They can be answered from memory, which flatters accuracy and perplexity.",
+    ),
+    "Test labels never occur in training": (
+        lambda analysis: _test_examples(analysis, "unseen_labels"),
+        "No probe can predict them, and they count as errors.",
+    ),
+    "Perplexities come from different tokenizers": (
+        _mixed_tokenizers,
+        "They cannot be compared. Read bits per byte instead.",
+    ),
+    "A tokenizer loses case or words": (
+        _lossy_tokenizers,
+        "Its model predicts an easier text, which flatters both measures of fit.",
+    ),
+    "A dialog model was trained only once": (
+        _one_training,
+        "Replicates vary the probe alone, so a comparison between models rests on one training "
+        "run each. Set finetune.seeds for more.",
+    ),
+    "A pooled correlation and its groups differ in sign": (
+        _reversed,
+        "It reflects the gap between scratch and pretrained models. Quote the groups.",
+    ),
+}
+
+
+def cautions(analysis: Analysis) -> list[Caution]:
+    return [
+        Caution(title, advice, cases)
+        for title, (find, advice) in CHECKS.items()
+        if (cases := list(dict.fromkeys(find(analysis))))
+    ]

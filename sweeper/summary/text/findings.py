@@ -1,0 +1,108 @@
+"""The report's opening sentences, each computed from the numbers."""
+
+from collections.abc import Iterator
+from statistics import fmean, median
+
+from sweeper.summary.analysis import Analysis
+from sweeper.summary.stats import published
+from sweeper.summary.stats.correlation import ENOUGH_MODELS, MEASURES, REVERSED, Correlation
+from sweeper.summary.stats.significance import LEVEL
+from sweeper.summary.study import AVERAGE
+from sweeper.summary.text import wording
+
+
+def findings(analysis: Analysis) -> list[str]:
+    if not any(cell.complete for cell in analysis.study.probes):
+        return ["No probe has finished, so there is nothing to conclude yet."]
+    parts = (_best, _correlation, _contrasts, _against_papers)
+    return [sentence for part in parts for sentence in part(analysis)]
+
+
+def _best(analysis: Analysis) -> Iterator[str]:
+    table, tasks = analysis.table, list(analysis.study.tasks)
+    rows = [(block, row) for block in table.blocks for row in block.rows]
+    ranked = [(mean, b, row) for b, row in rows if (mean := row.entries[-1].final) is not None]
+    if not ranked:
+        yield "No model and probe has a result on every task, so there is no task average."
+        return
+    mean, block, row = max(ranked, key=lambda candidate: candidate[0])
+    scope = f"averaged over {len(tasks)} tasks" if len(tasks) > 1 else f"on {tasks[0]}"
+    majority = table.majority.entries[-1].mean
+    baseline = "" if majority is None else f" against a majority baseline of {majority:.1f}%"
+    unranked = f" Only {len(ranked)} of the table's {len(rows)} rows have every task."
+    yield (
+        f"The highest accuracy {scope} is {mean:.1f}%{baseline}, for {block.model}: {row.method} "
+        f"on {row.representation}.{unranked if len(ranked) < len(rows) else ''}"
+    )
+
+
+def _correlation(analysis: Analysis) -> Iterator[str]:
+    if not (settings := analysis.settings):
+        yield "No scored dialog model has been probed, so fit is not related to accuracy."
+        return
+    *groups, pooled = [
+        row
+        for row in analysis.correlations
+        if row.setting == settings[0] and row.task == AVERAGE and row.leading
+    ]
+    probe = wording.setting_name(pooled.setting, analysis.study)
+    subject = f"{MEASURES[pooled.measure]} and accuracy ({probe}, {wording.task_name(pooled)})"
+    if pooled.pearson_r is None:
+        yield f"No correlation between {subject} can be given: {pooled.notes[0]}."
+        return
+    bounds = wording.interval(pooled.pearson_low, pooled.pearson_high)
+    interval = "" if pooled.pearson_low is None else f" (95% interval {bounds})"
+    within = "".join(
+        f", and at {row.pearson_r:+.2f} among the {row.n} {row.group} ones"
+        for row in groups
+        if row.pearson_r is not None and row.n < pooled.n
+    )
+    yield (
+        f"Across {pooled.n} models, {subject} correlate at r = {pooled.pearson_r:+.2f}"
+        f"{interval}{within}. {_verdict(pooled)}"
+    )
+
+
+def _verdict(row: Correlation) -> str:
+    if row.n < ENOUGH_MODELS:
+        return f"{row.n} points are too few to establish a relation."
+    if REVERSED in row.notes:
+        return "Within groups the sign is the opposite, so the pooled figure misleads."
+    tests = {"Pearson's": row.pearson_p, "Spearman's": row.spearman_p}
+    if doubts := [f"{name} p is {p:.2f}" for name, p in tests.items() if p and p >= LEVEL]:
+        return f"This may be chance: {' and '.join(doubts)}."
+    r = row.pearson_r or 0
+    return f"Models that predict dialogs better score {'higher' if r < 0 else 'lower'}."
+
+
+def _contrasts(analysis: Analysis) -> Iterator[str]:
+    """Of the models as they are: a gap between two perturbed cells says nothing about those."""
+    for contrast, rows in analysis.contrasts.items():
+        gaps = [gap for row in rows if row.at.perturbation == "none" for gap in row.tasks.values()]
+        if not gaps:
+            continue
+        ahead, behind = sum(gap.low > 0 for gap in gaps), sum(gap.high < 0 for gap in gaps)
+        mean, sides = fmean(gap.size for gap in gaps), (contrast.first, contrast.second)
+        size = round(abs(mean), 1)
+        leader = f"{size} points in favour of {sides[mean < 0]}" if size else "under 0.1 points"
+        yield (
+            f"{wording.capitalized(sides[0])} against {sides[1]}: the mean gap is {leader}. Of "
+            f"{wording.counted(len(gaps), 'comparison')}, the test data puts {sides[0]} ahead in "
+            f"{ahead:,} and {sides[1]} in {behind:,}, and leaves "
+            f"{len(gaps) - ahead - behind:,} open."
+        )
+
+
+def _against_papers(analysis: Analysis) -> Iterator[str]:
+    gaps = [
+        (fmean(cell.accuracies()) - theirs.value, cell)
+        for cell in analysis.study.probes
+        if (theirs := published.accuracy_of(cell))
+    ]
+    if gaps:
+        widest, cell = max(gaps, key=lambda gap: abs(gap[0]))
+        yield (
+            f"The papers have a figure for {wording.counted(len(gaps), 'cell')}. Ours lie a median "
+            f"of {median(abs(gap) for gap, _ in gaps):.1f} points from theirs, and furthest "
+            f"({widest:+.1f}) for {wording.cell_name(cell.at)}."
+        )

@@ -1,0 +1,126 @@
+"""How names, numbers and caveats are put into words, the same way in every output."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from sweeper.config.coordinates import Coordinates
+from sweeper.summary.stats.correlation import Correlation, Setting
+from sweeper.summary.study import DATA_CAVEATS, Study, TrainedModel, caveats_of
+
+MISSING = "-"
+_UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1}
+_CAVEATS = {
+    "synthetic": "Results on synthetic data ({}) say nothing about real dialogs.",
+    "partial": "The data is partial ({}): the files do not have the publisher's counts.",
+    "limited": "The data is limited to a sample ({}).",
+}
+
+
+def number(value: float | None, spec: str = ".1f") -> str:
+    return MISSING if value is None else format(value, spec)
+
+
+def p_value(p: float | None) -> str:
+    return "<0.001" if p is not None and p < 0.001 else number(p, ".3f")
+
+
+def interval(low: float | None, high: float | None, spec: str = "+.2f") -> str:
+    return MISSING if low is None else f"{number(low, spec)} to {number(high, spec)}"
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    unique = list(dict.fromkeys(names))
+    rest = f" and {len(unique) - most} more" if len(unique) > most else ""
+    return ", ".join(unique[:most]) + rest
+
+
+def model_name(name: str, dialog_training: str) -> str:
+    return name if dialog_training == "none" else f"{name}, {dialog_training}"
+
+
+def trained_name(model: TrainedModel, study: Study) -> str:
+    """As short as the study allows, to fit beside a point."""
+    name, training, seed = model.slot
+    trainings = [slot[1] for slot in study.models if slot[0] == name]
+    label = (
+        model_name(name, training) if len(set(trainings)) > 1 or training == "shuffled" else name
+    )
+    return f"{label}, seed {seed}" if trainings.count(training) > 1 else label
+
+
+def task_name(row: Correlation) -> str:
+    return row.tasks[0] if len(row.tasks) == 1 else f"average of {len(row.tasks)} tasks"
+
+
+def perturbed(name: str, at: Coordinates | Setting) -> str:
+    return name if at.perturbation == "none" else f"{name}, {at.perturbation}"
+
+
+def probe_name(at: Coordinates | Setting) -> str:
+    return perturbed(f"{at.method} on {at.representation}", at)
+
+
+def setting_name(setting: Setting, study: Study) -> str:
+    return probe_name(setting) + (f" ({setting.corpus})" if len(study.corpora) > 1 else "")
+
+
+def cell_name(at: Coordinates) -> str:
+    return f"{model_name(at.model, at.dialog_training)}: {probe_name(at)}, {at.task}"
+
+
+def estimates(row: Correlation) -> list[str]:
+    """The entries under `ESTIMATE_HEADS`."""
+    return [
+        str(row.n),
+        number(row.pearson_r, "+.2f"),
+        interval(row.pearson_low, row.pearson_high),
+        p_value(row.pearson_p),
+        number(row.spearman_r, "+.2f"),
+        p_value(row.spearman_p),
+    ]
+
+
+ESTIMATE_HEADS = ("n", "r", "95% interval", "p", "rho", "p")
+
+
+def progress(study: Study) -> str:
+    states = Counter(cell.outcome.state for cell in study.cells.values())
+    rest = "".join(f", {states[s]:,} {s}" for s in ("pending", "failed") if states[s])
+    return f"{states['complete']:,} of {counted(len(study.cells), 'cell')} complete{rest}"
+
+
+def caveats(study: Study) -> list[str]:
+    """What a reader must know before taking any figure for a full-size result."""
+    used = [*study.tasks.values(), *study.corpora.values()]
+    lines = [
+        sentence.format(listed(names, most=len(names)))
+        for caveat, sentence in _CAVEATS.items()
+        if (names := [data.name for data in used if caveat in caveats_of(data)])
+    ]
+    for sweep in study.sweeps:
+        if sweep.limit is not None:
+            lines.append(f"{sweep.name} is a rehearsal, limited to {sweep.limit:,} per split.")
+        if sweep.overrides:
+            lines.append(f"{sweep.name} was overridden: {'; '.join(sweep.overrides)}.")
+    return list(dict.fromkeys(lines))
+
+
+def stamp(study: Study) -> str:
+    """The caveats in a few words, for a figure that may travel without its report."""
+    found = [c for c in DATA_CAVEATS if any(c in cell.caveats for cell in study.cells.values())]
+    return f"{' and '.join(found).capitalize()} data" if found else ""
+
+
+def capitalized(text: str) -> str:
+    """`str.capitalize` would spoil GloVe."""
+    return text[:1].upper() + text[1:]
+
+
+def duration(seconds: float) -> str:
+    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
+    count = seconds / _UNITS[unit]
+    return f"{count:,.{int(count < 10)}f} {unit}"
