@@ -71,6 +71,7 @@ RELEASED = {
     "sweeper.tuning": "sweeper.execution.ray_tune",
     "sweeper.writing": "sweeper.config.writing",
     "sweeper.yaml_text": "sweeper.config.yaml_text",
+    "sweeper.catalogue:merged": "sweeper.config.layering:merged",
     "sweeper.inputs:Inputs": "sweeper.preflight.inputs:SweepInputs",
     "sweeper.inputs:Vectors": "sweeper.preflight.inputs:VectorsFile",
     "sweeper.plan:Cell": "sweeper.planning.plan:CellPlan",

@@ -6,6 +6,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from sweeper.config.layering import layered
+
 STAGES = {"pretrain": "wikitext-103", "finetune": "dailydialog"}  # with their default corpora
 SOURCES = ("path", "scratch", "vectors")
 # Trained on dialog by their makers, so they count in a correlation without any fine-tuning here.
@@ -21,29 +23,19 @@ def is_dialog_model(path: str | None) -> bool:
     return any(entries()[name]["path"] == path for name in DIALOG_MODELS)
 
 
-def merged(base: Any, over: Any) -> Any:
-    """Mappings merge; anything else replaces."""
-    if isinstance(base, dict) and isinstance(over, dict):
-        return base | {key: merged(base.get(key), value) for key, value in over.items()}
-    return over
-
-
 def fill_in(entry: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
     """A model's entry in full: the catalogue's, then the space's shared settings, then its own."""
     known = entries().get(str(entry.get("name")), {})
     if any(entry.get(source) and source not in known for source in SOURCES):  # of another kind
         known = {key: value for key, value in known.items() if key not in (*SOURCES, "pretrain")}
-    full = merged(known, entry)
+    full = layered(known, entry)
     for stage, default_corpus in STAGES.items():
         if stage in full and stage not in entry and space.get(stage, {}) is None:
             full[stage] = None
         if isinstance(full.get(stage), dict):
-            layers = [known.get(stage), space.get(stage), entry.get(stage)]
-            shared = space.get("corpus") if stage == "finetune" else None
-            full[stage] = {"corpus": shared or {"name": default_corpus}}
-            for layer in (layer for layer in layers if isinstance(layer, dict)):
-                corpus = layer.get("corpus")
-                if isinstance(corpus, dict) and "name" in corpus:  # another corpus, not a change
-                    full[stage].pop("corpus", None)
-                full[stage] = merged(full[stage], layer)
+            corpus = (space.get("corpus") if stage == "finetune" else None) or {
+                "name": default_corpus
+            }
+            layers = [{"corpus": corpus}, known.get(stage), space.get(stage), entry.get(stage)]
+            full[stage] = layered(*(layer for layer in layers if isinstance(layer, dict)))
     return full

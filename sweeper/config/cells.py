@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, product
+from itertools import chain, count, product
 from typing import Any, NamedTuple
 
 from sweeper.config.coordinates import Coordinates
 from sweeper.config.space import ModelSpec, Space, suggestion
 from sweeper.errors import BadInput
 from trainables.models.families import family_of
-from trainables.probes.methods import METHODS, Decoder, needs_decoder
+from trainables.probes.methods import Decoder, method_kind, needs_decoder
 
 MOST_CELLS = 100_000
 
@@ -40,7 +40,7 @@ def own_config(model: ModelSpec) -> Config | None:
 
 
 def layers_of(config: Config) -> int:
-    """Of the encoder."""
+    """How many layers the encoder has."""
     names = ("encoder_layers", "num_hidden_layers", "num_layers", "n_layer", "n_layers")
     return next((config[name] for name in names if config.get(name)), 0)
 
@@ -63,14 +63,22 @@ def trainings(model: ModelSpec) -> list[str]:
     return list(model.finetune.order) if model.finetune else ["none"]
 
 
-def select(space: Space, configs: Mapping[str, Config]) -> Selection:
+def possible(space: Space, configs: Mapping[str, Config]) -> Selection:
+    """As `select`, while configurations are still being fetched: a model of unknown depth may have
+    a layer that `exclude` does not name.
+    """
+    excluded = {name for rule in space.exclude for name in rule.representation or ()}
+    return select(space, configs, next(n for n in count() if f"layer-{n}" not in excluded))
+
+
+def select(space: Space, configs: Mapping[str, Config], assumed_depth: int = 0) -> Selection:
     """A checkpoint whose configuration is not given is taken to support everything."""
     cells: list[Coordinates] = []
     reasons: dict[str, dict[str, None]] = defaultdict(dict)
     everything: list[Coordinates] = []
     for model in space.models:
         config = own_config(model) or configs.get(model.name)
-        for cell in _combinations(space, model, config):
+        for cell in _combinations(space, model, layers_of(config) if config else assumed_depth):
             everything.append(cell)
             if len(everything) > MOST_CELLS:
                 raise BadInput(f"The space has over {MOST_CELLS:,} cells. Split it into several.")
@@ -87,8 +95,8 @@ def select(space: Space, configs: Mapping[str, Config]) -> Selection:
     return Selection(cells, left_out, list(dict.fromkeys(_unmatched(space, everything))))
 
 
-def _combinations(space: Space, model: ModelSpec, config: Config | None) -> Iterator[Coordinates]:
-    layers = [f"layer-{n}" for n in range(layers_of(config or {}) + 1)]
+def _combinations(space: Space, model: ModelSpec, depth: int) -> Iterator[Coordinates]:
+    layers = [f"layer-{n}" for n in range(depth + 1)]
     expanded = (layers if name == "layers" else [name] for name in space.representations)
     representations = list(dict.fromkeys(chain.from_iterable(expanded)))
     tasks = [task.name for task in space.tasks]
@@ -123,7 +131,7 @@ def _unmatched(space: Space, cells: list[Coordinates]) -> Iterator[str]:
 def _meaningless(cell: Coordinates, config: Config | None) -> str | None:
     if cell.method == "majority":
         return None
-    method = METHODS[cell.method]
+    method = method_kind(cell.method)
     if isinstance(method, Decoder) and cell.representation == "combined":
         return "no decoder probe of `combined`, which exists only as a pooled vector"
     if config is None:

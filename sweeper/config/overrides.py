@@ -1,26 +1,26 @@
 """`--set KEY=VALUE`: one change to a space, before it is validated."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 from sweeper.config import catalogue, yaml_text
-from sweeper.config.catalogue import merged
+from sweeper.config.layering import layered
 from sweeper.config.space import Space, suggestion
 from sweeper.errors import BadInput
 from trainables.data.records import SPLITS
 
 
 def overridden(raw: dict[str, Any], override: str) -> dict[str, Any]:
-    path, equals, text = override.partition("=")
-    if not equals or not path.strip():
+    path, (_, equals, text) = _path(override), override.partition("=")
+    if not equals or not path:
         raise BadInput(f"--set {override}: write KEY=VALUE, such as --set seeds=3")
     defaults: dict[str, Any] = {
         "methods": [{"name": m.name} for m in Space.model_fields["methods"].default]
     }
     if path.startswith("corpus."):
         defaults["corpus"] = {"name": catalogue.STAGES["finetune"]}
-    return _set(defaults | raw, path.strip(), yaml_text.parse(text, f"--set {override}"), override)
+    return _set(defaults | raw, path, yaml_text.parse(text, f"--set {override}"), override)
 
 
 def _set(node: Any, path: str, value: Any, override: str) -> Any:
@@ -28,16 +28,16 @@ def _set(node: Any, path: str, value: Any, override: str) -> Any:
     if not path:
         return value
     if isinstance(node, list):
-        names = [str(entry.get("name")) for entry in node if isinstance(entry, dict)]
-        matches = [name for name in names if f"{path}.".startswith(f"{name}.")]
-        if not matches or len(names) < len(node):
-            first = path.split(".")[0]
+        names = _names(node)
+        name = _first_step(path, names)
+        if name not in names or len(names) < len(node):
             raise BadInput(
-                f"--set {override}: no entry is named `{first}`; {suggestion(first, names)}"
+                f"--set {override}: no entry is named `{name}`; {suggestion(name, names)}"
             )
-        name = max(matches, key=len)  # a name may have dots of its own
         index = names.index(name)
-        changed = merged({"name": name}, _set(node[index], path[len(name) + 1 :], value, override))
+        changed = _set(node[index], path[len(name) + 1 :], value, override)
+        if isinstance(changed, dict):
+            changed = layered({"name": name}, changed)
         return [*node[:index], changed, *node[index + 1 :]]
     key, _, rest = path.partition(".")
     node = node if isinstance(node, dict) else {}
@@ -47,10 +47,28 @@ def _set(node: Any, path: str, value: Any, override: str) -> Any:
     return node | {key: _set(child, rest, value, override)}
 
 
-def undone(overrides: Sequence[str]) -> Iterator[str]:
+def _names(entries: Any) -> list[str]:
+    entries = entries if isinstance(entries, list) else []
+    return [str(entry.get("name")) for entry in entries if isinstance(entry, dict)]
+
+
+def _first_step(path: str, names: Sequence[str]) -> str:
+    """The longest name that the path starts with, since a name may have dots of its own."""
+    matches = (name for name in names if f"{path}.".startswith(f"{name}."))
+    return max(matches, key=len, default=path.split(".")[0])
+
+
+def undone(overrides: Sequence[str], raw: Mapping[str, Any] = {}) -> Iterator[str]:
     """Refuse to set a part of something that a later override replaces whole."""
+
+    def steps(override: str) -> list[str]:
+        key, _, rest = _path(override).partition(".")
+        name = _first_step(rest, _names(raw.get(key)))
+        return list(filter(None, [key, name, *rest[len(name) :].split(".")]))
+
     for earlier, later in combinations(overrides, 2):
-        if _path(earlier).startswith(f"{_path(later)}."):
+        part, whole = steps(earlier), steps(later)
+        if len(part) > len(whole) and part[: len(whole)] == whole:
             yield (
                 f"--set {earlier} would change nothing: --set {later} replaces it. "
                 "Give them the other way round."

@@ -1,7 +1,7 @@
 """`--model` and `--task`: the space that answers one question, written out so that it can grow."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from trainables.data.catalogue import TASKS
 LONGEST_NAME = 60
 
 # Quick and sound: pooled probes beside their baselines, with no corpus to download.
-DEFAULTS = {
+DEFAULTS: dict[str, Any] = {
     "corpus": None,
     "methods": ["mlp"],
     "representations": ["embeddings", "states"],
@@ -23,12 +23,11 @@ DEFAULTS = {
 
 def save(models: Sequence[str], tasks: Sequence[str], out: Path) -> Path:
     """A file that the user has edited since, or that holds another question, is left alone."""
-    named = _apart([_model(each) for each in models]), _apart([_task(each) for each in tasks])
+    named = _apart([model_entry(each) for each in models]), _apart([_task(each) for each in tasks])
     space: dict[str, Any] = {"models": [*named[0], "majority"], "tasks": named[1], **DEFAULTS}
     content = yaml_text.dump(space).encode()
 
-    names = "-".join(entry["name"] for entries in named for entry in entries)
-    stem = re.sub(r"\W+", "-", names)[:LONGEST_NAME].strip("-") or "question"
+    stem = name_for(entry["name"] for entries in named for entry in entries)
     files = (out / "spaces" / f"{stem}{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
     file = next(file for file in files if not file.exists() or file.read_bytes() == content)
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -36,7 +35,12 @@ def save(models: Sequence[str], tasks: Sequence[str], out: Path) -> Path:
     return file
 
 
-def _model(given: str) -> dict[str, str]:
+def name_for(names: Iterable[str]) -> str:
+    """A name for a space, made of the names of its models and tasks."""
+    return re.sub(r"\W+", "-", "-".join(names))[:LONGEST_NAME].strip("-") or "question"
+
+
+def model_entry(given: str) -> dict[str, str]:
     path = Path(given).expanduser()
     if given in catalogue.entries() and not path.is_dir():
         return {"name": given}

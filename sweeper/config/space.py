@@ -1,6 +1,7 @@
 """What a space may say, with its defaults. docs/spaces.md is the reference."""
 
 import difflib
+import re
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 from sweeper.config import catalogue
+from sweeper.config.layering import layered
 from trainables.data.catalogue import CORPORA, TASKS
 from trainables.data.files import Column
 from trainables.data.glove import VECTORS
@@ -68,9 +70,11 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     def under(self, *others: Self) -> Self:
-        """These settings, with whatever each of the others sets laid over them."""
-        given = {name: getattr(other, name) for other in others for name in other.model_fields_set}
-        return self.model_copy(update={k: v for k, v in given.items() if v is not None})
+        """These settings, overridden by whatever each of the others sets."""
+        layers = (
+            each.model_dump(exclude_unset=True, exclude_none=True) for each in (self, *others)
+        )
+        return self.model_validate(layered(*layers))
 
 
 class Named(Settings):
@@ -129,6 +133,7 @@ class ProbeSettings(Settings):
     batch_size: Count | None = None
     max_epochs: Count | None = None
     patience: Count | None = None
+    keep_weights: bool | None = None  # of a decoder probe's replicates; a pooled probe's always are
 
 
 class DataSpec(Named):
@@ -219,13 +224,23 @@ class ModelSpec(Named):
 
 
 class Method(Named):
+    """One of ours by its name, or the user's own `code`."""
+
+    code: str | None = None  # FILE.py:CLASS
     search: Search = Search()
     probe: ProbeSettings = ProbeSettings()
 
     @model_validator(mode="after")
     def _is_known(self) -> Self:
-        if self.name not in METHODS:
-            raise ValueError(f"`{self.name}` is unknown; {suggestion(self.name, METHODS)}")
+        if self.code is None:
+            if self.name not in METHODS:
+                raise ValueError(
+                    f"`{self.name}` is unknown and has no `code`; {suggestion(self.name, METHODS)}"
+                )
+        elif self.name in (*METHODS, "majority"):
+            raise ValueError(f"`{self.name}` is built in. Give your own probe another name.")
+        elif not re.fullmatch(r".+:\w+", self.code):
+            raise ValueError("`code` names a file and a class in it, as in ./my_probes.py:Gated")
         return self
 
 
@@ -241,7 +256,7 @@ class Exclusion(Settings):
 
 
 class Needs(Settings):
-    """Of one job."""
+    """CPUs, GPUs and memory requested for one job."""
 
     cpus: Count | None = None  # the space's `threads`
     gpus: Annotated[float, Field(ge=0, le=1)] | None = None  # by what the machines have

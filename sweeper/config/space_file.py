@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from sweeper.config import catalogue, yaml_text
-from sweeper.config.catalogue import merged
+from sweeper.config.layering import layered
 from sweeper.config.overrides import overridden, shadowed, undone
 from sweeper.config.space import Space, suggestion
 from sweeper.config.space_errors import explain
@@ -33,11 +33,19 @@ def find(name: str, folder: Path) -> Path:
 
 
 def load(file: Path, overrides: Sequence[str] = ()) -> Space:
-    raw = _with_ancestors(file, ())
+    return _finished(_with_ancestors(file, ()), overrides, str(file))
+
+
+def from_mapping(mapping: dict[str, Any], overrides: Sequence[str] = ()) -> Space:
+    """A space given in Python. Its paths are relative to the current folder."""
+    return _finished(_extended(mapping, Path.cwd(), ()), overrides, "The space")
+
+
+def _finished(raw: dict[str, Any], overrides: Sequence[str], source: str) -> Space:
     for override in overrides:
         raw = _anchored(overridden(raw, override), Path.cwd())
-    space = validate(raw, str(file))
-    idle = [*undone(overrides), *(line for o in overrides for line in shadowed(o, raw, space))]
+    space = validate(raw, source)
+    idle = [*undone(overrides, raw), *(line for o in overrides for line in shadowed(o, raw, space))]
     if idle:
         raise BadInput(*idle)
     return space
@@ -68,15 +76,17 @@ def _with_ancestors(file: Path, descendants: tuple[Path, ...]) -> dict[str, Any]
         raise BadInput(f"{file} is not UTF-8 ({error.reason}). Save it as UTF-8.") from error
     if not isinstance(raw, dict):
         raise BadInput(f"{file} must be a mapping with at least `models` and `tasks`.")
-    raw = _anchored(raw, file.parent)
+    return _extended(raw, file.parent, (*descendants, file))
+
+
+def _extended(raw: dict[str, Any], folder: Path, files: tuple[Path, ...]) -> dict[str, Any]:
+    raw = _anchored(raw, folder)
     parent = raw.pop("extends", None)
     if parent is None:
         return raw
-    inherited = _with_ancestors(find(str(parent), file.parent), (*descendants, file))
+    inherited = _with_ancestors(find(str(parent), folder), files)
     inherited.pop("description", None)
-    if "name" in (raw.get("corpus") or ()):
-        inherited.pop("corpus", None)
-    return merged(inherited, raw)
+    return layered(inherited, raw)
 
 
 def _anchored(value: Any, folder: Path, key: object = None) -> Any:
@@ -88,6 +98,9 @@ def _anchored(value: Any, folder: Path, key: object = None) -> Any:
         return {"name": value}
     if isinstance(value, dict) and key != "columns":
         return {name: _anchored(child, folder, name) for name, child in value.items()}
+    if key == "code" and isinstance(value, str) and ":" in value:
+        file, _, name = value.rpartition(":")
+        return f"{_anchored(file, folder, 'file')}:{name}"
     if key in ("file", "path") and isinstance(value, str):
         path = folder / Path(value).expanduser()
         # A `path` that is no folder and does not look like one is a Hub id.

@@ -145,6 +145,17 @@ def test_a_set_that_a_later_one_would_undo_is_refused(load, part, whole):
     assert load(text, whole, part) != load(text, whole)
 
 
+def test_a_name_with_a_dot_is_no_part_of_a_shorter_name(load):
+    text = "models: [{name: m, path: a/b}, {name: m.v2, path: a/c}]\ntasks: [trec]"
+    space = load(text, "models.m.v2.path=x/y", "models.m={path: x/z}", " corpus.limit=3")
+    assert [model.path for model in space.models] == ["x/z", "x/y"]
+    assert (space.corpus.name, space.corpus.limit.test) == ("dailydialog", 3)
+
+
+def test_a_corpus_that_is_a_fraction_is_named_under_extends(load):
+    assert "corpus: should be a mapping, not 5.5" in problems(load, "extends: msp\ncorpus: 5.5")
+
+
 def test_set_takes_the_forms_that_people_type(load):
     space = load(
         "extends: msp\nmodels: [dialogpt-small]\ntasks: [{name: trec, limit: 10}]",

@@ -39,3 +39,8 @@ METHODS: dict[str, Pooled | Decoder] = {
 def needs_decoder(method: Pooled | Decoder) -> bool:
     """To run it, or to take its size from."""
     return isinstance(method, Decoder) or method.width is None
+
+
+def method_kind(name: str) -> Pooled | Decoder:
+    """A probe of the user's own reads pooled vectors, and is planned as if it were our MLP."""
+    return METHODS.get(name, METHODS["mlp"])
