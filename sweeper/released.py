@@ -84,8 +84,13 @@ RELEASED = {
     "sweeper.subjects:Subject": "sweeper.planning.model_plan:ModelPlan",
     "sweeper.subjects:SnapshotSubject": "sweeper.planning.model_plan:SnapshotPlan",
     "sweeper.summary.canvas:develop": "sweeper.summary.plots.canvas:render",
+    "sweeper.summary.differences:BATCH": "sweeper.released:BATCH",
+    "sweeper.summary.differences:CONTRASTS": "sweeper.summary.stats.contrasts:CONTRASTS",
+    "sweeper.summary.differences:GLOVES": "sweeper.summary.stats.contrasts:GLOVES",
+    "sweeper.summary.differences:RESAMPLES": "sweeper.released:RESAMPLES",
     "sweeper.summary.study:Model": "sweeper.summary.study:TrainedModel",
 }
+RESAMPLES, BATCH = 2000, 100  # of a bootstrap that the intervals no longer need
 
 
 class Finder(MetaPathFinder):

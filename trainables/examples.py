@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trainables.data.records import Example
-from trainables.store import Store
+from trainables.jobs import digest
+from trainables.store import MachineError, Store, StoreError
 
 FILE = "examples.parquet"
 SCHEMA = pa.schema({"turns": pa.list_(pa.string()), "label": pa.string(), "seen": pa.bool_()})
@@ -22,7 +23,7 @@ def write(store: Store, examples: Sequence[Example], seen: Sequence[bool]) -> st
     for example, repeated in zip(examples, seen, strict=True):
         content.update(json.dumps([example.turns, example.label, repeated]).encode())
     key = f"examples/{content.hexdigest()[:24]}"
-    if store.result(key) is None:
+    if not keep_if_whole(store, key):
         with store.writing(key) as draft, pq.ParquetWriter(draft.folder / FILE, SCHEMA) as file:
             for start in range(0, len(examples), ROWS_AT_ONCE):
                 part = slice(start, start + ROWS_AT_ONCE)
@@ -32,8 +33,38 @@ def write(store: Store, examples: Sequence[Example], seen: Sequence[bool]) -> st
     return key
 
 
+def write_dialogs(store: Store, examples: Sequence[Example]) -> str | None:
+    """Store which examples share a dialog, and return the key. None if they have no groups.
+
+    It is an entry of its own, so that a split and its jobs have the same keys with or without it.
+    """
+    if not any(example.group for example in examples):
+        return None
+    known: dict[str | int, int] = {}
+    numbers = [known.setdefault(e.group or n, len(known)) for n, e in enumerate(examples)]
+    key = f"dialogs/{digest(numbers)}"
+    if not keep_if_whole(store, key):
+        with store.writing(key) as draft:
+            pq.write_table(pa.table({"dialog": numbers}), draft.folder / FILE)
+    return key
+
+
+def keep_if_whole(store: Store, key: str) -> bool:
+    """Whether an entry is there and undamaged. A damaged one is removed, to be written anew."""
+    try:
+        if store.result(key) is None:
+            return False
+        store.folder(key)
+    except MachineError:
+        raise
+    except StoreError:
+        store.remove(key)
+        return False
+    return True
+
+
 def column(store: Store, key: str, name: str) -> Iterator[Any]:
-    """The `turns`, `label` or `seen` of each example, read a part at a time."""
+    """The `turns`, `label`, `seen` or `dialog` of each example, read a part at a time."""
     with pq.ParquetFile(store.folder(key) / FILE) as file:
         for part in file.iter_batches(ROWS_AT_ONCE, columns=[name]):
             yield from part.column(name).to_pylist()

@@ -1,9 +1,10 @@
 """Reading a plan's results into an `Outcome`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from sweeper.config import catalogue, space_file
 from sweeper.config.coordinates import Point
@@ -22,10 +23,14 @@ from sweeper.summary.outcome import (
     Replicate,
     Trial,
 )
+from sweeper.summary.stats.dialogs import inferred_dialogs
 from trainables import examples
 from trainables.jobs import Finetune, Job, Training, digest
 from trainables.predictions import read_predictions
-from trainables.store import Result
+from trainables.store import Result, Store
+
+Reader = Callable[[], Any]
+_READERS: WeakKeyDictionary[JobResults, dict[object, Reader]] = WeakKeyDictionary()
 
 
 def collect(plan: Plan) -> Outcome:
@@ -51,6 +56,13 @@ def collect(plan: Plan) -> Outcome:
         ],
         environment=inputs.environment,
         seconds=sum(plan.results[job]["seconds"] for job in plan.finished_jobs().values()),
+    )
+
+
+def _reader(results: JobResults, read: Callable[[Store, str], Any], key: str) -> Reader:
+    """The same function each time that a plan is collected: the summary remembers it by that."""
+    return _READERS.setdefault(results, {}).setdefault(
+        (read, key), partial(read, results.store, key)
     )
 
 
@@ -82,7 +94,7 @@ def _cell(cell: CellPlan) -> CellOutcome:
             **_figures(job, result),
             model_seed=model_seed,
             test_accuracy=result.get("test_accuracy"),
-            predictions=partial(read_predictions, results.store, job.key),
+            predictions=_reader(results, read_predictions, job.key),
             **_description_length(cell, job),
         )
         for model_seed, job in cell.replicates
@@ -163,13 +175,28 @@ def _as_published(subject: ModelPlan) -> bool:
 
 
 def _data(spec: DataSpec, plan: Plan) -> DataOutcome:
-    prepared, dataset, store = plan.inputs.data(spec), dataset_of(spec), plan.results.store
+    prepared, dataset, results = plan.inputs.data(spec), dataset_of(spec), plan.results
     return DataOutcome(
-        **prepared.model_dump(exclude={"data", "words", "turns"}),
+        **prepared.model_dump(exclude={"data", "words", "turns", "test_dialogs"}),
         digest=prepared.data.key.removeprefix("data/"),
         built_in=dataset is not None,
         synthetic=dataset is not None and dataset.synthetic,
-        test_labels=lambda: list(examples.column(store, prepared.data.test, "label")),
+        test_labels=_reader(results, _labels, prepared.data.test),
+        test_dialogs=_reader(results, _stored_dialogs, prepared.test_dialogs)
+        if prepared.test_dialogs
+        else _reader(results, _dialogs_by_text, prepared.data.test),
         licence=dataset.licence if dataset else "",
         citation=dataset.citation if dataset else "",
     )
+
+
+def _labels(store: Store, key: str) -> list[str]:
+    return list(examples.column(store, key, "label"))
+
+
+def _stored_dialogs(store: Store, key: str) -> list[int]:
+    return list(examples.column(store, key, "dialog"))
+
+
+def _dialogs_by_text(store: Store, key: str) -> list[int]:
+    return inferred_dialogs(examples.column(store, key, "turns"))

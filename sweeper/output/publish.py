@@ -12,7 +12,7 @@ from sweeper.summary.outcome import Outcome
 from sweeper.summary.tables.csv_files import write_tables
 from trainables.jobs import digest
 
-ATTACHED = ("report.html", "results.csv", "summary.csv", "correlations.csv")
+ATTACHED = ("report.html", "results.csv", "summary.csv", "correlations.csv", "comparisons.csv")
 
 log = logging.getLogger(__name__)
 

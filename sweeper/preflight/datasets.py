@@ -15,7 +15,8 @@ from trainables.jobs import Data, digest
 from trainables.predictions import accuracy
 from trainables.store import Store
 
-VERSION = 1  # raise it when the same files give other splits
+VERSION = 2  # raise it when the same files give other splits
+LABELS_SHOWN = 5
 
 
 class Prepared(BaseModel):
@@ -31,6 +32,7 @@ class Prepared(BaseModel):
     test_in_train: int
     unseen_labels: int
     majority: float | None
+    test_dialogs: str | None = None  # the store's key, for a task that names its dialogs
 
 
 def dataset_of(spec: DataSpec) -> Dataset | None:
@@ -61,13 +63,18 @@ def prepare(specs: Sequence[DataSpec], folder: Path, store: Store) -> dict[str, 
     prepared = {}
     for spec in specs:
         key = f"prepared/{digest([VERSION, source, content, spec.limit.model_dump()])}"
-        found = store.result(key)
-        if found is None:
+        found = store.result(key) if examples.keep_if_whole(store, key) else None
+        if found is None or not _is_whole(Prepared.model_validate(found), store):
             whole = whole or read(spec, folder)
             found = _stored(spec, whole, store).model_dump()
             store.put(key, found)
         prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
     return prepared
+
+
+def _is_whole(prepared: Prepared, store: Store) -> bool:
+    keys = [*(getattr(prepared.data, split) for split in SPLITS), prepared.test_dialogs]
+    return all(examples.keep_if_whole(store, key) for key in keys if key)
 
 
 def read(spec: DataSpec, folder: Path) -> Splits:
@@ -98,6 +105,13 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
     classes = set(labels["train"])
     if is_task and len(classes) < 2:
         raise DataError(f"`{spec.name}` has one class in its training split. Raise its limit.")
+    if is_task and classes.isdisjoint(labels["test"]):
+        raise DataError(
+            f"No test label of `{spec.name}` occurs in its training split, so every answer would "
+            f"count as wrong. The test split has {_some(labels['test'])}, and the training split "
+            f"has {_some(labels['train'])}. Give the test examples their true labels"
+            f"{', or raise the limit' if limited != chosen else ''}."
+        )
 
     # A corpus's repeats are judged by the whole of train, so all models leave out the same ones.
     seen = splits.seen_in_train(limited if is_task else whole | {"test": limited["test"]}, "test")
@@ -118,7 +132,14 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         test_in_train=sum(seen),
         unseen_labels=sum(label not in classes for label in labels["test"]),
         majority=accuracy(guesses, labels["test"]) if is_task else None,
+        test_dialogs=examples.write_dialogs(store, limited["test"]) if is_task else None,
     )
+
+
+def _some(labels: Sequence[str]) -> str:
+    names = sorted(set(labels))
+    shown = ", ".join(f"`{name}`" for name in names[:LABELS_SHOWN])
+    return shown + (f" and {len(names) - LABELS_SHOWN:,} more" if names[LABELS_SHOWN:] else "")
 
 
 def _limited(whole: Splits, limit: Limit) -> Splits:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from sweeper.config.coordinates import Coordinates
 from sweeper.summary.outcome import Outcome
+from sweeper.summary.stats.contrasts import Contrast
 from sweeper.summary.stats.correlation import Correlation, Setting, correlate
 from sweeper.summary.stats.diagnostics import best_cells, confusion
-from sweeper.summary.stats.differences import CONTRASTS, Contrast, Difference, differences
+from sweeper.summary.stats.differences import Comparisons, Difference, differences
 from sweeper.summary.stats.significance import Welch, welch_tests
 from sweeper.summary.study import AVERAGE, Cell, Study, merge
 from sweeper.summary.tables.layout import AccuracyTable, accuracy_table
@@ -26,8 +27,10 @@ class Analysis:
 
     @property
     def contrasts(self) -> dict[Contrast, list[Difference]]:
-        found = {c: [row for row in self.differences if row.contrast is c] for c in CONTRASTS}
-        return {contrast: rows for contrast, rows in found.items() if rows}
+        found: dict[Contrast, list[Difference]] = {}
+        for row in self.differences:
+            found.setdefault(row.contrast, []).append(row)
+        return found
 
     @property
     def settings(self) -> list[Setting]:
@@ -48,13 +51,13 @@ class Analysis:
 
 def analyse(outcomes: Sequence[Outcome]) -> Analysis:
     study = merge(outcomes)
-    best = best_cells(study)
+    best, comparisons = best_cells(study), Comparisons(study)
     return Analysis(
         study,
-        accuracy_table(study),
+        accuracy_table(study, comparisons),
         welch_tests(study),
         correlate(study),
-        differences(study),
+        differences(study, comparisons),
         best,
         {task: confusion(cell) for task, cell in best.items()},
     )

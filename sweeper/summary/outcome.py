@@ -93,6 +93,8 @@ class DataOutcome:
     test_labels: Callable[[], Sequence[str]]
     licence: str = ""
     citation: str = ""
+    # A number per test example, the same within a dialog. None: each example stands alone.
+    test_dialogs: Callable[[], Sequence[int]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,10 +72,11 @@ CASES = {
             trained(training=[trial(key="x"), trial(best_epoch=20)], chosen="x"),
         ),
     ],
-    "A gap is inside test-set noise": [
+    "A gap has no verdict": [(gap([80], [60]), "m, ordered: mlp, trec", gap([80, 81], [60, 61]))],
+    "A gap is inside the noise": [
         (
             gap([71, 71, 71], [70, 70, 70]),
-            "m, ordered: mlp, trec: embeddings minus states is +1.0 (+0.0 to +3.0)",
+            "m, ordered: mlp, trec: embeddings minus states is +1.0 (-1.8 to +3.8)",
             gap([80, 80, 80], [70, 70, 70]),
         ),
     ],
@@ -127,5 +128,5 @@ def test_a_sound_sweep_has_no_warning():
 
 
 def test_a_star_that_test_set_noise_does_not_bear_out_is_named():
-    (case,) = found(gap([71.0, 71.1, 71.2], [70.0, 70.1, 70.2]))["A gap is inside test-set noise"]
-    assert case.endswith("although it is starred")
+    (case,) = found(gap([71.0, 71.1, 71.2], [70.0, 70.1, 70.2]))["A gap is inside the noise"]
+    assert case.endswith("although it is starred for seed noise only")

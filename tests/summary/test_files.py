@@ -76,10 +76,10 @@ def test_a_sweep_without_results_still_has_its_columns(tmp_path):
         ("overridden", {"overrides": ["seeds=3"]}),
     ],
 )
-def test_each_file_carries_the_caveats(tmp_path, caveat, changes):
+def test_the_files_of_cells_and_correlations_carry_the_caveats(tmp_path, caveat, changes):
     write_tables([outcome([cell()], **changes)], tmp_path)
     flags = ("synthetic", "partial", "limited", "overridden")
-    for name in TABLES:
+    for name in ("results.csv", "summary.csv", "correlations.csv"):
         row = read(tmp_path / name)[0]
         assert [flag for flag in flags if row[flag] == "True"] == [caveat]
 
@@ -87,7 +87,7 @@ def test_each_file_carries_the_caveats(tmp_path, caveat, changes):
 @pytest.mark.parametrize("task", ["=1+1", "+1", "-1+1", "@en", " =1"])
 def test_a_spreadsheet_gets_names_as_text_and_numbers_as_numbers(tmp_path, task):
     write_tables([line_up([10, 20, 30, 40], [80, 60, 70, 50], task=task)], tmp_path)
-    assert [read(tmp_path / name)[0]["task"] for name in TABLES] == [f"'{task}"] * 3
+    assert [read(tmp_path / name)[0]["task"] for name in TABLES] == [f"'{task}"] * 4
     assert float(read(tmp_path / "correlations.csv")[0]["pearson_r"]) == pytest.approx(-0.8)
 
 

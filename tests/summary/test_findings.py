@@ -12,7 +12,7 @@ def said(sweep):
 
 
 def test_the_best_row_and_the_comparisons_come_from_the_numbers():
-    scores = {"trec": ([60], [80]), "sgd": ([71], [70])}
+    scores = {"trec": ([60] * 3, [80] * 3), "sgd": ([71] * 3, [70] * 3)}
     cells = [
         cell(accuracies, task=task, representation=kind)
         for task, both in scores.items()
@@ -22,8 +22,9 @@ def test_the_best_row_and_the_comparisons_come_from_the_numbers():
     assert (
         "2 tasks is 75.0% against a majority baseline of 50.0%, for m, ordered: mlp on sta" in text
     )
-    assert "9.5 points in favour of states" in text
-    assert "puts embeddings ahead in 0 and states in 1, and leaves 1 open" in text
+    assert "1 of the 2 differences is larger than the noise, 1 in favour of states." in text
+    assert "It is -20.0 points (-28.2 to -11.8), for m, ordered: mlp, trec." in text
+    assert "trained only once" not in text
 
 
 @pytest.mark.parametrize(
@@ -55,14 +56,25 @@ def test_the_distance_from_the_papers_is_stated():
     assert "a median of 2.0 points from theirs" in said(replace(sweep, models=models))
 
 
-def test_a_mean_gap_leaves_the_controls_out():
-    cells = [cell([70]), cell([75], method="msp")]
+def test_a_finding_leaves_the_controls_out():
+    cells = [cell([70] * 3), cell([85] * 3, method="msp")]
     scores = {"mlp": 50, "msp": 20}
-    controls = [cell([a], method=m, perturbation="random-weights") for m, a in scores.items()]
-    assert "5.0 points in favour of MSP. Of 1 comparison," in said(outcome(cells + controls))
+    controls = [cell([a] * 3, method=m, perturbation="random-weights") for m, a in scores.items()]
+    text = said(outcome(cells + controls))
+    assert "MLP: the one difference is larger than the noise, 1 in favour of MSP." in text
     assert "against MLP" not in said(outcome(controls))
 
 
-def test_a_gap_that_rounds_to_nothing_favours_no_side():
-    text = said(outcome([cell([70]), cell([70.04], method="msp")]))
-    assert "the mean gap is under 0.1 points." in text
+def test_a_gap_inside_the_noise_favours_no_side():
+    text = said(outcome([cell([70, 72, 74]), cell([73, 75, 77], method="msp")]))
+    assert "MSP against MLP: the one difference is not larger than the noise." in text
+    assert "favour" not in text
+
+
+def test_one_seed_gives_no_verdict():
+    assert "MLP: there is no verdict" in said(outcome([cell([50]), cell([90], method="msp")]))
+
+
+def test_a_verdict_between_models_says_when_it_rests_on_one_training():
+    cells = [cell([80] * 3), cell([50] * 3, dialog_training="shuffled")]
+    assert "A model was trained only once" in said(outcome(cells))

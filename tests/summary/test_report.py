@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 import shutil
 import subprocess
@@ -65,7 +66,7 @@ def awkward(tmp_path_factory):
 
 def test_the_page_is_self_contained_and_its_links_land(whole):
     page = Page(whole)
-    assert len(page.having("src")) == 4
+    assert len(page.having("src")) == 5
     assert all(source.startswith("data:image/png") for source in page.having("src"))
     assert {link for link in page.having("href") if not link.startswith("data:")} <= {
         f"#{name}" for name in page.having("id")
@@ -85,6 +86,7 @@ def test_the_page_has_every_part(whole):
 def test_figures_are_saved_as_pdf_and_png(whole):
     names = {"fit-mlp-on-embeddings", "fit-mlp-on-states"}
     names |= {"difference-embeddings-minus-states", "difference-ordered-minus-shuffled"}
+    names |= {"difference-one-model-minus-another"}
     names |= {f"diagnostic-{kind}" for kind in ("search", "curves", "dialog-training", "confusion")}
     saved = {path.name: path.read_bytes()[:4] for path in (whole.parent / "figures").iterdir()}
     starts = {"pdf": b"%PDF", "png": b"\x89PNG"}
@@ -140,10 +142,10 @@ def test_a_long_table_is_split_into_floats_without_losing_a_row():
     assert [part.count("row ") for part in floats[1:]] == [40, 40, 20]
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.skipif(not (shutil.which("pdflatex") or os.environ.get("CI")), reason="needs pdflatex")
 def test_the_latex_compiles(whole, awkward, tmp_path):
     tables = [path for report in (whole, awkward) for path in report.parent.glob("tables/*.tex")]
-    assert len(tables) == 9
+    assert len(tables) == 10
     body = "\n\\clearpage\n".join(path.read_text(encoding="utf-8") for path in tables)
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text(f"{preamble}\n{body}\\end{{document}}", encoding="utf-8")

@@ -4,11 +4,9 @@ import math
 from dataclasses import replace
 
 import pytest
-from summary.records import LABELS, cell, data, fit, line_up, model, outcome, replicate
+from summary.records import cell, data, fit, line_up, model, outcome, replicate
 
-from sweeper.summary.stats.differences import differences
 from sweeper.summary.stats.significance import holm
-from sweeper.summary.study import merge
 from sweeper.summary.tables import frames
 
 
@@ -138,49 +136,3 @@ def test_bits_per_byte_lead_where_tokenizers_differ():
     assert correlation(mixed, measure="bits_per_byte").leading
     assert not correlation(mixed).leading
     assert "tokenizers differ" in correlation(mixed).note
-
-
-def test_the_bootstrap_is_paired_and_seeded():
-    # The sides disagree on 10 examples of 100, all one way: a binomial(100, 0.1), whose central
-    # 95% runs from 5 to 16. Unpaired, the interval would be 26 points wide and include zero.
-    study = merge([outcome(pair([70], [60]))])
-    (row,) = differences(study)
-    gap = row.tasks["trec"]
-    assert (gap.size, gap.low, gap.high) == pytest.approx((10, 5, 16), abs=1)
-    assert gap.clear
-    assert differences(study)[0].tasks == row.tasks
-
-
-def test_the_interval_of_an_average_shrinks_with_independent_tasks():
-    cells = [c for task in "wxyz" for c in pair([80], [30], task=task)]
-    (row,) = differences(merge([outcome(cells)]))
-    assert row.average.size == 50
-    assert row.average.high - row.average.low == pytest.approx(2 * 1.96 * 5 / 2, abs=0.8)
-
-
-def test_the_four_comparisons_find_their_cells():
-    glove = {"dialog_training": "none", "representation": "embeddings"}
-    cells = [
-        *pair([60], [62]),
-        cell([65], method="msp"),
-        cell([58], dialog_training="shuffled"),
-        cell([70], representation="combined"),
-        cell([70], representation="combined", model="large"),
-        cell([65], model="glove-mini", **glove),
-        cell([76], model="glove", **glove),
-    ]
-    models = [model(), model(dialog_training="shuffled"), model("large", group="pretrained")]
-    rows = differences(merge([outcome(cells, models=models)]))
-    assert {(row.contrast.title, row.label): row.average.size for row in rows} == {
-        ("embeddings minus states", "m, ordered: mlp"): -2,
-        ("MSP minus MLP", "m, ordered: states"): 3,
-        ("ordered minus shuffled", "m: mlp, states"): 4,
-        ("combined minus GloVe", "m, ordered: mlp, against glove-mini"): 5,
-        ("combined minus GloVe", "large, ordered: mlp, against glove"): -6,
-    }
-
-
-def test_predictions_that_do_not_fit_the_test_set_are_refused():
-    sweep = outcome(pair([70], [60]), tasks=[data(labels=LABELS[:40])])
-    with pytest.raises(ValueError, match="100 stored predictions for 40 test examples"):
-        differences(merge([sweep]))

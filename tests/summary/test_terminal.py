@@ -17,9 +17,11 @@ def printed(sweep, width=100):
     return console.file.getvalue()
 
 
-def bold(cells):
+def marked(cells, mark):
     blocks = accuracy_table(merge([outcome(cells)])).blocks
-    return [e.mean for block in blocks for row in block.rows for e in row.entries if e.best]
+    return [
+        e.mean for block in blocks for row in block.rows for e in row.entries if getattr(e, mark)
+    ]
 
 
 def test_the_table_has_means_marks_majority_average_and_perplexity():
@@ -38,14 +40,27 @@ def test_the_table_has_means_marks_majority_average_and_perplexity():
     ]
 
 
-def test_bold_is_the_best_finished_row_of_each_model():
-    first = [cell([60]), cell([70], method="msp"), cell([99], method="prompt", state="failed")]
-    assert bold([*first, cell([80], model="b"), cell([75], model="b", method="msp")]) == [70, 80]
+def test_bold_is_the_finished_row_that_leads_its_model_beyond_the_noise():
+    cells = [cell([55] * 3), cell([70] * 3, method="msp")]
+    cells += [cell([99] * 3, method="prompt", state="failed")]
+    cells += [cell([80] * 3, model="b"), cell([78] * 3, model="b", method="msp")]
+    assert (marked(cells, "best"), marked(cells, "ahead")) == ([70, 80], [70])
+
+
+def test_bold_needs_a_lead_over_a_row_that_differs_in_two_coordinates_too():
+    def rows(rival):
+        return [
+            cell([50] * 3),
+            cell([90] * 3, method="msp"),
+            cell([rival] * 3, representation="embeddings"),
+        ]
+
+    assert (marked(rows(89), "ahead"), marked(rows(50), "ahead")) == ([], [90])
 
 
 def test_models_of_one_row_compete_with_each_other():
-    assert bold([cell([60]), cell([70], model="b")]) == [70]
-    assert bold([cell([60])]) == []
+    assert marked([cell([55] * 3), cell([70] * 3, model="b")], "ahead") == [70]
+    assert marked([cell([60] * 3)], "ahead") == []
 
 
 @pytest.mark.parametrize(("width", "parts"), [(50, 2), (80, 1), (100, 1), (140, 1)])

@@ -60,14 +60,14 @@ def _forest(rows: Sequence[Difference], title: str, study: Study) -> Picture:
     axes.axvline(0, color="black", linewidth=0.6)
     axes.plot(*zip(*singles, strict=True), "|", color=GREY, markersize=5, label="one task")
     axes.hlines(range(len(rows)), [g.low for g in means], [g.high for g in means], BLUE, lw=1.6)
-    kinds = {"mean, 95% interval excludes 0": (True, BLUE), "includes 0": (False, "white")}
+    kinds = {"mean, beyond the noise": (True, BLUE), "no verdict": (False, "white")}
     for kind, (clear, fill) in kinds.items():
         own = [y for y, gap in enumerate(means) if gap.clear == clear]
         axes.plot([means[y].size for y in own], own, "o", color=BLUE, mfc=fill, ms=4.5, label=kind)
     axes.set_yticks(range(len(rows)), labels, size=7)
     axes.set(ylim=(len(rows) - 0.4, -0.6))
     contrast = rows[0].contrast
-    axes.set_xlabel(f"percentage points (right of 0: {contrast.first} ahead)")
+    axes.set_xlabel(f"{contrast.title} in points, with adjusted 95% intervals")
     axes.locator_params(axis="x", nbins=8)
     axes.grid(axis="y", color="#eceef1", linewidth=0.6)
     axes.set_axisbelow(True)

@@ -1,80 +1,37 @@
-"""The papers' four comparisons and two controls, with paired bootstrap intervals."""
+"""The verdicts on differences between cells, adjusted as one family for their number."""
 
-import operator
-import zlib
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-
 from sweeper.config.coordinates import Coordinates
-from sweeper.summary.outcome import DataOutcome
+from sweeper.summary.stats.contrasts import PERTURBATIONS, Contrast, Pair, pairs
+from sweeper.summary.stats.intervals import Intervals, usual_variances
+from sweeper.summary.stats.noise import NoiseMeter
+from sweeper.summary.stats.significance import LEVEL, holm
 from sweeper.summary.study import Cell, Study
 from sweeper.summary.text import wording
-
-RESAMPLES = 2000
-BATCH = 100  # resamples in memory at a time
-GLOVES = ("glove-mini", "glove")
-
-
-@dataclass(frozen=True)
-class Contrast:
-    first: str
-    second: str
-    axis: str  # the coordinate in which the sides differ
-    value: str  # what it is on the first side
-    rivals: Callable[[Cell], Sequence[Coordinates]]  # the second side; the first found is used
-
-    @property
-    def title(self) -> str:
-        return f"{self.first} minus {self.second}"
-
-
-def _swap(axis: str, first: str, second: str) -> Contrast:
-    def rivals(cell: Cell) -> list[Coordinates]:
-        return [cell.at._replace(**{axis: second.lower()})]
-
-    return Contrast(first, second, axis, first.lower(), rivals)
-
-
-def _control(first: str, second: str, perturbation: str) -> Contrast:
-    def rivals(cell: Cell) -> list[Coordinates]:
-        return [cell.at._replace(perturbation=perturbation)]
-
-    return Contrast(first, second, "perturbation", "none", rivals)
-
-
-def _gloves(cell: Cell) -> list[Coordinates]:
-    """Saleh sets the small models against GloVe Mini, and the pretrained ones against GloVe."""
-    scratch = all(model.outcome.group == "scratch" for model in cell.models.values())
-    return [
-        cell.at._replace(model=name, dialog_training="none", representation="embeddings")
-        for name in (GLOVES if scratch else reversed(GLOVES))
-    ]
-
-
-CONTRASTS = (
-    _swap("representation", "embeddings", "states"),
-    Contrast("combined", "GloVe", "representation", "combined", _gloves),
-    _swap("dialog_training", "ordered", "shuffled"),
-    _swap("method", "MSP", "MLP"),
-    _control("trained weights", "random weights", "random-weights"),
-    _control("true labels", "permuted labels", "permuted-labels"),
-)
 
 
 @dataclass(frozen=True)
 class Gap:
-    """In percentage points, with its 95% interval."""
+    """In percentage points. The figures after `size` are NaN where the noise is unknown."""
 
     size: float
     low: float
     high: float
+    p: float = math.nan
+    holm_p: float = math.nan
+
+    @property
+    def judged(self) -> bool:
+        return not math.isnan(self.low)
 
     @property
     def clear(self) -> bool:
+        """For a pair of cells, this is so exactly where Holm's p is under 0.05."""
         return self.low > 0 or self.high < 0
 
 
@@ -86,84 +43,87 @@ class Difference:
     at: Coordinates  # the first side, without its task
     label: str
     tasks: Mapping[str, Gap]
-    average: Gap  # over those tasks
+    average: Gap  # over those tasks; its bounds are the means of theirs, so it is no further test
+    rival: Coordinates | None = None  # the second side, without its task
 
 
-def differences(study: Study) -> list[Difference]:
-    rows: dict[tuple[Contrast, Coordinates, str], list[tuple[Cell, Cell]]] = defaultdict(list)
-    needed: dict[str, dict[Coordinates, Cell]] = defaultdict(dict)
-    for contrast, cell, rival in _pairs(study):
-        rows[contrast, cell.at._replace(task=""), rival.at.model].append((cell, rival))
-        needed[cell.at.task] |= {cell.at: cell, rival.at: rival}
+class Comparisons:
+    """Every compared pair of a study, with its gap."""
 
-    draws: dict[Coordinates, np.ndarray] = {}
-    for task, cells in needed.items():
-        draws |= zip(cells, _resample(study.tasks[task], list(cells.values())), strict=True)
+    def __init__(self, study: Study) -> None:
+        self._meter = NoiseMeter()
+        self.pairs = pairs(study)
+        noises = [self._meter.between(pair.one, pair.other) for pair in self.pairs]
+        self._usual = usual_variances(noises)
+        judged = [i for i, noise in enumerate(noises) if noise.measurable]
+        intervals = Intervals([noises[i] for i in judged], self._usual)
+        p_values = intervals.p_values().tolist()
+        adjusted = holm(p_values)
+        # At the level where Holm's steps end, an interval excludes zero just where they reject.
+        self._undecided = max(1, sum(p >= LEVEL for p in adjusted))
+        margins = intervals.margins(LEVEL / self._undecided).tolist()
 
-    found = []
-    for (contrast, at, rival_model), pairs in rows.items():
-        sizes = [fmean(one.accuracies()) - fmean(other.accuracies()) for one, other in pairs]
-        gaps = np.array([draws[one.at] - draws[other.at] for one, other in pairs])
-        tasks = {one.at.task: _gap(sizes[i], gaps[i]) for i, (one, _) in enumerate(pairs)}
-        average = _gap(fmean(sizes), gaps.mean(axis=0))
-        found.append(Difference(contrast, at, _label(contrast, at, rival_model), tasks, average))
+        self.gaps = [Gap(_rounded(noise.size), math.nan, math.nan) for noise in noises]
+        for i, margin, p, holm_p in zip(judged, margins, p_values, adjusted, strict=True):
+            size = noises[i].size
+            low, high = _rounded(size - margin), _rounded(size + margin)
+            self.gaps[i] = Gap(_rounded(size), low, high, p, holm_p)
+
+    def lead(self, claims: Sequence[tuple[Cell, Sequence[Cell]]]) -> list[bool]:
+        """Whether each cell is ahead of all its rivals, by a test no laxer than the family's."""
+        noises = [[self._meter.between(cell, rival) for rival in rivals] for cell, rivals in claims]
+        judged = [noise for own in noises for noise in own if noise.measurable]
+        level = LEVEL / max(self._undecided, len(claims))
+        margins = dict(zip(judged, Intervals(judged, self._usual).margins(level), strict=True))
+        return [all(noise.size > margins.get(noise, math.inf) for noise in own) for own in noises]
+
+
+def differences(study: Study, comparisons: Comparisons | None = None) -> list[Difference]:
+    """The comparisons with their tasks side by side, as the report shows them."""
+    comparisons = comparisons or Comparisons(study)
+    rows: dict[tuple[Contrast, Coordinates, Coordinates], dict[str, Gap]] = defaultdict(dict)
+    labels = {}
+    for pair, gap in zip(comparisons.pairs, comparisons.gaps, strict=True):
+        row = pair.contrast, pair.one.at._replace(task=""), pair.other.at._replace(task="")
+        rows[row][pair.one.at.task] = gap
+        labels[row] = _label(pair)
+    found = [
+        Difference(contrast, at, labels[contrast, at, rival], tasks, _average(tasks), rival)
+        for (contrast, at, rival), tasks in rows.items()
+    ]
+    contrasts = list(dict.fromkeys(row.contrast for row in found))
     places = dict.fromkeys(at._replace(task="") for at in study.cells)
     order = {at: index for index, at in enumerate(places)}  # that of the accuracy table
-    return sorted(found, key=lambda row: order[row.at])
+    return sorted(found, key=lambda row: (contrasts.index(row.contrast), order[row.at]))
 
 
-def _pairs(study: Study) -> Iterator[tuple[Contrast, Cell, Cell]]:
-    for contrast in CONTRASTS:
-        for cell in study.probes:
-            if cell.complete and getattr(cell.at, contrast.axis) == contrast.value:
-                rivals = [study.cells[at] for at in contrast.rivals(cell) if at in study.cells]
-                if rivals and rivals[0].complete:
-                    yield contrast, cell, rivals[0]
+def _average(tasks: Mapping[str, Gap]) -> Gap:
+    names = ("size", "low", "high")
+    return Gap(*(_rounded(fmean(getattr(gap, name) for gap in tasks.values())) for name in names))
 
 
-def _resample(task: DataOutcome, cells: Sequence[Cell]) -> np.ndarray:
-    """Every cell's accuracy on the same resamples of the test set: (cells, RESAMPLES).
-
-    Sharing the resamples pairs any two cells, and costs one matrix product for the whole task,
-    where `scipy.stats.bootstrap` would draw anew for each pair.
-    """
-    labels = task.test_labels()
-    n = len(labels)
-    # The share of a cell's replicates that get each example right: (cells, examples).
-    right = np.array([np.mean(_hits(cell, labels), axis=0) for cell in cells])
-    # Tasks are resampled independently, and each the same way whatever else the study holds.
-    rng = np.random.default_rng(zlib.crc32(task.digest.encode()))
-    batches = [
-        right @ np.array([np.bincount(draw, minlength=n) for draw in draws], dtype=float).T
-        for draws in (rng.integers(n, size=(BATCH, n)) for _ in range(RESAMPLES // BATCH))
-    ]
-    return np.hstack(batches) * 100 / n
+def _rounded(points: float) -> float:
+    """Lest an error in the last bit lift a figure off zero. Adding 0 unsigns a zero."""
+    return round(points, 9) + 0
 
 
-def _hits(cell: Cell, labels: Sequence[str]) -> list[np.ndarray]:
-    hits = []
-    for run in cell.scored:
-        if len(predictions := run.predictions()) != len(labels):
-            raise ValueError(
-                f"{wording.cell_name(cell.at)} has {len(predictions)} stored predictions "
-                f"for {len(labels)} test examples"
-            )
-        hits.append(np.fromiter(map(operator.eq, predictions, labels), bool, len(labels)))
-    return hits
-
-
-def _gap(size: float, draws: np.ndarray) -> Gap:
-    # Rounded, lest an error in the last bit lift an interval off zero; adding 0 unsigns a zero.
-    return Gap(*(np.round([size, *np.percentile(draws, [2.5, 97.5])], 9) + 0).tolist())
-
-
-def _label(contrast: Contrast, at: Coordinates, rival_model: str) -> str:
-    """Names what the two sides have in common."""
+def _label(pair: Pair) -> str:
+    """Names what the two sides have in common, and the sides where the contrast does not."""
+    contrast, at, rival = pair.contrast, pair.one.at, pair.other.at
     shared = [
         getattr(at, axis)
         for axis in ("method", "representation", "perturbation")
         if axis != contrast.axis and getattr(at, axis) != "none"
     ]
-    against = [f"against {rival_model}"] if rival_model != at.model else []
     training = "none" if contrast.axis == "dialog_training" else at.dialog_training
-    return f"{wording.model_name(at.model, training)}: {', '.join(shared + against)}"
+    name = wording.model_name(at.model, training)
+    if contrast.axis == "model":
+        name = f"{at.model} minus {rival.model}"
+        shared = [training, *shared] if training != "none" else shared
+    elif contrast is PERTURBATIONS:
+        shared.append(f"against {rival.perturbation}")
+    elif not contrast.value:
+        shared.append(" minus ".join(getattr(side, contrast.axis) for side in (at, rival)))
+    elif rival.model != at.model:
+        shared.append(f"against {rival.model}")
+    return f"{name}: {', '.join(shared)}"

@@ -14,6 +14,7 @@ TABLES = {
     "results.csv": frames.results,
     "summary.csv": frames.summary,
     "correlations.csv": frames.correlations,
+    "comparisons.csv": frames.comparisons,
 }
 
 

@@ -1,4 +1,4 @@
-"""The results as DataFrames: what the three CSV files hold."""
+"""The results as DataFrames: what the CSV files hold."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import pandas as pd
 from sweeper.config.coordinates import Coordinates, Point
 from sweeper.summary.outcome import Outcome
 from sweeper.summary.stats.correlation import correlate
+from sweeper.summary.stats.differences import Comparisons
 from sweeper.summary.stats.significance import welch_tests
 from sweeper.summary.study import CAVEATS, FIT, Cell, merge
 
@@ -44,6 +45,12 @@ CORRELATIONS = {
     **dict.fromkeys(ESTIMATES, float),
     **dict.fromkeys(("leading", *CAVEATS), bool),
     "note": str,
+}
+COMPARISONS = {
+    **dict.fromkeys(("differs_in", "a", "b"), str),
+    **_COORDINATES,
+    "metric": str,
+    **dict.fromkeys(("difference", "low", "high", "p", "holm_p"), float),
 }
 
 
@@ -108,6 +115,26 @@ def correlations(outcomes: Sequence[Outcome]) -> pd.DataFrame:
         for row in correlate(merge(outcomes))
     ]
     return _frame(rows, CORRELATIONS)
+
+
+def comparisons(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """One row per compared pair of complete cells. The difference is `a` minus `b`."""
+    family = Comparisons(merge(outcomes))
+    rows = [
+        {
+            **pair.one.at._asdict(),
+            pair.differs_in: "",
+            "differs_in": pair.differs_in,
+            "a": getattr(pair.one.at, pair.differs_in),
+            "b": getattr(pair.other.at, pair.differs_in),
+            "metric": "accuracy",
+            "difference": gap.size,
+            **{name: getattr(gap, name) for name in ("low", "high", "p", "holm_p")},
+        }
+        for pair, gap in zip(family.pairs, family.gaps, strict=True)
+    ]
+    order = ["differs_in", "a", "b", *Coordinates._fields]
+    return _frame(rows, COMPARISONS).sort_values(order, ignore_index=True)
 
 
 def _describe(cell: Cell) -> dict[str, Any]:

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from sweeper.config.coordinates import Coordinates
+from sweeper.summary.stats.differences import Comparisons
 from sweeper.summary.stats.significance import Welch, welch_tests
 from sweeper.summary.study import AVERAGE, Cell, Study
 from sweeper.summary.text import wording
 
 LEGEND = (
-    "Test accuracy in percent: mean ± standard deviation over replicates. Bold: the best of a "
-    "model's rows (of the column, for a model with one row). *: the higher of embeddings and "
-    "states, where Welch's p < 0.05."
+    "Test accuracy in percent: mean ± standard deviation over replicates. Bold: ahead of all the "
+    "model's other rows (of the column, for a model with one row) by more than the noise of test "
+    "dialogs and seeds, adjusted for the number of comparisons. *: Li's mark for the higher of "
+    "embeddings and states (Welch's p < 0.05), which sees seed noise only and is no verdict."
 )
 UNFINISHED = "†: an unfinished cell; the mean of its scored replicates is in no statistic."
 
@@ -25,7 +27,8 @@ class Entry:
     state: str = "complete"
     cell: Cell | None = None
     test: Welch | None = None
-    best: bool = False
+    best: bool = False  # it has the highest mean among its rivals
+    ahead: bool = False  # and leads each of them by more than the noise
 
     @property
     def figure(self) -> str:
@@ -76,7 +79,7 @@ class AccuracyTable:
         return f"{LEGEND} {UNFINISHED}" if any(e.mark == "†" for e in entries) else LEGEND
 
 
-def accuracy_table(study: Study) -> AccuracyTable:
+def accuracy_table(study: Study, comparisons: Comparisons | None = None) -> AccuracyTable:
     tasks, tests = list(study.tasks), welch_tests(study)
     grouped: dict[tuple[str, str], dict[Coordinates, dict[str, Cell]]] = defaultdict(dict)
     for cell in study.probes:
@@ -92,10 +95,13 @@ def accuracy_table(study: Study) -> AccuracyTable:
         for (model, training), rows in grouped.items()
     ]
     everyone = [row for block in blocks for row in block.rows]
+    rivals = [block.rows if len(block.rows) > 1 else everyone for block in blocks]
+    blocks = [_mark_best(*both) for both in zip(blocks, rivals, strict=True)]
+    ahead = _ahead(blocks, rivals, comparisons or Comparisons(study))
     return AccuracyTable(
         [*tasks, AVERAGE] if len(tasks) > 1 else tasks,
         Row("majority", "", _with_average([Entry(task.majority) for task in study.tasks.values()])),
-        [_embolden(block, block.rows if len(block.rows) > 1 else everyone) for block in blocks],
+        [_mark_ahead(block, ahead) for block in blocks],
     )
 
 
@@ -114,16 +120,38 @@ def _with_average(entries: list[Entry]) -> list[Entry]:
     return [*entries, Entry(fmean(means) if len(means) == len(entries) else None)]
 
 
-def _embolden(block: Block, rivals: Sequence[Row]) -> Block:
+def _mark_best(block: Block, rivals: Sequence[Row]) -> Block:
     def is_best(entry: Entry, column: int) -> bool:
         means = [mean for row in rivals if (mean := row.entries[column].final) is not None]
-        # Figures that print alike are both bold, and a figure without a rival is not.
+        # Figures that print alike are both best, and a figure without a rival is not.
         return entry.final is not None and len(means) > 1 and entry.figure == f"{max(means):.1f}"
 
     rows = [
         replace(row, entries=[replace(e, best=is_best(e, i)) for i, e in enumerate(row.entries)])
         for row in block.rows
     ]
+    return replace(block, rows=rows)
+
+
+def _ahead(
+    blocks: Sequence[Block], rivals: Sequence[Sequence[Row]], comparisons: Comparisons
+) -> set[Coordinates]:
+    claims = []
+    for block, rows in zip(blocks, rivals, strict=True):
+        for column, entry in (place for row in block.rows for place in enumerate(row.entries)):
+            if entry.best and entry.cell:
+                others = (row.entries[column].cell for row in rows)
+                own = [cell for cell in others if cell and cell.complete and cell is not entry.cell]
+                claims.append((entry.cell, own))
+    verdicts = zip(claims, comparisons.lead(claims), strict=True)
+    return {cell.at for (cell, _), leads in verdicts if leads}
+
+
+def _mark_ahead(block: Block, ahead: set[Coordinates]) -> Block:
+    def marked(entry: Entry) -> Entry:
+        return replace(entry, ahead=entry.cell is not None and entry.cell.at in ahead)
+
+    rows = [replace(row, entries=[*map(marked, row.entries)]) for row in block.rows]
     return replace(block, rows=rows)
 
 

@@ -58,10 +58,11 @@ def _entry(entry: Entry) -> Field:
     if cell := entry.cell:
         hints += [f"n = {len(cell.scored)}", cell.outcome.reason]
     if test := entry.test:
-        hints += [f"Welch p {wording.p_value(test.p)}", f"Holm p {wording.p_value(test.holm_p)}"]
+        p, holm_p = wording.p_value(test.p), wording.p_value(test.holm_p)
+        hints.append(f"seed noise only: Welch p {p}, Holm p {holm_p}")
     hint = "; ".join(filter(None, hints))
     state = "" if entry.state == "complete" else entry.state
-    return Field(entry.figure, entry.best, entry.mark, entry.spread, hint, state)
+    return Field(entry.figure, entry.ahead, entry.mark, entry.spread, hint, state)
 
 
 def significance(analysis: Analysis) -> Sheet:
@@ -69,7 +70,7 @@ def significance(analysis: Analysis) -> Sheet:
     for at, test in analysis.tests.items():
         probe = wording.perturbed(at.method, at)
         rows[wording.model_name(at.model, at.dialog_training), probe][at.task] = Field(
-            wording.p_value(test.p), test.significant, small=f"({wording.p_value(test.holm_p)})"
+            wording.p_value(test.p), small=f"({wording.p_value(test.holm_p)})"
         )
     tasks = list(analysis.study.tasks)
     lines = [
@@ -77,8 +78,9 @@ def significance(analysis: Analysis) -> Sheet:
         for names, own in rows.items()
     ]
     caption = (
-        "Welch's p between embeddings and states, bold under 0.05. In brackets, p after Holm's "
-        f"adjustment for all {wording.counted(len(analysis.tests) // 2, 'test')}."
+        "Welch's p between embeddings and states. It sees seed noise only, and the table of "
+        "differences has the verdicts. In brackets, p after Holm's adjustment for all "
+        f"{wording.counted(len(analysis.tests) // 2, 'test')}."
     )
     heads = ["model", "method", *tasks]
     return Sheet(caption, heads, "ll" + "r" * len(tasks), [Section("", lines)], stacked=True)
@@ -166,9 +168,12 @@ def differences(analysis: Analysis) -> Sheet:
         gaps = [(row.label, {**row.tasks, AVERAGE: row.average}) for row in rows]
         lines = [[Field(label), *(_gap(own.get(c)) for c in columns)] for label, own in gaps]
         sections.append(Section(wording.capitalized(contrast.title), lines))
+    judged = sum(gap.judged for row in analysis.differences for gap in row.tasks.values())
     caption = (
-        "Differences in percentage points, with 95% paired bootstrap intervals over test examples; "
-        "bold where the interval excludes zero. An average covers the tasks shown in its row."
+        "Differences in percentage points. The 95% intervals cover the noise of test dialogs and "
+        f"of seeds, and are adjusted for {wording.counted(judged, 'comparison')}; bold where one "
+        "excludes zero. There is none with a single seed or a single test dialog. An average "
+        "covers the tasks shown in its row, and its bounds are the means of theirs."
     )
     return Sheet(caption, ["", *columns], "l" + "r" * len(columns), sections, stacked=True)
 
@@ -176,7 +181,8 @@ def differences(analysis: Analysis) -> Sheet:
 def _gap(gap: Gap | None) -> Field:
     if not gap:
         return Field(wording.MISSING)
-    return Field(f"{gap.size:+.1f}", gap.clear, small=f"[{gap.low:+.1f}, {gap.high:+.1f}]")
+    bounds = f"[{gap.low:+.1f}, {gap.high:+.1f}]" if gap.judged else ""
+    return Field(f"{gap.size:+.1f}", gap.clear, small=bounds)
 
 
 def controls(study: Study) -> Sheet:

@@ -99,7 +99,7 @@ def _head(name: str, width: int) -> list[Text]:
 
 
 def _entry(entry: Entry, stacked: bool) -> list[Text]:
-    style = "bold" if entry.best else {"failed": "red", "pending": "dim"}.get(entry.state, "")
+    style = "bold" if entry.ahead else {"failed": "red", "pending": "dim"}.get(entry.state, "")
     if entry.figure in ("failed", "pending"):
         return [Text("to do" if stacked and entry.state == "pending" else entry.figure, style)]
     mean = Text(f"{entry.figure}{entry.mark:1}", style)

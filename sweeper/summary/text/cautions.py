@@ -71,15 +71,21 @@ def _in_noise(analysis: Analysis) -> list[str]:
     others: list[str] = []
     for row in analysis.differences:
         for task, gap in row.tasks.items():
-            if gap.size and not gap.clear:
+            if gap.size and gap.judged and not gap.clear:
                 bounds = wording.interval(gap.low, gap.high, "+.1f")
-                case = f"{row.label}, {task}: {row.contrast.title} is {gap.size:+.1f} ({bounds})"
+                title = row.contrast.title if row.contrast.value else "the difference"
+                case = f"{row.label}, {task}: {title} is {gap.size:+.1f} ({bounds})"
                 test = analysis.tests.get(row.at._replace(task=task))
                 if row.contrast.first == "embeddings" and test and test.significant:
-                    starred.append(f"{case}, although it is starred")
+                    starred.append(f"{case}, although it is starred for seed noise only")
                 else:
                     others.append(case)
     return starred + others
+
+
+def _unjudged(analysis: Analysis) -> Iterator[str]:
+    for row in analysis.differences:
+        yield from (f"{row.label}, {task}" for task, gap in row.tasks.items() if not gap.judged)
 
 
 def _diverged(analysis: Analysis) -> Iterator[str]:
@@ -153,9 +159,15 @@ CHECKS = {
         _at_cap,
         "Training was still improving, so the figure may be too low. Allow more epochs.",
     ),
-    "A gap is inside test-set noise": (
+    "A gap is inside the noise": (
         _in_noise,
-        "Its 95% interval includes zero. Another sample of test examples could reverse it.",
+        "Its adjusted interval includes zero. Other test dialogs or other seeds could reverse it. "
+        "More seeds, more test data or fewer cells narrow the interval.",
+    ),
+    "A gap has no verdict": (
+        _unjudged,
+        "Its noise cannot be measured from one seed or one test dialog. Raise seeds, or give the "
+        "task more dialogs.",
     ),
     "Inputs were truncated": (
         _truncated,

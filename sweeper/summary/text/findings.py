@@ -1,13 +1,16 @@
 """The report's opening sentences, each computed from the numbers."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
 from sweeper.summary.analysis import Analysis
 from sweeper.summary.stats import published
+from sweeper.summary.stats.contrasts import METHODS, MODELS, Contrast
 from sweeper.summary.stats.correlation import ENOUGH_MODELS, MEASURES, REVERSED, Correlation
+from sweeper.summary.stats.differences import Difference, Gap
 from sweeper.summary.stats.significance import LEVEL
-from sweeper.summary.study import AVERAGE
+from sweeper.summary.study import AVERAGE, Study
 from sweeper.summary.text import wording
 
 
@@ -30,9 +33,10 @@ def _best(analysis: Analysis) -> Iterator[str]:
     majority = table.majority.entries[-1].mean
     baseline = "" if majority is None else f" against a majority baseline of {majority:.1f}%"
     unranked = f" Only {len(ranked)} of the table's {len(rows)} rows have every task."
+    no_verdict = " That ranks the means, and is no verdict on the other rows." if ranked[1:] else ""
     yield (
         f"The highest accuracy {scope} is {mean:.1f}%{baseline}, for {block.model}: {row.method} "
-        f"on {row.representation}.{unranked if len(ranked) < len(rows) else ''}"
+        f"on {row.representation}.{unranked if len(ranked) < len(rows) else ''}{no_verdict}"
     )
 
 
@@ -78,19 +82,44 @@ def _verdict(row: Correlation) -> str:
 def _contrasts(analysis: Analysis) -> Iterator[str]:
     """Of the models as they are: a gap between two perturbed cells says nothing about those."""
     for contrast, rows in analysis.contrasts.items():
-        gaps = [gap for row in rows if row.at.perturbation == "none" for gap in row.tasks.values()]
-        if not gaps:
-            continue
-        ahead, behind = sum(gap.low > 0 for gap in gaps), sum(gap.high < 0 for gap in gaps)
-        mean, sides = fmean(gap.size for gap in gaps), (contrast.first, contrast.second)
-        size = round(abs(mean), 1)
-        leader = f"{size} points in favour of {sides[mean < 0]}" if size else "under 0.1 points"
-        yield (
-            f"{wording.capitalized(sides[0])} against {sides[1]}: the mean gap is {leader}. Of "
-            f"{wording.counted(len(gaps), 'comparison')}, the test data puts {sides[0]} ahead in "
-            f"{ahead:,} and {sides[1]} in {behind:,}, and leaves "
-            f"{len(gaps) - ahead - behind:,} open."
-        )
+        if plain := [row for row in rows if row.at.perturbation == "none"]:
+            subject = f"{wording.capitalized(contrast.first)} against {contrast.second}"
+            yield f"{subject}: {' '.join(_verdicts(plain, analysis.study))}"
+
+
+def _verdicts(rows: Sequence[Difference], study: Study) -> Iterator[str]:
+    gaps = [(gap, row, task) for row in rows for task, gap in row.tasks.items()]
+    judged = [gap for gap, _, _ in gaps if gap.judged]
+    need = "that takes at least two seeds and two test dialogs"
+    if not judged:
+        yield f"there is no verdict, because {need}."
+        return
+    yield _tally(rows[0].contrast, judged)
+    if clear := [(gap, row, task) for gap, row, task in gaps if gap.clear]:
+        gap, row, task = max(clear, key=lambda found: abs(found[0].size))
+        size = f"{gap.size:+.1f} points ({wording.interval(gap.low, gap.high, '+.1f')})"
+        yield f"{'The largest' if clear[1:] else 'It'} is {size}, for {row.label}, {task}."
+        if any(_rests_on_one_training(row, study) for _, row, _ in clear):
+            yield "A model was trained only once, so another training run could differ."
+    if rest := len(gaps) - len(judged):
+        yield f"There is no verdict on {rest:,} more, because {need}."
+
+
+def _tally(contrast: Contrast, gaps: Sequence[Gap]) -> str:
+    ahead, behind = sum(gap.low > 0 for gap in gaps), sum(gap.high < 0 for gap in gaps)
+    clear = ahead + behind
+    count = f"{clear or 'none'} of the {len(gaps):,} differences {'are' if clear > 1 else 'is'}"
+    if len(gaps) == 1:
+        count = f"the one difference {'is' if clear else 'is not'}"
+    wins = {} if contrast in (MODELS, METHODS) else {contrast.first: ahead, contrast.second: behind}
+    sides = " and ".join(f"{n:,} in favour of {side}" for side, n in wins.items() if n)
+    return f"{count} larger than the noise{sides and ', '}{sides}."
+
+
+def _rests_on_one_training(row: Difference, study: Study) -> bool:
+    sides = {at[:2] for at in (row.at, row.rival) if at}
+    trainings = Counter(slot[:2] for slot in study.models)
+    return len(sides) > 1 and any(side[1] != "none" and trainings[side] == 1 for side in sides)
 
 
 def _against_papers(analysis: Analysis) -> Iterator[str]:

@@ -1,0 +1,152 @@
+"""Which pairs of cells are compared."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+from sweeper.config.coordinates import Coordinates
+from sweeper.summary.study import Cell, Study
+
+GLOVES = ("glove-mini", "glove")
+# Every comparison costs the others power. Beyond so many rivals, each meets the first alone.
+MOST_RIVALS = 8
+
+
+@dataclass(frozen=True)
+class Contrast:
+    first: str
+    second: str
+    axis: str  # the coordinate in which the sides differ
+    value: str = ""  # what it is on the first side; empty where that varies from pair to pair
+    # The second side; the first found is used.
+    rivals: Callable[[Cell], Sequence[Coordinates]] = lambda cell: ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.first} minus {self.second}"
+
+
+class Pair(NamedTuple):
+    contrast: Contrast
+    one: Cell
+    other: Cell
+
+    @property
+    def differs_in(self) -> str:
+        """Another model may bring its own dialog training, and word vectors have no states."""
+        return "model" if self.one.at.model != self.other.at.model else self.contrast.axis
+
+
+def _swap(axis: str, first: str, second: str) -> Contrast:
+    def rivals(cell: Cell) -> list[Coordinates]:
+        return [cell.at._replace(**{axis: second.lower()})]
+
+    return Contrast(first, second, axis, first.lower(), rivals)
+
+
+def _control(first: str, second: str, perturbation: str) -> Contrast:
+    def rivals(cell: Cell) -> list[Coordinates]:
+        return [cell.at._replace(perturbation=perturbation)]
+
+    return Contrast(first, second, "perturbation", "none", rivals)
+
+
+def _gloves(cell: Cell) -> list[Coordinates]:
+    """Saleh sets the small models against GloVe Mini, and the pretrained ones against GloVe."""
+    scratch = all(model.outcome.group == "scratch" for model in cell.models.values())
+    return [
+        cell.at._replace(model=name, dialog_training="none", representation="embeddings")
+        for name in (GLOVES if scratch else reversed(GLOVES))
+    ]
+
+
+CONTRASTS = (
+    _swap("representation", "embeddings", "states"),
+    Contrast("combined", "GloVe", "representation", "combined", _gloves),
+    _swap("dialog_training", "ordered", "shuffled"),
+    _swap("method", "MSP", "MLP"),
+    _control("trained weights", "random weights", "random-weights"),
+    _control("true labels", "permuted labels", "permuted-labels"),
+)
+MODELS = Contrast("one model", "another", "model")
+METHODS = Contrast("one method", "another", "method")
+LAYERS = Contrast("a layer", "the last", "representation")
+PERTURBATIONS = Contrast("unperturbed", "perturbed", "perturbation")
+
+
+def pairs(study: Study) -> list[Pair]:
+    """Of complete cells, each pair once."""
+    found: dict[frozenset[Coordinates], Pair] = {}
+    for kind in (_named, _models, _methods, _layers, _perturbations):
+        for pair in kind(study):
+            if pair.one.complete and pair.other.complete:
+                found.setdefault(frozenset((pair.one.at, pair.other.at)), pair)
+    return list(found.values())
+
+
+def _named(study: Study) -> Iterator[Pair]:
+    for contrast in CONTRASTS:
+        for cell in study.probes:
+            if getattr(cell.at, contrast.axis) == contrast.value:
+                rivals = [study.cells[at] for at in contrast.rivals(cell) if at in study.cells]
+                if rivals:
+                    yield Pair(contrast, cell, rivals[0])
+
+
+def _models(study: Study) -> Iterator[Pair]:
+    """A model without dialog training meets the ordered ones, and a snapshot its own model."""
+    rivals: dict[Coordinates, list[Cell]] = defaultdict(list)
+    for cell in _unperturbed(study):
+        at = cell.at
+        snapshots = [m.outcome.snapshot for m in cell.models.values() if m.outcome.snapshot]
+        if not snapshots:
+            training = "ordered" if at.dialog_training == "none" else at.dialog_training
+            rivals[at._replace(model="", dialog_training=training)].append(cell)
+        elif (whole := study.cells.get(at._replace(model=snapshots[0][0]))) and (
+            whole.sweep is cell.sweep
+        ):
+            yield Pair(MODELS, cell, whole)
+    for cells in rivals.values():
+        for both in _among(cells):
+            yield Pair(MODELS, *sorted(both, key=lambda cell: cell.at.dialog_training == "none"))
+
+
+def _methods(study: Study) -> Iterator[Pair]:
+    for cells in _alike_but_for("method", study):
+        yield from (Pair(METHODS, *both) for both in _among(cells))
+
+
+def _layers(study: Study) -> Iterator[Pair]:
+    """Without `states`, the deepest layer that was probed stands for the last."""
+    for cells in _alike_but_for("representation", study):
+        depths = {c.at.representation.removeprefix("layer-"): c for c in cells}
+        layers = [depths[n] for n in sorted(filter(str.isdecimal, depths), key=int)]
+        layers += [depths["states"]] if "states" in depths else []
+        yield from (Pair(LAYERS, cell, layers[-1]) for cell in layers[:-1])
+
+
+def _perturbations(study: Study) -> Iterator[Pair]:
+    for cell in study.probes:
+        plain = study.cells.get(cell.at._replace(perturbation="none"))
+        if plain and plain is not cell:
+            yield Pair(PERTURBATIONS, plain, cell)
+
+
+def _unperturbed(study: Study) -> list[Cell]:
+    return [cell for cell in study.probes if cell.at.perturbation == "none"]
+
+
+def _alike_but_for(axis: str, study: Study) -> list[list[Cell]]:
+    groups = defaultdict(list)
+    for cell in _unperturbed(study):
+        groups[cell.at._replace(**{axis: ""})].append(cell)
+    return list(groups.values())
+
+
+def _among(cells: Sequence[Cell]) -> list[tuple[Cell, Cell]]:
+    """In the order of the space, which no result can change."""
+    if len(cells) > MOST_RIVALS:
+        return [(cells[0], cell) for cell in cells[1:]]
+    return list(combinations(cells, 2))
