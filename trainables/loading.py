@@ -10,6 +10,7 @@ from trainables.data.glove import read_vectors
 from trainables.jobs import Finetune, Glove, Model, Pretrained, Scratch, Snapshot, Vocabulary
 from trainables.models import dialog_model, scratch
 from trainables.models.dialog_model import DialogModel
+from trainables.models.identity import verified
 from trainables.models.word_vectors import from_vectors
 from trainables.store import Store
 
@@ -22,13 +23,18 @@ def load(model: Model, store: Store, dropout: float | None = None) -> DialogMode
         tokenizer = _tokenizer(model.vocabulary, store)
         archive = Path(model.path)
         archive = (uploads.received(store, model.identity) or archive.parent) / archive.name
-        vectors = read_vectors(archive, model.name, tokenizer.get_vocab().keys())
+        with verified(archive, model.identity):
+            vectors = read_vectors(archive, model.name, tokenizer.get_vocab().keys())
         return from_vectors(vectors, tokenizer)
-    if isinstance(model, Pretrained):
-        folder = uploads.received(store, model.identity) or _checkpoint(model)
-    else:
-        folder = store.folder(model.key)
-    origin: Model = model
+    if not isinstance(model, Pretrained):
+        return _from_folder(model, store.folder(model.key), dropout)
+    folder = uploads.received(store, model.identity) or _checkpoint(model)
+    with verified(folder, model.identity):
+        return _from_folder(model, folder, dropout)
+
+
+def _from_folder(model: Model, folder: Path, dropout: float | None) -> DialogModel:
+    origin = model
     while isinstance(origin, Finetune | Snapshot):
         origin = origin.base if isinstance(origin, Finetune) else origin.of
     if not isinstance(origin, Pretrained):

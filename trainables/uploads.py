@@ -7,19 +7,44 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from trainables.store import Store
+from trainables.models.checkpoint_files import CheckpointError
+from trainables.models.identity import check_cached, identity_of, is_hash
+from trainables.store import Store, StoreError
 
 STAGE = "uploads"
 
 
 def send(store: Store, identity: str, files: Iterable[Path]) -> None:
-    if store.result(f"{STAGE}/{identity}") is None:
+    """Store a copy of the files, unless they are no longer those that `identity` names."""
+    if store.result(f"{STAGE}/{identity}") is not None:
+        return
+    files = list(files)
+    changed = StoreError(
+        f"The files of a model have changed since the check ({', '.join(map(str, files))}), so "
+        "they were not sent. When nothing writes to them any more, run the sweep again."
+    )
+    try:
         with store.writing(f"{STAGE}/{identity}") as draft:
-            for file in files:
-                shutil.copyfile(file, draft.folder / file.name)
+            copies = [shutil.copyfile(file, draft.folder / file.name) for file in files]
+            if not is_hash(identity):
+                check_cached(files)
+            elif identity_of(copies) != identity:
+                raise changed
+    except FileNotFoundError as error:
+        raise changed from error
+    except CheckpointError as error:
+        raise StoreError(str(error)) from error
 
 
 def received(store: Store, identity: str) -> Path | None:
     """None where nothing was sent, as in a sweep on one machine."""
     key = f"{STAGE}/{identity}"
-    return store.folder(key) if store.result(key) else None
+    if not (result := store.result(key)):
+        return None
+    folder, files = store.folder(key), sorted(result["files"])
+    if is_hash(identity) and identity_of(folder / name for name in files) != identity:
+        raise StoreError(
+            f"{store.uri}/{key} holds other files than those of its key. "
+            "Delete it and run the sweep again."
+        )
+    return folder

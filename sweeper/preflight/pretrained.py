@@ -1,24 +1,39 @@
-"""Finding a pretrained model, in a folder or on the Hub, and fixing which weights it has."""
+"""Finding a pretrained model, in a folder or on the Hub, pinning it, and checking that it works."""
 
 import json
-from fnmatch import fnmatch
+import threading
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
-from pydantic import BaseModel
+from huggingface_hub.utils import tqdm
+from pydantic import BaseModel, Field, ValidationError
 
-from sweeper.config.space import ModelSpec
+from sweeper.config.space import ModelSpec, Space
 from sweeper.errors import BadInput
+from sweeper.preflight import file_faults
 from sweeper.preflight.pins import Pins
-from trainables.data.download import digest
+from trainables.jobs import digest
+from trainables.models.checkpoint_files import (
+    SMALL_FILES,
+    TOKENIZERS,  # noqa: F401 (a released name)
+    WEIGHTS,
+    CheckpointError,
+    files_that_matter,
+    first_line,
+    matches,
+    weight_files,
+)
 from trainables.models.families import FAMILIES, family_of
-from trainables.models.tokens import layout_of
+from trainables.models.identity import identity_of, verified
+from trainables.probes.methods import METHODS, needs_decoder
 
 SECONDS_TO_ANSWER = 5
-SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.py")
-WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the first kind that it has
-TOKENIZERS = ("tokenizer.json", "vocab.*", "*.model")
+PROOF_VERSION = 1  # raise it when the proof asks for more, or can find a new correction
+_one_at_a_time = threading.Lock()  # of the threads that check models side by side
+_laid_out: set[tuple[str, str | None]] = set()  # identities and separators that have passed
 
 
 class Checkpoint(BaseModel):
@@ -28,134 +43,230 @@ class Checkpoint(BaseModel):
     on_hub: bool
     files: tuple[str, ...] = ()  # of a Hub model, once they are downloaded
     corrections: tuple[str, ...] = ()  # see `trainables.jobs.Pretrained`
+    writes: bool = Field(False, exclude=True)  # whether this sweep uses its output layer
 
 
-def resolve(model: ModelSpec, pins: Pins) -> Checkpoint:
-    """Downloads nothing but the configuration."""
+class Proof(BaseModel):
+    """What is kept in the pins of a checkpoint that has passed, so that it is not loaded again."""
+
+    cannot_write: str
+    corrections: tuple[str, ...]
+
+
+def resolve(model: ModelSpec, pins: Pins, space: Space | None = None) -> Checkpoint:
+    """Check all that can be checked without downloading weights.
+
+    `space` tells whether a perplexity or a decoder probe will need the model's output layer.
+    """
     path = str(model.path)
-    found = _in_folder(model, Path(path)) if Path(path).is_absolute() else _on_hub(model, pins)
-    kind = found.config.get("model_type")
-    if kind not in FAMILIES and not model.trust_remote_code:
-        from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
-
-        if kind not in CONFIG_MAPPING_NAMES:
-            raise _problem(
-                model,
-                f"has a type that transformers does not know, `{kind}`. To run the repository's "
-                f"own code, --set models.{model.name}.trust_remote_code=true",
-            )
+    if Path(path).is_absolute():
+        found, folder = _in_folder(model, Path(path)), Path(path)
+    else:
+        found, folder = _on_hub(model, pins)
+    found.writes = _writes(model, found, space)
+    problems = []
     if model.finetune and not family_of(found.config).generates:
-        raise BadInput(
+        problems.append(
             f"The model `{model.name}` has no decoder, so it cannot learn to write responses. "
             f"Probe it as it is with --set models.{model.name}.finetune=null"
         )
+    try:
+        if folder:
+            with_weights = not found.on_hub or _has_weights(folder)
+            found = _checked(model, found, folder, pins, with_weights=with_weights)
+        else:
+            _check_type(model, found)
+    except BadInput as error:
+        problems += error.problems
+    if problems:
+        raise BadInput(*problems)
     return found
 
 
 def fetch(model: ModelSpec, checkpoint: Checkpoint, pins: Pins) -> Checkpoint:
+    """Download a Hub model, check it, and pin its revision if it passes."""
     if not checkpoint.on_hub:
         return checkpoint
     try:
-        files = checkpoint.files or _download(checkpoint)
-        for name in files:  # no request, unless the cache has been emptied
-            hub.hf_hub_download(checkpoint.path, name, revision=checkpoint.identity)
+        fetched = checkpoint.model_copy(update={"files": checkpoint.files or _download(checkpoint)})
+        folder = files_of(fetched)[0].parent  # no request, unless the cache has been emptied
     except Exception as error:  # the Hub's client raises its own, httpx's and the system's
-        raise _problem(model, f"could not be downloaded: {_first_line(error)}") from error
-    _check_complete(model, files)
-    fetched = checkpoint.model_copy(update={"files": files})
-    pins.set(_pin_name(model), fetched.model_dump())
+        raise _problem(model, f"could not be downloaded: {first_line(error)}") from error
+    fetched = _checked(model, fetched, folder, pins, with_weights=True)
+    pins.set(_pin_name(model), fetched.model_dump(exclude={"corrections"}))
     return fetched
 
 
 def files_of(checkpoint: Checkpoint) -> list[Path]:
     """Of a fetched model, on this machine."""
     if not checkpoint.on_hub:
-        return [Path(checkpoint.path, name) for name in _files_that_matter(Path(checkpoint.path))]
-    path, revision = checkpoint.path, checkpoint.identity
-    return [Path(hub.hf_hub_download(path, name, revision=revision)) for name in checkpoint.files]
+        return [Path(checkpoint.path, name) for name in files_that_matter(Path(checkpoint.path))]
+    return [_cached(checkpoint, name) for name in checkpoint.files]
 
 
 def check_layout(model: ModelSpec, checkpoint: Checkpoint) -> None:
-    """That the tokenizer of a fetched model loads, and can mark where its turns end."""
-    from transformers import AutoTokenizer
+    """That the tokenizer of a fetched model loads, fits it, and can mark where its turns end."""
+    if (checkpoint.identity, model.separator) not in _laid_out:
+        _prove(model, checkpoint, files_of(checkpoint)[0].parent, with_weights=False)
 
-    folder = files_of(checkpoint)[0].parent
+
+def _checked(
+    model: ModelSpec, checkpoint: Checkpoint, folder: Path, pins: Pins, *, with_weights: bool
+) -> Checkpoint:
+    """The checkpoint with its corrections. A proof that has passed is not repeated."""
+    asked = [checkpoint.identity, files_that_matter(folder), with_weights, model.separator]
+    name = "proof:" + digest(
+        [*asked, model.trust_remote_code, PROOF_VERSION, version("transformers")]
+    )
     try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
-        layout_of(tokenizer, family_of(checkpoint.config), 0, model.separator)
-    except Exception as error:  # a template may raise anything
-        raise BadInput(
-            f"The tokenizer of `{model.name}` cannot mark where turns end: {_first_line(error)}\n"
-            f"Name the text between turns with --set models.{model.name}.separator=TEXT"
-        ) from error
+        proof = Proof.model_validate(pins.get(name))
+    except ValidationError:
+        proof = _prove(model, checkpoint, folder, with_weights=with_weights)
+        pins.set(name, proof.model_dump())
+    if checkpoint.writes and proof.cannot_write:
+        raise _problem(model, _cannot_write(model, proof.cannot_write))
+    _laid_out.add((checkpoint.identity, model.separator))
+    return checkpoint.model_copy(update={"corrections": proof.corrections})
 
 
-def _download(checkpoint: Checkpoint) -> tuple[str, ...]:
-    for weights in WEIGHTS:
-        folder = hub.snapshot_download(
-            checkpoint.path,
-            revision=checkpoint.identity,
-            allow_patterns=[*SMALL_FILES, weights],
-            ignore_patterns=["*/*"],
+def _prove(model: ModelSpec, checkpoint: Checkpoint, folder: Path, *, with_weights: bool) -> Proof:
+    faults = file_faults.faults_of(folder, files_that_matter(folder), with_weights=with_weights)
+    if faults:
+        raise _problem(model, *faults)
+    _check_type(model, checkpoint)
+    try:
+        with verified(folder, checkpoint.identity), _one_at_a_time:
+            from sweeper.preflight.proof import prove
+
+            found = prove(model, folder, with_weights=with_weights)
+    except CheckpointError as error:
+        raise _problem(model, f"cannot be checked.\n{error}") from error
+    if found.faults:
+        if checkpoint.writes and found.cannot_write:
+            found.faults.append(_cannot_write(model, found.cannot_write))
+        raise _problem(model, *found.faults)
+    return Proof(cannot_write=found.cannot_write, corrections=found.corrections)
+
+
+def _check_type(model: ModelSpec, checkpoint: Checkpoint) -> None:
+    kind = checkpoint.config.get("model_type")
+    if kind in FAMILIES or model.trust_remote_code:
+        return
+    with _one_at_a_time:
+        from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
+
+    if kind not in CONFIG_MAPPING_NAMES:
+        raise _problem(
+            model,
+            f"has a type that transformers does not know, `{kind}`. To run the repository's "
+            f"own code, --set models.{model.name}.trust_remote_code=true",
         )
-        if any(Path(folder).glob(weights)):
-            break
-    return _files_that_matter(Path(folder))
 
 
-def _files_that_matter(folder: Path) -> tuple[str, ...]:
-    names = sorted(file.name for file in folder.iterdir() if file.is_file())
-    weights = next((kind for kind in WEIGHTS if any(folder.glob(kind))), WEIGHTS[0])
-    return tuple(n for n in names if any(fnmatch(n, kind) for kind in (*SMALL_FILES, weights)))
+def _writes(model: ModelSpec, checkpoint: Checkpoint, space: Space | None) -> bool:
+    if model.finetune or space is None:
+        return model.finetune is not None
+    probes = any(needs_decoder(METHODS[method.name]) for method in space.methods)
+    return space.corpus is not None or (probes and family_of(checkpoint.config).cross_attention)
+
+
+def _cannot_write(model: ModelSpec, reason: str) -> str:
+    untrained = f"--set models.{model.name}.finetune=null " if model.finetune else ""
+    return (
+        f"{reason}, so it cannot predict words\nTo probe it with no perplexity, fine-tuning or "
+        f"decoder probe, use {untrained}--set corpus=null --set 'methods=[mlp]'"
+    )
 
 
 def _in_folder(model: ModelSpec, folder: Path) -> Checkpoint:
     try:
-        config = json.loads((folder / "config.json").read_bytes())
-    except (OSError, ValueError) as error:
-        raise _problem(model, f"has no readable config.json: {error}") from error
-    files = _files_that_matter(folder)
-    _check_complete(model, files)
-    identity = digest([folder / name for name in files])
+        identity = identity_of(folder / name for name in files_that_matter(folder))
+    except OSError as error:
+        raise _problem(model, f"has no readable config.json and weights: {error}") from error
+    config = _config(model, folder / "config.json")
     return Checkpoint(path=str(folder), identity=identity, config=config, on_hub=False)
 
 
-def _on_hub(model: ModelSpec, pins: Pins) -> Checkpoint:
+def _on_hub(model: ModelSpec, pins: Pins) -> tuple[Checkpoint, Path | None]:
+    """With its folder in the Hub's cache, if at least its tokenizer is there."""
     if pinned := pins.get(_pin_name(model)):
-        return Checkpoint.model_validate(pinned)
+        found = Checkpoint.model_validate(pinned)
+        try:  # its tokenizer decides the keys of its results
+            small = [_cached(found, name) for name in found.files if matches(name, *SMALL_FILES)]
+        except Exception as error:
+            raise _problem(model, f"could not be downloaded: {first_line(error)}") from error
+        return found, small[0].parent if small else None
     path = str(model.path)
     try:
         try:
             url = hub.hf_hub_url(path, "config.json", revision=model.revision)
             revision = hub.get_hf_file_metadata(url, timeout=SECONDS_TO_ANSWER).commit_hash
-            file = hub.hf_hub_download(path, "config.json", revision=revision)
+            folder = _snapshot(path, revision, *SMALL_FILES)
         except Exception:  # with no answer from the Hub, a copy in its cache will do
             cached = hub.try_to_load_from_cache(path, "config.json", revision=model.revision)
             if not isinstance(cached, str):
                 raise
-            file = cached
+            folder = Path(cached).parent
     except Exception as error:
-        raise _problem(model, f"is no folder, and the Hub said: {_first_line(error)}") from error
-    config = json.loads(Path(file).read_bytes())
-    return Checkpoint(path=path, identity=Path(file).parent.name, config=config, on_hub=True)
+        raise _problem(model, f"is no folder, and the Hub said: {first_line(error)}") from error
+    config = _config(model, folder / "config.json")
+    found = Checkpoint(path=path, identity=folder.name, config=config, on_hub=True)
+    return found, folder if file_faults.has_tokenizer(files_that_matter(folder)) else None
 
 
-def _check_complete(model: ModelSpec, files: tuple[str, ...]) -> None:
-    for what, kinds in (("weights", WEIGHTS), ("tokenizer", TOKENIZERS)):
-        if not any(fnmatch(name, kind) for name in files for kind in kinds):
-            raise _problem(model, f"has no {what}: no file is named {' or '.join(kinds)}")
+def _config(model: ModelSpec, file: Path) -> dict[str, Any]:
+    try:
+        if pointer := file_faults.pointer_fault(file.parent, [file.name]):
+            raise _problem(model, pointer)
+        config = json.loads(file.read_bytes())
+        if not isinstance(config, dict) or not isinstance(config.get("model_type", ""), str):
+            raise ValueError("it is not the configuration of a model")
+    except (OSError, ValueError) as error:
+        raise _problem(model, f"has no readable config.json: {error}") from error
+    return config
+
+
+def _download(checkpoint: Checkpoint) -> tuple[str, ...]:
+    for weights in WEIGHTS:
+        folder = _snapshot(checkpoint.path, checkpoint.identity, *SMALL_FILES, weights)
+        if _has_weights(folder):
+            break
+    return files_that_matter(folder)
+
+
+class _NoBar(tqdm):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"disable": True})
+
+
+def _snapshot(path: str, revision: str | None, *patterns: str) -> Path:
+    return Path(
+        hub.snapshot_download(
+            path,
+            revision=revision,
+            allow_patterns=list(patterns),
+            ignore_patterns=["*/*"],
+            tqdm_class=_NoBar,
+        )
+    )
+
+
+def _cached(checkpoint: Checkpoint, name: str) -> Path:
+    return Path(hub.hf_hub_download(checkpoint.path, name, revision=checkpoint.identity))
+
+
+def _has_weights(folder: Path) -> bool:
+    with suppress(CheckpointError):  # a damaged index, which the check goes on to report
+        names = weight_files(folder)
+        return bool(names) and all((folder / name).is_file() for name in names)
+    return True
 
 
 def _pin_name(model: ModelSpec) -> str:
     return f"{model.path}@{model.revision or 'main'}"
 
 
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
-
-
-def _problem(model: ModelSpec, what: str) -> BadInput:
-    return BadInput(
-        f"The model `{model.name}` ({model.path}) {what}\n"
-        f"Use another Hub id or a folder with --set models.{model.name}.path=ID_OR_FOLDER"
-    )
+def _problem(model: ModelSpec, *faults: str) -> BadInput:
+    other = f"Use another Hub id or a folder with --set models.{model.name}.path=ID_OR_FOLDER"
+    texts = [f"The model `{model.name}` ({model.path}) {fault}" for fault in faults]
+    return BadInput(*texts[:-1], f"{texts[-1]}\n{other}")

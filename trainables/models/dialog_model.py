@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor, nn
 from transformers import (
     AutoConfig,
@@ -15,8 +16,10 @@ from transformers import (
     AutoTokenizer,
 )
 
-from trainables.models import lstm  # noqa: F401 (registers it with transformers)
-from trainables.models.families import Family, family_of, position_limit
+from trainables.models import lstm, weights  # noqa: F401 (registers the LSTM with transformers)
+from trainables.models.checkpoint_files import CheckpointError
+from trainables.models.families import Family, family_of, position_limit, t5_encoder
+from trainables.models.quiet import quietly
 from trainables.models.tokens import Layout, layout_of
 
 LOADERS = {
@@ -25,6 +28,8 @@ LOADERS = {
     "decoder": AutoModelForCausalLM,
     "encoder": AutoModel,
 }
+# Weights of the wrong shape go into the report too, so that all faults are named together.
+REPORTING = {"dtype": torch.float32, "output_loading_info": True, "ignore_mismatched_sizes": True}
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,8 @@ class DialogModel:
         return self.word_table(ids) * getattr(self.encoder, "embed_scale", 1)
 
     def save(self, folder: Path) -> None:
-        self.network.save_pretrained(folder)
+        with quietly():
+            self.network.save_pretrained(folder)
         # One file for the template, since an entry of the store has no subfolders.
         self.tokenizer.save_pretrained(folder, save_jinja_files=False)
 
@@ -71,12 +77,28 @@ def load(
     separator: str | None = None,
     trust_remote_code: bool = False,
 ) -> DialogModel:
-    config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
-    family = family_of(config.to_dict())
-    if dropout is not None:  # before the layers are built, which is when they read it
-        config.update(dict.fromkeys(family.dropouts, dropout))
-    network = LOADERS[family.kind].from_pretrained(
-        folder, config=config, dtype=torch.float32, trust_remote_code=trust_remote_code
-    )
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    """No weight that the model uses is left random, and none depends on the files any longer."""
+    with quietly():
+        config, loader = configuration(folder, trust_remote_code)
+        if dropout is not None:  # before the layers are built, which is when they read it
+            config.update(dict.fromkeys(family_of(config.to_dict()).dropouts, dropout))
+        network, report = loader.from_pretrained(
+            folder, config=config, trust_remote_code=trust_remote_code, **REPORTING
+        )
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    faults, missing_head = weights.judge(network, report, folder)
+    if faults:
+        raise CheckpointError("\n".join(f"The checkpoint {folder} {fault}" for fault in faults))
+    if missing_head:
+        weights.remove_head(network)
+    weights.unmap(network)
     return DialogModel(network, tokenizer, separator)
+
+
+def configuration(folder: Path, trust_remote_code: bool) -> tuple[Any, Any]:
+    """A checkpoint's configuration, and the class that loads its network."""
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    if encoder := t5_encoder(config.to_dict()):
+        config.is_encoder_decoder = False
+        return config, getattr(transformers, encoder)
+    return config, LOADERS[family_of(config.to_dict()).kind]

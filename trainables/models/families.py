@@ -40,10 +40,26 @@ FAMILIES = {
     "dialog-lstm": Family("lstm", ("dropout",), cross_attention=False),
     "word-vectors": Family("vectors", (), separator="", cross_attention=False),
 }
+T5_ENCODERS = {
+    "t5": "T5EncoderModel",
+    "mt5": "MT5EncoderModel",
+    "umt5": "UMT5EncoderModel",
+    "longt5": "LongT5EncoderModel",
+    "switch_transformers": "SwitchTransformersEncoderModel",
+}
+
+
+def t5_encoder(config: Mapping[str, Any]) -> str | None:
+    """transformers' class for a T5, or one of its kin, that was saved without its decoder."""
+    name = T5_ENCODERS.get(config.get("model_type", ""))
+    named = name in (config.get("architectures") or ())
+    return name if named or config.get("is_encoder_decoder") is False else None
 
 
 def family_of(config: Mapping[str, Any]) -> Family:
     """The family of a `config.json`. An unlisted one gets everything but the decoder probes."""
+    if t5_encoder(config):
+        return Family("encoder", ("dropout_rate",), cross_attention=False)
     if config.get("model_type") in FAMILIES:
         return FAMILIES[config["model_type"]]
     dropouts = tuple(

@@ -55,7 +55,7 @@ def represent(
 
     found = {"embeddings": averaged(model.embed(ids))}
     if set(names) == {"embeddings"}:
-        return found
+        return _finite(found, names)
     if model.family.kind == "lstm":  # whatever the decoder is handed
         # In bf16 a cell stops counting at 256, and a saturated unit has few values left.
         with torch.autocast(device.type, enabled=False):
@@ -71,4 +71,16 @@ def represent(
         found["states"] = averaged(output.last_hidden_state)
         found |= {name: averaged(output.hidden_states[layer]) for name, layer in layers.items()}
     both = torch.cat([found["embeddings"].pooled, found["states"].pooled], 1)
-    return found | {"combined": Represented(None, both)}
+    return _finite(found | {"combined": Represented(None, both)}, names)
+
+
+def _finite(found: dict[str, Represented], names: Collection[str]) -> dict[str, Represented]:
+    """A mean is finite only if all its tokens are, so the pooled vectors stand for the rest."""
+    ordered = sorted(names)
+    finite = torch.stack([found[name].pooled.isfinite().all() for name in ordered]).tolist()
+    if not all(finite):
+        raise ArithmeticError(
+            f"the model's `{ordered[finite.index(False)]}` holds values that are not numbers (NaN "
+            "or infinity), so nothing can be probed; its weights are damaged or have diverged"
+        )
+    return found

@@ -10,6 +10,7 @@ from trainables.models.families import Family
 
 Ids = Sequence[int]
 DIALOGS_AT_ONCE = 2000
+MARKER = re.compile(r"<.*\w.*>|\[.*\w.*\]|__\w+__")  # as `</s>`, `[PAD]` and `__end__`
 
 
 class Source(NamedTuple):
@@ -46,18 +47,48 @@ class Layout:
 
 def tokenize(tokenizer: Any, dialogs: Iterable[Sequence[str]]) -> Iterator[list[list[int]]]:
     """Each turn by itself, so that no token spans two. A turn that spells `</s>` stays text."""
-    # T5's vocabulary matches `</s>` even when it is told to split special tokens.
-    reserved = dict.fromkeys(
-        [tokenizer.eos_token_id, tokenizer.pad_token_id], tokenizer.unk_token_id
-    )
+    stand_ins = _stand_ins(tokenizer)
     remaining = iter(dialogs)
     while part := list(islice(remaining, DIALOGS_AT_ONCE)):
         turns = list(chain.from_iterable(part))
         encoded = tokenizer(
             turns, add_special_tokens=False, split_special_tokens=True, verbose=False
         )
-        ids = ([reserved.get(id, id) for id in turn] for turn in encoded["input_ids"])
+        ids = (
+            turn
+            if stand_ins.keys().isdisjoint(turn)
+            else [each for id in turn for each in stand_ins.get(id, [id])]
+            for turn in encoded["input_ids"]
+        )
         yield from ([next(ids) for _ in dialog] for dialog in part)
+
+
+def words_with_a_role(tokenizer: Any) -> set[int]:
+    """The ids of ordinary tokens, such as `!`, that also serve as the end or the pad token."""
+    return {id for id, token in _end_and_pad(tokenizer).items() if not MARKER.fullmatch(token)}
+
+
+def _end_and_pad(tokenizer: Any) -> dict[int, str]:
+    ids = {tokenizer.eos_token_id, tokenizer.pad_token_id} - {None}
+    return {id: tokenizer.convert_ids_to_tokens(id) for id in ids}
+
+
+def _stand_ins(tokenizer: Any) -> dict[int, list[int]]:
+    """What replaces the end and pad markers in a turn: the unknown token, or else their letters.
+
+    T5's vocabulary matches `</s>` even when it is told to split special tokens.
+    """
+    words, unknown = words_with_a_role(tokenizer), tokenizer.unk_token_id
+    return {
+        id: _letters(tokenizer, token) if unknown is None else [unknown]
+        for id, token in _end_and_pad(tokenizer).items()
+        if id not in words
+    }
+
+
+def _letters(tokenizer: Any, token: str) -> list[int]:
+    ids = map(tokenizer.convert_tokens_to_ids, token)
+    return [id for id in ids if id is not None]
 
 
 def layout_of(tokenizer: Any, family: Family, positions: int, separator: str | None) -> Layout:
@@ -66,17 +97,21 @@ def layout_of(tokenizer: Any, family: Family, positions: int, separator: str | N
         return _chat_layout(tokenizer, positions)
     text = family.separator if separator is None else separator
     between = _ids(tokenizer, text)
-    # GPT-2's unknown token is its end token.
-    unknown = tokenizer.unk_token_id in set(between) - {tokenizer.eos_token_id}
-    if text and (unknown or not between):
+    # The text may spell the unknown token, which for GPT-2 and SmolLM2 is `<|endoftext|>`.
+    meant = _spelt(tokenizer, text).count(tokenizer.unk_token) if tokenizer.unk_token else 0
+    if text and (between.count(tokenizer.unk_token_id) > meant or not between):
         raise ValueError(f"it has no token for the separator {text!r}")
     closing = between if family.closing is None else _ids(tokenizer, family.closing)
     return Layout(_ids(tokenizer, family.opening), [between], closing, positions)
 
 
-def _ids(tokenizer: Any, text: str) -> list[int]:
+def _spelt(tokenizer: Any, text: str) -> str:
     special = r"\{(eos|bos|sep|cls)\}"
-    text = re.sub(special, lambda name: getattr(tokenizer, f"{name[1]}_token") or "", text)
+    return re.sub(special, lambda name: getattr(tokenizer, f"{name[1]}_token") or "", text)
+
+
+def _ids(tokenizer: Any, text: str) -> list[int]:
+    text = _spelt(tokenizer, text)
     # Looked up whole first: BlenderBot-small's tokenizer would cut `__newln__` into pieces.
     whole = tokenizer.convert_tokens_to_ids(text) if text else None
     if whole not in (None, tokenizer.unk_token_id):
@@ -93,4 +128,6 @@ def _chat_layout(tokenizer: Any, positions: int) -> Layout:
     opening, after_user, after_assistant, _ = (
         tokenizer.encode(part, add_special_tokens=False) for part in text.split(mark)
     )
+    if not after_user or not after_assistant:
+        raise ValueError("its chat template puts no token between turns")
     return Layout(opening, [after_user, after_assistant], after_assistant[:1], positions)

@@ -1,0 +1,53 @@
+"""Which files of a folder make up a checkpoint. It imports no torch: the check reads it first."""
+
+import json
+from fnmatch import fnmatch
+from pathlib import Path
+
+SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.py")
+WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the first kind that it has
+TOKENIZERS = ("tokenizer.json", "vocab.*", "*.model")
+# The files that transformers looks for, in its order.
+ENTRY_POINTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+
+
+class CheckpointError(Exception):
+    """A model's files cannot be used as they are. The message has the reason and the remedy."""
+
+
+def matches(name: str, *patterns: str) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+def files_that_matter(folder: Path) -> tuple[str, ...]:
+    """The names of the files that a folder's identity is a hash of, in that order."""
+    names = sorted(file.name for file in folder.iterdir() if file.is_file())
+    entry = next((name for name in ENTRY_POINTS if name in names), ENTRY_POINTS[0])
+    weights = next(kind for kind in WEIGHTS if matches(entry.removesuffix(".index.json"), kind))
+    return tuple(name for name in names if matches(name, *SMALL_FILES, weights))
+
+
+def weight_files(folder: Path) -> list[str]:
+    """The names of the files that transformers would read weights from. A shard may be absent."""
+    entry = next((name for name in ENTRY_POINTS if (folder / name).is_file()), None)
+    if entry is None or not entry.endswith(".json"):
+        return [entry] if entry else []
+    try:
+        return sorted(
+            map(str, set(json.loads((folder / entry).read_bytes())["weight_map"].values()))
+        )
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise CheckpointError(damaged(entry, error)) from error
+
+
+def damaged(name: str, reason: Exception | str) -> str:
+    return f"has a damaged {name}: {first_line(reason)}\nDownload or save that file again."
+
+
+def first_line(error: Exception | str) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
