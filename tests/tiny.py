@@ -5,6 +5,7 @@ import string
 
 import torch
 import transformers as hf
+from safetensors.torch import load_file, save_file
 from tokenizers.pre_tokenizers import ByteLevel
 
 from trainables.models import scratch
@@ -124,6 +125,25 @@ def llama(folder):
     return hf.LlamaForCausalLM(hf.LlamaConfig(vocab_size=len(tokenizer), **BERT_LIKE)), tokenizer
 
 
+def mixtral(folder):
+    """transformers saves its experts one by one, and stacks them when it loads them."""
+    _, tokenizer = llama(folder)
+    experts = {"num_local_experts": 3, "num_key_value_heads": 2}
+    config = hf.MixtralConfig(vocab_size=len(tokenizer), **experts, **BERT_LIKE)
+    return hf.MixtralForCausalLM(config), tokenizer
+
+
+def t5_encoder(folder):
+    network, tokenizer = t5(folder)
+    return hf.T5EncoderModel(network.config), tokenizer
+
+
+def mt5_encoder(folder):
+    _, tokenizer = t5(folder)
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_layers": 2, "num_heads": 2}
+    return hf.MT5EncoderModel(hf.MT5Config(vocab_size=len(tokenizer), **sizes)), tokenizer
+
+
 def from_scratch(architecture):
     def make(folder):
         tokenizer = scratch.learn_vocabulary([" ".join([*WORDS, *LETTERS])] * 2, 1000)
@@ -146,6 +166,8 @@ MAKERS = {
     "pegasus": pegasus,
     **{name: from_scratch(name) for name in ("transformer", "rnn", "rnn-attn")},
 }
+# For the tests of loading alone, and not for the contract tests.
+RARER = {"mixtral": mixtral, "t5-encoder": t5_encoder, "mt5-encoder": mt5_encoder}
 ALL = list(MAKERS)
 TRANSFORMERS = [name for name in ALL if not name.startswith("rnn")]
 GENERATORS = [name for name in ALL if name not in ("bert", "roberta")]
@@ -155,6 +177,17 @@ WITH_DECODER_PROBES = [name for name in TRANSFORMERS if name not in ("llama", "r
 def save(name, folder, seed=0):
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
-    for part in MAKERS[name](folder):
+    for part in (MAKERS | RARER)[name](folder):
         part.save_pretrained(folder)
     return folder
+
+
+def edit_json(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def edit_weights(folder, change):
+    """`change` takes the tensors by name, and returns those to save in their place."""
+    file = folder / "model.safetensors"
+    tensors = {name: tensor.clone() for name, tensor in load_file(file).items()}
+    save_file(change(tensors), file, {"format": "pt"})

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 import tiny
+import transformers as hf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models
 
 from trainables.models.perturbations import shuffled_source
 from trainables.models.tokens import Layout, tokenize
@@ -65,6 +67,33 @@ def test_a_space_can_name_the_separator(load):
 def test_a_separator_that_the_tokenizer_lacks_is_refused(load):
     with pytest.raises(ValueError, match="no token for the separator"):
         source_of(load("bert", separator="☃"), ["hi"])
+
+
+def test_the_separator_may_be_the_unknown_token_where_it_spells_it(load):
+    model = load("llama", separator="<|endoftext|>")
+    assert model.tokenizer.unk_token == "<|endoftext|>" != model.tokenizer.eos_token
+    ids = source_of(model, ["Hi", "OK"]).ids
+    assert model.tokenizer.decode(ids) == "Hi<|endoftext|>OK<|endoftext|>"
+
+
+@pytest.mark.parametrize("role", ["pad_token", "eos_token", "unk_token", "bos_token", "sep_token"])
+@pytest.mark.parametrize("family", ["dialogpt", "bert", "t5", "blenderbot-small", "transformer"])
+def test_a_word_with_a_special_role_stays_that_word(checkpoint, tmp_path, family, role):
+    plain = hf.AutoTokenizer.from_pretrained(checkpoint(family))
+    [expected] = tokenize(plain, [["hi!", "! ok !"]])
+    assert plain.convert_tokens_to_ids("!") in expected[0]
+    setattr(plain, role, "!")
+    plain.save_pretrained(tmp_path)
+    assert list(tokenize(hf.AutoTokenizer.from_pretrained(tmp_path), [["hi!", "! ok !"]])) == [
+        expected
+    ]
+
+
+def test_without_an_unknown_token_a_spelt_marker_becomes_its_letters():
+    pieces = Tokenizer(models.Unigram([(piece, -1.0) for piece in ["</s>", *"</s>a!"]]))
+    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=pieces, eos_token="</s>", pad_token="!")
+    [[ids]] = tokenize(tokenizer, [["a</s>!"]])
+    assert tokenizer.convert_ids_to_tokens(ids) == [*"a</s>!"]
 
 
 @settings(derandomize=True, max_examples=200)
