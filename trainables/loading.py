@@ -28,8 +28,9 @@ def load(model: Model, store: Store, dropout: float | None = None) -> DialogMode
         return from_vectors(vectors, tokenizer)
     if not isinstance(model, Pretrained):
         return _from_folder(model, store.folder(model.key), dropout)
-    folder = uploads.received(store, model.identity) or _checkpoint(model)
-    with verified(folder, model.identity):
+    if uploaded := uploads.received(store, model.identity):  # which has verified it
+        return _from_folder(model, uploaded, dropout)
+    with verified(folder := _checkpoint(model), model.identity):
         return _from_folder(model, folder, dropout)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trainables.models.checkpoint_files import CheckpointError
 from trainables.models.identity import check_cached, identity_of, is_hash
-from trainables.store import Store, StoreError
+from trainables.store import MARKER, Store, StoreError
 
 STAGE = "uploads"
 
@@ -25,7 +25,7 @@ def send(store: Store, identity: str, files: Iterable[Path]) -> None:
     )
     try:
         with store.writing(f"{STAGE}/{identity}") as draft:
-            copies = [shutil.copyfile(file, draft.folder / file.name) for file in files]
+            copies = [shutil.copyfile(file, draft.folder / _stored_name(file)) for file in files]
             if not is_hash(identity):
                 check_cached(files)
             elif identity_of(copies) != identity:
@@ -34,6 +34,11 @@ def send(store: Store, identity: str, files: Iterable[Path]) -> None:
         raise changed from error
     except CheckpointError as error:
         raise StoreError(str(error)) from error
+
+
+def _stored_name(file: Path) -> str:
+    """A model that a sweep has fine-tuned lies beside a file that is named as the marker is."""
+    return f"{MARKER}.own" if file.name == MARKER else file.name
 
 
 def received(store: Store, identity: str) -> Path | None:

@@ -59,6 +59,7 @@ def resolve(model: ModelSpec, pins: Pins, space: Space | None = None) -> Checkpo
     `space` tells whether a perplexity or a decoder probe will need the model's output layer.
     """
     path = str(model.path)
+    folder: Path | None
     if Path(path).is_absolute():
         found, folder = _in_folder(model, Path(path)), Path(path)
     else:
