@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import estimate, halving, parity, scale, space, stages
 from benchmarks.measure import Setup
-from sweeper.cli import NO_TELEMETRY
+from sweeper.config.environment import NO_TELEMETRY
 from trainables.data.download import default_folder
 from trainables.training.device import describe
 

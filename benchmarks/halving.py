@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import fmean
 
 from sweeper.output.folder import saved_plans
+from sweeper.planning.cell_plan import CellPlan
 from sweeper.planning.job_results import JobResults, Process
-from sweeper.planning.plan import CellPlan
 from sweeper.planning.search import SearchPlan
 from trainables import worker
 from trainables.jobs import Job, Probe

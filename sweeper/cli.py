@@ -1,22 +1,21 @@
 """The command line. Each command imports what it needs, so that --help answers at once."""
 
+import errno
 import os
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 from cyclopts import App, CycloptsError, Parameter, validators
 
+from sweeper.api.plain import absolute
+from sweeper.config.environment import NO_TELEMETRY
 from sweeper.errors import BadInput
 from trainables.data.records import DataError
 from trainables.store import StoreError, is_full_disk
 
-NO_TELEMETRY = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-}
 RUNS = Path("runs")
 
 Positive = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
@@ -53,6 +52,7 @@ def sweep(
     address: str | None = None,
     storage: Annotated[str | None, Parameter(env_var="SWEEPER_STORAGE")] = None,
     tracking_uri: TrackingUri = None,
+    inline: bool = False,
 ) -> int:
     """Run a space, or carry on where it stopped.
 
@@ -82,40 +82,89 @@ def sweep(
         The store, when it is not under --out: a folder or a URI.
     tracking_uri
         An MLflow server or database, in place of the one under --out.
+    inline
+        Run the jobs one at a time in this process, without Ray.
     """
+    from sweeper.commands import terminal
     from sweeper.config import question, space_file
 
-    if space and not (model or task):
-        file = space_file.find(space, Path.cwd())
-    elif model and task and not space:
-        file = question.save(model, task, _absolute(out))
-        print(f"The space of this question is saved as {file}")
-    else:
+    if model and task and not space:
+        space = str(question.save(model, task, absolute(out)))
+        terminal.console().print(f"The space of this question is saved as {space}")
+    elif model or task or not space:
         raise BadInput(
             f"Give either a space, as in `{program()} --space demo`, or both --model and --task."
         )
-    loaded = space_file.load(file, overrides)
+    # A mistake in the space is reported before the imports below, which take seconds.
+    space_file.load(space_file.find(space, Path.cwd()), overrides)
 
-    from sweeper.execution import sweep as run
-    from sweeper.preflight.inputs import SweepInputs
+    from sweeper.api.sweeps import sweep
+    from sweeper.commands.sweep import Command
 
-    inputs = SweepInputs(
-        name=file.stem + (f"-limit-{limit}" if limit else ""),
-        space=loaded,
+    result = sweep(
+        space,
+        out=out,
+        inline=inline,
+        set=overrides,
         limit=limit,
-        overrides=list(overrides),
-        storage=storage and (storage if "://" in storage else str(_absolute(Path(storage)))),
-    )
-    options = run.Options(
-        out=_absolute(out),
-        data_dir=_absolute(data_dir) if data_dir else None,
+        dry_run=dry_run,
+        data_dir=data_dir,
         workers=workers,
         address=address,
-        tracking_uri=tracking_uri or None,
-        dry_run=dry_run,
-        program=program(),
+        storage=storage,
+        tracking_uri=tracking_uri,
+        progress=Command(program(), inline=inline),
     )
-    return 0 if run.sweep(inputs, options) else 1
+    return 0 if dry_run or result.complete else 1
+
+
+@app.command
+def predict(
+    space: str,
+    file: Path,
+    *,
+    out: Path = RUNS,
+    to: Path | None = None,
+    columns: str = "",
+    encoding: str = "utf-8",
+    model: str | None = None,
+    dialog_training: str | None = None,
+    task: str | None = None,
+    method: str | None = None,
+    representation: str | None = None,
+    perturbation: str | None = None,
+    seed: int = 0,
+    model_seed: int = 0,
+) -> None:
+    """Label new examples with a trained probe. Give as many coordinates as single out its cell.
+
+    Parameters
+    ----------
+    space
+        The sweep that trained the probe.
+    file
+        The examples, in any form of a task file. They need no labels.
+    to
+        A CSV file for the result, in place of the standard output.
+    columns
+        The file's own names for our columns, as in text=sentence,history=context.
+    seed
+        Which replicate answers.
+    """
+    from sweeper.api.result import load
+    from sweeper.commands.predict import run
+    from sweeper.config.coordinates import Coordinates
+
+    given = (model, dialog_training, task, method, representation, perturbation)
+    cell = {axis: at for axis, at in zip(Coordinates._fields, given, strict=True) if at is not None}
+    result = load(space, out)
+    run(
+        partial(result.predict, seed=seed, model_seed=model_seed, **cell),
+        file,
+        to,
+        columns,
+        encoding,
+    )
 
 
 @app.command
@@ -141,7 +190,7 @@ def data(*names: str, fetch: bool = False, data_dir: DataDir = None) -> None:
     """
     from sweeper.commands.data import run
 
-    run(names, _absolute(data_dir) if data_dir else None, fetch=fetch)
+    run(names, absolute(data_dir) if data_dir else None, fetch=fetch)
 
 
 @app.command
@@ -149,7 +198,7 @@ def status(space: tuple[str, ...] = (), *, out: Path = RUNS) -> None:
     """Show progress, failures and disk use, also while a sweep runs."""
     from sweeper.commands.status import run
 
-    run(space, _absolute(out))
+    run(space, absolute(out))
 
 
 @app.command
@@ -159,7 +208,7 @@ def report(
     """Write the tables and the report. Several spaces share one, and one correlation."""
     from sweeper.commands.report import run
 
-    run(space, _absolute(out), tracking_uri or None)
+    run(space, absolute(out), tracking_uri or None)
 
 
 @app.command
@@ -167,7 +216,7 @@ def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: TrackingUri = None)
     """Start the MLflow UI on this machine."""
     from sweeper.commands.ui import run
 
-    run(_absolute(out), port, tracking_uri or None)
+    run(absolute(out), port, tracking_uri or None)
 
 
 @app.command
@@ -175,11 +224,7 @@ def clean(*, out: Path = RUNS) -> None:
     """Free encoded states and checkpoints. Results and fine-tuned models stay."""
     from sweeper.commands.clean import run
 
-    run(_absolute(out))
-
-
-def _absolute(path: Path) -> Path:
-    return path.expanduser().resolve()
+    run(absolute(out))
 
 
 def main() -> NoReturn:
@@ -196,6 +241,9 @@ def main() -> NoReturn:
             print("error: " + problem.replace("\n", "\n       "), file=sys.stderr)
         sys.exit(2)
     except OSError as error:
+        if error.errno in (errno.EACCES, errno.EROFS):
+            print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
+            sys.exit(2)
         if not is_full_disk(error):
             raise
         print(f"error: The disk is full: {error}. Finished jobs are kept.", file=sys.stderr)

@@ -1,9 +1,8 @@
-"""Runs a plan in this process. Tests of what Ray adds start the real command instead."""
+"""Plans without an output folder's tables or MLflow, and running them in an order of choice."""
 
 from pathlib import Path
 
 from sweeper.config import space_file
-from sweeper.errors import BadInput
 from sweeper.execution.bundles import bundled
 from sweeper.planning.job_results import JobResults
 from sweeper.planning.plan import Plan
@@ -21,9 +20,7 @@ def plan_of(space, out, overrides=(), limit=None, data=None):
     inputs = SweepInputs(name=file.stem, space=space_file.load(file, overrides), limit=limit)
     store = Store(str(out / "store")).open()
     folder = check.DataFolder(data or out / "no-data", None)
-    if problems := check.gather(inputs, folder, store, Pins(out), has_bf16):
-        raise BadInput(*problems)
-    return Plan(inputs, JobResults(store))
+    return Plan(check.resolve(inputs, folder, store, Pins(out), has_bf16), JobResults(store))
 
 
 def finish(plan, order=lambda bundles: bundles):

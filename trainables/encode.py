@@ -1,14 +1,15 @@
 """The stage that runs a frozen encoder over a task, once for all representations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import torch
+from accelerate import Accelerator
 
 from trainables import examples, features, loading
-from trainables.data.records import SPLITS
+from trainables.data.records import SPLITS, Split
 from trainables.jobs import Encode
 from trainables.models.dialog_model import DialogModel
 from trainables.models.perturbations import randomize_embeddings, shuffled_source, untrained
@@ -25,38 +26,50 @@ def run(jobs: Sequence[Encode], store: Store) -> None:
     """The jobs share their model, task, perturbation and precision."""
     job = jobs[0]
     on = accelerator(job.precision)
-    model = loading.load(job.model, store)
-    if job.perturbation == "random-embeddings":
-        randomize_embeddings(model)
-    if job.perturbation == "random-weights":
-        model = untrained(model)
-    model.network.to(on.device).eval()
-    keys = {split: getattr(job.task, split) for split in SPLITS}
-    has_history = any(len(turns) > 1 for turns in examples.column(store, job.task.train, "turns"))
-
+    model, history = frozen_model(job, store, on), has_history(job, store)
     with ExitStack() as stack, torch.no_grad(), on.autocast():
         drafts = [stack.enter_context(store.writing(each.key)) for each in jobs]
         truncated = 0
-        for number, (split, key) in enumerate(keys.items()):
-            dialogs = tokenize(model.tokenizer, examples.column(store, key, "turns"))
-            if job.perturbation == "shuffled-words":
-                random = np.random.default_rng(number)
-                sources = [shuffled_source(model.layout, turns, random) for turns in dialogs]
-            else:
-                sources = [model.layout.source(turns) for turns in dialogs]
+        for split in SPLITS:
+            dialogs = examples.column(store, getattr(job.task, split), "turns")
+            sources = sources_of(model, dialogs, job.perturbation, split)
             truncated += sum(source.truncated for source in sources)
-            _write(model, sources, has_history, split, jobs, [draft.folder for draft in drafts])
+            write(model, sources, history, split, jobs, [draft.folder for draft in drafts])
         for each, draft in zip(jobs, drafts, strict=True):
             if each.standardized:
                 features.standardize(draft.folder)
             draft.result = {"truncated": truncated, "parameters": _count(model)}
 
 
+def frozen_model(job: Encode, store: Store, on: Accelerator) -> DialogModel:
+    model = loading.load(job.model, store)
+    if job.perturbation == "random-embeddings":
+        randomize_embeddings(model)
+    if job.perturbation == "random-weights":
+        model = untrained(model)
+    model.network.to(on.device).eval()
+    return model
+
+
+def has_history(job: Encode, store: Store) -> bool:
+    return any(len(turns) > 1 for turns in examples.column(store, job.task.train, "turns"))
+
+
+def sources_of(
+    model: DialogModel, dialogs: Iterable[Sequence[str]], perturbation: str, split: Split
+) -> list[Source]:
+    tokenized = tokenize(model.tokenizer, dialogs)
+    if perturbation == "shuffled-words":
+        random = np.random.default_rng(SPLITS.index(split))
+        return [shuffled_source(model.layout, turns, random) for turns in tokenized]
+    return [model.layout.source(turns) for turns in tokenized]
+
+
 def _count(model: DialogModel) -> int:
     return sum(weight.numel() for weight in model.network.parameters())
 
 
-def _write(
+def write(
     model: DialogModel,
     sources: Sequence[Source],
     has_history: bool,
@@ -64,6 +77,7 @@ def _write(
     jobs: Sequence[Encode],
     folders: Sequence[Path],
 ) -> None:
+    """One split's features, for each job into its folder."""
     lengths = np.array([len(source.ids) for source in sources])
     firsts = lengths.cumsum() - lengths
     spans = np.column_stack([firsts, [source.border for source in sources], lengths])

@@ -27,17 +27,28 @@ def create(folder: Path, split: str, rows: int, width: int, dtype: torch.dtype) 
 def standardize(folder: Path) -> None:
     """Give each feature of pooled vectors mean 0 and variance 1, as the training split has them."""
     splits = {split: _tensor(np.load(folder / f"{split}.npy", mmap_mode="r+")) for split in SPLITS}
-    variance, mean = torch.var_mean(splits["train"], 0, correction=0)
+    mean, spread = moments(splits["train"])
     for rows in splits.values():
-        rows.sub_(mean).div_((variance + LEAST_VARIANCE).sqrt())
+        rows.sub_(mean).div_(spread)
+
+
+def moments(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Each feature's mean and spread."""
+    variance, mean = torch.var_mean(rows, 0, correction=0)
+    return mean, (variance + LEAST_VARIANCE).sqrt()
 
 
 def save_spans(folder: Path, split: str, spans: np.ndarray) -> None:
     np.save(folder / f"{split}-spans.npy", spans)
 
 
+def vectors(folder: Path, split: str) -> Tensor:
+    """The split's rows. Changing them does not change the file."""
+    return _tensor(np.load(folder / f"{split}.npy", mmap_mode="c"))
+
+
 def read(folder: Path, split: str, device: torch.device) -> Vectors | TokenStates:
-    rows = _tensor(np.load(folder / f"{split}.npy", mmap_mode="c"))
+    rows = vectors(folder, split)
     spans = folder / f"{split}-spans.npy"
     return TokenStates(rows, np.load(spans), device) if spans.exists() else Vectors(rows, device)
 

@@ -6,6 +6,7 @@ must therefore never change; the defaults that users see are in `sweeper.config`
 
 import hashlib
 import json
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -14,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from trainables.models.shapes import Shape
 
 Precision = Literal["fp32", "bf16"]
+WEIGHTS = "probe.safetensors"  # in a replicate's entry
 
 
 def digest(value: Any) -> str:
@@ -59,7 +61,13 @@ class Data(Record):
     test: str
 
 
-class Pretrained(Record):
+class Untrained(Record):
+    """A model before any training here."""
+
+    definition: tuple[str, ...] = ()  # of its family; see `trainables.definitions`
+
+
+class Pretrained(Untrained):
     """A checkpoint on the Hub or in a folder."""
 
     stage = "pretrained"
@@ -68,7 +76,7 @@ class Pretrained(Record):
     trust_remote_code: bool = False
     corrections: tuple[str, ...] = ()  # mended faults that had changed this model's results
     path: str = Field(exclude=True)
-    hub_files: tuple[str, ...] = Field((), exclude=True)  # empty for a folder
+    hub_files: tuple[str, ...] = Field((), exclude=True)  # at least one; none for a folder
 
 
 class Vocabulary(Record):
@@ -77,7 +85,7 @@ class Vocabulary(Record):
     size: int
 
 
-class Scratch(Record):
+class Scratch(Untrained):
     """A model with random weights and a word vocabulary."""
 
     stage = "scratch"
@@ -85,7 +93,7 @@ class Scratch(Record):
     vocabulary: Vocabulary
 
 
-class Glove(Record):
+class Glove(Untrained):
     stage = "glove"
     name: str
     identity: str  # a hash of the archive
@@ -103,6 +111,7 @@ class Training(Record):
     max_epochs: int
     patience: int
     precision: Precision
+    definition: tuple[str, ...] = ()  # of the probe and the dropouts; see `trainables.definitions`
     pause: int | None = None  # stop after this epoch and keep the state, for a later rung
     # The checkpoint of a paused job to carry on from. That saves time and gives the same result.
     resume: str | None = Field(None, exclude=True)
@@ -158,6 +167,15 @@ class Encode(Record):
     standardized: bool = False  # each feature, by its mean and spread in the training split
 
 
+class Code(Record):
+    """A probe of the user's own. A job carries the file's text, so every worker has it."""
+
+    stage = "code"
+    source: str
+    name: str  # of the class
+    file: str = Field("<probe>", exclude=True)  # for tracebacks and debuggers
+
+
 class Probe(Training):
     """Train one classifier. Only a replicate is `tested`; a search never opens the test split."""
 
@@ -167,6 +185,9 @@ class Probe(Training):
     tested: bool = False
     permuted: bool = False  # the labels of train and validation, as a control
     online_code: bool = False  # measure the description length of the training labels instead
+    code: Code | None = None  # in place of one of our methods
+    # Its entry must hold the trained weights. They are the same probe's, so the key is the same.
+    keep_weights: bool = Field(False, exclude=True)
 
 
 class Majority(Record):
@@ -177,6 +198,13 @@ class Majority(Record):
 
 
 Job = Finetune | Snapshot | Score | Encode | Probe | Majority
+
+
+def is_done(job: Job, result: Mapping[str, Any] | None) -> bool:
+    """Whether the store's result for a job is all that the job asks for."""
+    if result and isinstance(job, Probe) and job.keep_weights and not result["diverged"]:
+        return WEIGHTS in result["files"]
+    return result is not None
 
 
 def data_parallel(job: Job) -> int:

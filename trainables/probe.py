@@ -3,21 +3,24 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from accelerate import Accelerator
+from safetensors.torch import save_file
 from torch import nn
 
 from trainables import checkpoints, examples, features, loading
-from trainables.jobs import Probe
+from trainables.jobs import WEIGHTS, Probe
 from trainables.predictions import record_predictions
 from trainables.probes import classification
 from trainables.probes.classification import Inputs, Labelled
 from trainables.probes.decoder import DecoderProbe
 from trainables.probes.inputs import Vectors
-from trainables.probes.methods import METHODS, MSP, Decoder
+from trainables.probes.methods import MSP, Decoder, method_kind
 from trainables.probes.online_code import codelength
+from trainables.probes.own import OwnProbe, class_in
 from trainables.probes.pooled import Mlp, width_for
 from trainables.store import Store
 from trainables.training.device import accelerator
@@ -29,7 +32,7 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
     job = jobs[0]
     on = accelerator(job.precision)
     task = job.features.task
-    classes = sorted(set(examples.column(store, task.train, "label")))
+    classes = classes_of(job, store)
     train, validation = (_split(job, name, classes, store, on) for name in ("train", "validation"))
 
     if job.online_code:
@@ -52,12 +55,29 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
             if each.tested and not learner.diverged:
                 learner.restore_best()
                 test = features.read(store.folder(job.features.key), "test", on.device)
-                with torch.no_grad(), on.autocast():
-                    [logits] = classification.all_logits(
-                        [learner.module.eval()], test, job.batch_size
-                    )
-                predicted = np.array(classes, object)[logits.argmax(1).cpu().numpy()]
-                record_predictions(draft, predicted.tolist(), store, task.test)
+                predicted = labels_from(learner.module, test, classes, job.batch_size, on)
+                record_predictions(draft, predicted, store, task.test)
+                if each.features.pooled or each.keep_weights:
+                    _save_weights(each, learner, draft.folder / WEIGHTS)
+
+
+def classes_of(job: Probe, store: Store) -> list[str]:
+    """In the order of the logits."""
+    return sorted(set(examples.column(store, job.features.task.train, "label")))
+
+
+def labels_from(
+    probe: nn.Module, inputs: Inputs, classes: Sequence[str], batch_size: int, on: Accelerator
+) -> list[str]:
+    with torch.no_grad(), on.autocast():
+        [logits] = classification.all_logits([probe.eval()], inputs, batch_size)
+    return [classes[index] for index in logits.argmax(1).tolist()]
+
+
+def _save_weights(job: Probe, learner: Learner, file: Path) -> None:
+    """Of a decoder probe only what was trained, since the rest is the model's."""
+    state = learner.module.state_dict() if job.features.pooled else learner.best
+    save_file({name: t.to("cpu", copy=True).contiguous() for name, t in state.items()}, file)
 
 
 def _run_mdl(
@@ -82,11 +102,15 @@ def _run_mdl(
 
 
 def build(job: Probe, inputs: Inputs, classes: Sequence[str], store: Store) -> nn.Module:
-    method = METHODS[job.method]
+    method = method_kind(job.method)
     if isinstance(method, Decoder):
         return _decoder_probe(job, method, classes, store)
     assert isinstance(inputs, Vectors)
     size = inputs.features.shape[1]
+    if code := job.code:
+        kind = class_in(code.source, code.name, code.file)
+        torch.manual_seed(job.seed)
+        return OwnProbe(kind, size, len(classes), job.dropout)
     width = method.width
     if width is None:
         weights = sum(p.numel() for p in _decoder_probe(job, MSP, classes, store).parameters())

@@ -1,7 +1,7 @@
 """Where results live: a folder or an fsspec URI, with one entry per key.
 
 An entry is its payload files and `result.json`, which is written last and lists their sizes and
-checksums. An entry without that marker does not exist.
+checksums. An entry without that marker does not exist. The marker has a checksum of its own.
 """
 
 import errno
@@ -24,15 +24,20 @@ from filelock import FileLock
 
 from trainables.cache import LIMIT, Cache
 from trainables.jobs import digest
+from trainables.passwords import hidden
 
 FORMAT = 1
 MARKER = "result.json"
+SEAL = ("sealed", "checksum")  # two keys, so that damage to one cannot pass for an older marker
 
 Result = dict[str, Any]
 
 
 class StoreError(Exception):
     """The store cannot be used as it is. The message names the file and the remedy."""
+
+    def __init__(self, *message: object) -> None:
+        super().__init__(*(hidden(str(part)) for part in message))
 
 
 class MachineError(StoreError):
@@ -75,13 +80,17 @@ class Store:
 
     def result(self, key: str) -> Result | None:
         try:
-            result = json.loads(self.fs.cat_file(f"{self.root}/{key}/{MARKER}"))
+            result = json.loads(content := self.fs.cat_file(f"{self.root}/{key}/{MARKER}"))
         except FileNotFoundError:
             return None
         except ValueError as error:
             raise self._damaged(key, MARKER) from error
         if not isinstance(result, dict) or "files" not in result:
             raise self._damaged(key, MARKER)
+        if result.keys() & SEAL:  # the first release wrote markers without a checksum
+            result = {name: value for name, value in result.items() if name not in SEAL}
+            if content != _sealed(key, result):
+                raise self._damaged(key, MARKER)
         return result
 
     def folder(self, key: str) -> Path:
@@ -109,7 +118,7 @@ class Store:
                 yield draft
                 files = {file.name: _fingerprint(file) for file in sorted(draft.folder.iterdir())}
                 marker = draft.result | self.stamp() | {"files": files}
-                (draft.folder / MARKER).write_text(json.dumps(marker))
+                (draft.folder / MARKER).write_bytes(_sealed(key, marker))
                 if self.cache:
                     self.cache.expect(sum(file["size"] for file in files.values() if file))
                 for name in [*files, MARKER]:
@@ -179,6 +188,12 @@ class Store:
 def is_full_disk(error: Exception) -> bool:
     """By its text, since safetensors and pyarrow wrap the system's error in their own."""
     return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+
+
+def _sealed(key: str, result: Result) -> bytes:
+    """The checksum covers the key too, so another entry's marker does not pass."""
+    checksum = zlib.crc32(json.dumps([key, result]).encode())
+    return json.dumps({"sealed": True, **result, "checksum": checksum}).encode()
 
 
 def _drafts() -> str:

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from trainables.jobs import Job, data_parallel
+from trainables.jobs import Job, data_parallel, is_done
 from trainables.store import MachineError, Store
 
 RETRIES = 3  # of a job whose worker was lost
@@ -36,7 +36,7 @@ def run(bundle: Bundle) -> None:
 
     torch.set_num_threads(bundle.threads)
     with closing(Store(bundle.store)) as store:
-        jobs = [job for job in bundle.jobs if store.result(job.key) is None]
+        jobs = [job for job in bundle.jobs if not is_done(job, store.result(job.key))]
         if jobs:
             stage = importlib.import_module(f"trainables.{jobs[0].stage}")
             started = time.monotonic()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sweeper.commands import terminal
-from sweeper.output import folder
+from sweeper.output import folder, presence
 
 RECOMPUTABLE = ("encode", "checkpoints", "uploads")
 
@@ -11,6 +11,13 @@ RECOMPUTABLE = ("encode", "checkpoints", "uploads")
 def run(out: Path) -> None:
     stores = folder.stores_of(folder.saved_plans(out))
     with folder.exclusive(out):
+        for store in stores:
+            if others := presence.others(store, out):
+                raise folder.Busy(
+                    f"The sweep of {others[0]} is using {store.uri}, so nothing was freed. Wait "
+                    f"for it; one that was killed counts for {presence.SECONDS_OF_SILENCE // 60} "
+                    "minutes more."
+                )
         for store in stores:
             before = store.size()
             for kind in RECOMPUTABLE:

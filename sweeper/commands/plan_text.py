@@ -1,16 +1,15 @@
 """A plan in words: what is to be done, and what could not be."""
 
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from sweeper.planning.forecast import Tally
+from sweeper.output.publish import Publisher
+from sweeper.planning.forecast import Tally, disk_left
 from sweeper.planning.plan import Plan
 from sweeper.summary.text.wording import duration
 from trainables.data.download import published_digest
 from trainables.data.glove import VECTORS
-from trainables.store import Store
 
 TOO_LONG_WITHOUT_A_GPU = 48 * 3600  # seconds of one worker
 CAUSES_SHOWN = 10
@@ -44,7 +43,7 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
     yield (
         f"Rough estimate: {duration(seconds)} of {device} time in {inputs.precision} "
         f"({duration(seconds / workers)} with {workers} at a time), "
-        f"{_disk(tallies) / 1e9:.1f} GB of disk"
+        f"{disk_left(tallies) / 1e9:.1f} GB of disk"
     )
     if not gpu and seconds > TOO_LONG_WITHOUT_A_GPU:
         yield (
@@ -79,14 +78,8 @@ def failures(plan: Plan, log: Path) -> Iterator[str]:
         yield f"Every failure and its traceback is in {log}"
 
 
-def disk_problems(tallies: Mapping[str, Tally], store: Store) -> list[str]:
-    if not store.is_local or _disk(tallies) <= (free := shutil.disk_usage(store.uri).free):
-        return []
-    return [
-        f"The sweep needs about {_disk(tallies) / 1e9:.1f} GB, and {store.uri} has "
-        f"{free / 1e9:.1f} GB free.\nChoose another disk with --out or --storage, or use --limit."
-    ]
-
-
-def _disk(tallies: Mapping[str, Tally]) -> float:
-    return sum(tally.disk_left for tally in tallies.values())
+def tracking_notes(publisher: Publisher) -> Iterator[str]:
+    if publisher.set_aside:
+        yield f"MLflow's database was damaged and is rebuilt. The old one is {publisher.set_aside}"
+    if publisher.trouble:
+        yield f"MLflow is behind, and will catch up once it can be written to: {publisher.trouble}"

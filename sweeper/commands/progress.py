@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -13,7 +14,7 @@ SECONDS_BETWEEN_LINES = 20  # where there is no terminal to redraw
 
 
 class Meter:
-    """A bar per stage in a terminal, and a plain line now and then anywhere else."""
+    """A bar per stage in a terminal, one bar in a notebook, and now and then a line elsewhere."""
 
     def __init__(self, screen: Console, tallies: Mapping[str, Tally], workers: int) -> None:
         self.screen, self.workers = screen, workers
@@ -26,12 +27,13 @@ class Meter:
             MofNCompleteColumn(),
             TextColumn("{task.fields[note]}"),
             console=screen,
-            disable=not screen.is_terminal,
+            disable=screen.is_jupyter or not screen.is_terminal,
             refresh_per_second=1,
             redirect_stdout=False,
             redirect_stderr=False,
         )
         self.rows = {stage: self.bars.add_task(stage, note="") for stage in [*tallies, "all jobs"]}
+        self.output: Any = None  # in a notebook
         self.update(tallies)
 
     def _seconds_left(self, tallies: Mapping[str, Tally], now: float) -> float:
@@ -55,7 +57,21 @@ class Meter:
         for stage, (finished, total) in counts.items():
             self.bars.update(self.rows[stage], completed=finished, total=total, visible=total > 0)
         self.bars.update(self.rows["all jobs"], completed=overall[0], total=overall[1], note=note)
-        if not self.screen.is_terminal and now - self.last_line >= SECONDS_BETWEEN_LINES:
+        stages = [f"{stage} {a} of {b}" for stage, (a, b) in counts.items() if b]
+        line = f"{', '.join(stages)}; {note or 'done'}"
+        if self.screen.is_jupyter:
+            self._redraw(line, *overall)
+        elif not self.screen.is_terminal and now - self.last_line >= SECONDS_BETWEEN_LINES:
             self.last_line = now
-            stages = [f"{stage} {a} of {b}" for stage, (a, b) in counts.items() if b]
-            self.screen.print(f"{time.strftime('%H:%M:%S')}  {', '.join(stages)}; {note or 'done'}")
+            self.screen.print(f"{time.strftime('%H:%M:%S')}  {line}")
+
+    def _redraw(self, line: str, done: int, total: int) -> None:
+        """Rich's bars would need widgets, which not every notebook can show."""
+        from IPython.display import display
+
+        bar = f'<progress value="{done}" max="{total}"></progress> {line}'
+        forms = {"text/plain": line, "text/html": bar}
+        if self.output is None:
+            self.output = display(forms, raw=True, display_id=True)
+        else:
+            self.output.update(forms, raw=True)

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from rich.console import Console
+
 from sweeper.commands import terminal
+from sweeper.commands.plan_text import tracking_notes
+from sweeper.config.environment import quiet
 from sweeper.output import folder
 from sweeper.output.collect import collect
-from sweeper.output.publish import Publisher
-from sweeper.planning.plan import Plan
+from sweeper.output.publish import Publisher, writing_turn
+from sweeper.summary.outcome import Outcome
 from sweeper.summary.report import write_report
 from sweeper.summary.tables.csv_files import write_tables
 from sweeper.summary.tables.terminal import render
@@ -16,22 +20,28 @@ from sweeper.summary.tables.terminal import render
 
 def run(spaces: Sequence[str], out: Path, tracking_uri: str | None) -> None:
     """Several named spaces share one report. With none named, each gets its own."""
-    plans = folder.saved_plans(out, spaces)
+    plans, screen = folder.saved_plans(out, spaces), terminal.console()
     for together in [plans] if spaces else [[plan] for plan in plans]:
         target = out / "+".join(plan.inputs.name for plan in together)
         target.mkdir(exist_ok=True)
-        with terminal.chatter_to(target / folder.LOG) as screen:
-            outcomes = [collect(plan) for plan in together]
-            if len(together) > 1 or not _published(together[0], out, tracking_uri):
+        with quiet(target / folder.LOG):
+            if len(together) == 1:
+                outcomes = [_published(target.name, out, tracking_uri, screen)]
+            else:
+                outcomes = [collect(plan) for plan in together]
                 write_tables(outcomes, target)
                 write_report(outcomes, target)
             screen.print(render(outcomes), soft_wrap=False)
-            screen.print(f"Report: {target / 'report.html'}")
+        screen.print(f"Report: {target / 'report.html'}")
 
 
-def _published(plan: Plan, out: Path, tracking_uri: str | None) -> bool:
+def _published(name: str, out: Path, tracking_uri: str | None, screen: Console) -> Outcome:
     """MLflow too is brought up to date, unless a running sweep is writing to it."""
     with suppress(folder.Busy), folder.exclusive(out):
-        Publisher(plan, out, tracking_uri).final(redraw=True)
-        return True
-    return False
+        publisher = Publisher(folder.saved_plans(out, [name])[0], out, tracking_uri)
+        outcome = publisher.final(redraw=True)
+        for line in tracking_notes(publisher):
+            screen.print(line)
+        return outcome
+    with writing_turn(out / name):
+        return Publisher(folder.saved_plans(out, [name])[0], out, None).files(redraw=True)

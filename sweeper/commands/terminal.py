@@ -1,6 +1,5 @@
-"""What the user sees while a command runs. Everything that libraries print goes to a log file."""
+"""The terminal that commands print to."""
 
-import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,9 +12,17 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 from trainables.data.records import Download
 
 
+class _Screen(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has gone, as `| head` does, is no reason to stop a sweep."""
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), self.file.fileno())
+        self.quiet = True
+
+
 def console(file: object = None) -> Console:
     """Names come from users, so nothing is read as markup; paths are never broken over lines."""
-    plain = Console(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)  # type: ignore[arg-type]
+    plain = _Screen(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)  # type: ignore[arg-type]
     if not plain.is_terminal:
         plain.width = max(plain.width, 120)
     return plain
@@ -30,15 +37,11 @@ def chatter_to(log: Path) -> Iterator[Console]:
         log.open("a", encoding="utf-8") as file,
         open(saved[0], "w", errors="replace", closefd=False) as screen,
     ):
-        handler = logging.StreamHandler(file)
-        logging.getLogger("sweeper").addHandler(handler)
-        logging.getLogger("sweeper").propagate = False
         try:
             for descriptor in (1, 2):
                 os.dup2(file.fileno(), descriptor)
             yield console(screen)
         finally:
-            logging.getLogger("sweeper").removeHandler(handler)
             for stream in filter(None, streams):
                 stream.flush()
             for descriptor, original in zip((1, 2), saved, strict=True):

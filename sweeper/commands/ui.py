@@ -1,6 +1,7 @@
 """`ui`: MLflow's own UI on loopback, with a link to each sweep's table of runs."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from urllib.parse import urlencode
 import requests
 
 from sweeper.commands import terminal
+from sweeper.config.environment import quiet
 from sweeper.errors import BadInput
 from sweeper.output import folder
 from sweeper.output.publish import Publisher
@@ -25,7 +27,7 @@ SECONDS_TO_START = 120
 
 def run(out: Path, port: int, tracking_uri: str | None) -> None:
     plans, log = folder.saved_plans(out), out / "ui.log"
-    with terminal.chatter_to(log) as screen:
+    with terminal.chatter_to(log) as screen, quiet(log):
         from mlflow import MlflowClient
 
         # This rebuilds a database that was deleted. A running sweep keeps its own up to date.
@@ -40,7 +42,7 @@ def run(out: Path, port: int, tracking_uri: str | None) -> None:
         routes = {experiment.name: route(experiment.experiment_id) for experiment in experiments}
         if is_server(uri):
             for name, path in routes.items():
-                screen.print(f"{name}: {uri.rstrip('/')}{path}")
+                screen.print(f"{name}: {re.sub('//[^/]*@', '//', uri).rstrip('/')}{path}")
             return
         screen.print("Starting MLflow...")
         with _server(uri, port, log) as server:
@@ -63,10 +65,11 @@ def _server(uri: str, port: int, log: Path) -> Iterator[subprocess.Popen[bytes]]
         socket.create_server((HOST, port)).close()
     except OSError as error:
         raise BadInput(f"Port {port} cannot be used: {error.strerror}. Try --port.") from error
-    command = ["server", "--backend-store-uri", uri, "--host", HOST, "--port", str(port)]
+    command = ["server", "--host", HOST, "--port", str(port)]
     server = subprocess.Popen(
         [sys.executable, "-m", "mlflow", *command, "--workers", "1", "--no-serve-artifacts"],
-        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        env=os.environ
+        | {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
         cwd=log.parent,
         start_new_session=True,  # so that it can be stopped together with its children
     )

@@ -1,4 +1,4 @@
-"""Where a sweep runs: this machine, or a cluster with the workers that it has or can start.
+"""Where a sweep runs: in this process, on a Ray of its own, or on a cluster.
 
 Nothing is started or asked before it is needed, so a finished sweep never touches Ray.
 """
@@ -6,6 +6,7 @@ Nothing is started or asked before it is needed, so a finished sweep never touch
 import math
 import time
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
@@ -13,19 +14,73 @@ from typing import Any
 
 import psutil
 
-from sweeper.config.space import Space
+from sweeper.config.space import Resources, Space
 from sweeper.errors import BadInput
-from sweeper.execution import ray_runtime
+from sweeper.execution import inline, ray_runtime
 from sweeper.execution.resources import Machine, Placement
+from sweeper.planning.forecast import Forecast
+from sweeper.planning.plan import Plan
 from trainables import worker
 from trainables.store import Store
 
 SECONDS_TO_JOIN = 1200  # a lab's machines install torch on their first `ray up`
 
 
-class LocalRay:
-    def __init__(self, space: Space, workers: int | None, stack: ExitStack) -> None:
-        self.space, self.stack = space, stack
+class Backend(ABC):
+    space: Space
+    workers: int  # how many jobs may run at once
+
+    @cached_property
+    @abstractmethod
+    def placement(self) -> Placement:
+        """It raises what the machines can never give."""
+
+    @cached_property
+    def hardware(self) -> dict[str, Any]:
+        return _hardware(self.placement.uses_gpus)
+
+    def start(self) -> None:  # noqa: B027 (only a local Ray has anything to start)
+        """Before the first job."""
+
+    def run(self, plan: Plan, forecast: Forecast, tick: Callable[[], None]) -> None:
+        """Until no job is left that can run."""
+        from sweeper.execution import ray_tune
+
+        ray_tune.run(plan, forecast, self.placement, self.workers, tick)
+
+
+class Inline(Backend):
+    """A job has the whole machine, and its GPU if there is one, whatever `resources` says."""
+
+    workers = 1
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+
+    @cached_property
+    def placement(self) -> Placement:
+        import torch
+
+        for model in self.space.models:
+            for name, stage in (("pretrain", model.pretrain), ("finetune", model.finetune)):
+                if stage and stage.data_parallel > 1:
+                    raise BadInput(
+                        f"`{model.name}` is to train on {stage.data_parallel} workers, and an "
+                        "inline sweep is one process.\nRun it on Ray, or with "
+                        f"--set models.{model.name}.{name}.data_parallel=1"
+                    )
+        machine = Machine(self.space.threads, torch.cuda.is_available(), math.inf)
+        return Placement(self.space.model_copy(update={"resources": Resources()}), [machine])
+
+    def run(self, plan: Plan, forecast: Forecast, tick: Callable[[], None]) -> None:
+        inline.run(plan, forecast, tick)
+
+
+class LocalRay(Backend):
+    def __init__(
+        self, space: Space, workers: int | None, stack: ExitStack, *, worker_output: bool = True
+    ) -> None:
+        self.space, self.stack, self.worker_output = space, stack, worker_output
         self.workers = workers or ray_runtime.local_workers(space.threads)
         # Cores can be shared, so any number of them may be asked for.
         self.cpus = max(
@@ -36,18 +91,18 @@ class LocalRay:
     def placement(self) -> Placement:
         import torch
 
+        ray_runtime.refuse_a_running_ray()
         memory = psutil.virtual_memory().total * ray_runtime.SHARE_OF_MEMORY_FOR_JOBS
         return _checked(self.space, [Machine(self.cpus, torch.cuda.device_count(), memory)])
 
-    @cached_property
-    def hardware(self) -> dict[str, Any]:
-        return _hardware(self.placement.uses_gpus)
-
     def start(self) -> None:
-        self.stack.enter_context(ray_runtime.local(self.cpus, self.placement.machines[0].memory))
+        memory = self.placement.machines[0].memory
+        self.stack.enter_context(
+            ray_runtime.local(self.cpus, memory, worker_output=self.worker_output)
+        )
 
 
-class RayCluster:
+class RayCluster(Backend):
     def __init__(
         self,
         space: Space,
@@ -57,13 +112,15 @@ class RayCluster:
         address: str,
         store: Store,
         say: Callable[[str], None],
+        worker_output: bool = True,
     ) -> None:
+        self.worker_output = worker_output
         self.space, self.stack, self.address = space, stack, address
         self.store, self.say, self._workers = store, say, workers
 
     @cached_property
     def placement(self) -> Placement:
-        self.stack.enter_context(ray_runtime.joined(self.address))
+        self.stack.enter_context(ray_runtime.joined(self.address, worker_output=self.worker_output))
         import ray
 
         launched = ray_runtime.launch_config()
@@ -77,8 +134,8 @@ class RayCluster:
                 time.sleep(1)
         return _checked(self.space, machines_of(ray.nodes(), launched))
 
-    @property
-    def workers(self) -> int:
+    @cached_property
+    def workers(self) -> int:  # type: ignore[override]
         return self._workers or max(map(self.placement.room_for, self.placement.requests.values()))
 
     @cached_property
@@ -106,12 +163,6 @@ class RayCluster:
         finally:
             self.store.remove(key)
         return hardware
-
-    def start(self) -> None:
-        """It was joined for the check."""
-
-
-Backend = LocalRay | RayCluster
 
 
 def machines_of(nodes: Sequence[Mapping[str, Any]], launched: Mapping[str, Any]) -> list[Machine]:

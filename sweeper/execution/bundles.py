@@ -4,12 +4,12 @@ from collections.abc import Hashable, Iterable
 
 from sweeper.planning.forecast import stage_of
 from trainables.jobs import Encode, Finetune, Job, Probe, Snapshot
-from trainables.probes.methods import METHODS, needs_decoder
+from trainables.probes.methods import method_kind, needs_decoder
 
 
 def is_light(job: Job) -> bool:
     """A pooled probe, of which many fit in memory."""
-    return isinstance(job, Probe) and not needs_decoder(METHODS[job.method])
+    return isinstance(job, Probe) and not needs_decoder(method_kind(job.method))
 
 
 def _company(job: Job) -> Hashable:
@@ -17,7 +17,8 @@ def _company(job: Job) -> Hashable:
         return job.model.key, job.task.key, job.perturbation
     if isinstance(job, Snapshot):  # one training
         return "snapshots", job.of.key
-    if isinstance(job, Probe) and is_light(job):  # one stream of batches
+    # One stream of batches. A user's probe trains alone, or its dropout would depend on the others.
+    if isinstance(job, Probe) and is_light(job) and not job.code:
         return job.but(learning_rate=0.0, dropout=0.0).key
     return job.key
 

@@ -1,10 +1,13 @@
 """Starting Ray, or joining a cluster. A local Ray listens on loopback and contacts nobody."""
 
+import faulthandler
 import os
 import signal
+import sys
+import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -20,7 +23,10 @@ BYTES_PER_WORKER = 3 * 2**30
 SHARE_OF_MEMORY_FOR_JOBS = 0.9
 OBJECT_STORE_BYTES = 100 * 2**20  # results travel through our store, so Ray's holds next to nothing
 
+LONGEST_SCRATCH_PATH = 34  # Ray adds up to 73 characters, and a socket's path may have 107
+
 RAY_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # Tune's newer output prints a table however quiet it is asked to be
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the workers
@@ -56,55 +62,82 @@ def local_workers(threads: int) -> int:
 
 
 @contextmanager
-def joined(address: str) -> Iterator[None]:
-    os.environ.update(RAY_SETTINGS)
+def joined(address: str, *, worker_output: bool = True) -> Iterator[None]:
+    """A connection that the caller has made already is used as it is, and left open."""
     import ray
 
-    try:
-        try:
-            _init(address, runtime_env={"env_vars": WORKER_SETTINGS})
-        except (ConnectionError, ValueError) as error:
-            raise BadInput(
-                f"No Ray cluster answers at `{address}`: {error}\n"
-                "Start it with `ray up`, or stay on this machine with --address local."
-            ) from error
+    with mock.patch.dict(os.environ, RAY_SETTINGS), ExitStack() as stack:
+        if not ray.is_initialized():
+            try:
+                settings = {"runtime_env": {"env_vars": WORKER_SETTINGS}}
+                stack.enter_context(_connected(address, worker_output, **settings))
+            except (ConnectionError, ValueError) as error:
+                raise BadInput(
+                    f"No Ray cluster answers at `{address}`: {error}\n"
+                    "Start it with `ray up`, or stay on this machine with --address local."
+                ) from error
         yield
-    finally:
-        ray.shutdown()
 
 
 @contextmanager
-def local(cpus: int, memory: float | None = None) -> Iterator[None]:
-    os.environ.update(RAY_SETTINGS | WORKER_SETTINGS)
-    # Read when Ray is imported. Without it Ray binds the LAN address whatever it is told.
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    import ray
+def local(cpus: int, memory: float | None = None, *, worker_output: bool = True) -> Iterator[None]:
     from ray._private import node, ray_constants
 
-    if ray_constants.ENABLE_RAY_CLUSTER:
-        raise RuntimeError("Ray was imported before the sweep could keep it off the network")
-    # Even with the dashboard and usage statistics off, Ray starts a process that asks the metadata
-    # addresses which cloud it is on. No setting stops that, so the process is not started.
-    no_dashboard = mock.patch.object(node.Node, "start_api_server")
-    try:
+    refuse_a_running_ray()
+    settings = RAY_SETTINGS | WORKER_SETTINGS | {"RAY_TMPDIR": scratch_folder()}
+    with (
+        # Without these two, one for Ray's children and one for this process, Ray binds the LAN
+        # address whatever it is told.
+        mock.patch.dict(os.environ, settings, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        # Even with the dashboard and usage statistics off, Ray starts a process that asks the
+        # metadata addresses which cloud it is on. No setting stops that, so it is not started.
+        mock.patch.object(node.Node, "start_api_server"),
+        ExitStack() as stack,
+    ):
         # Workers import from the driver's current folder first, which might hold another checkout.
-        with no_dashboard, chdir(Path(trainables.__file__).parent.parent):
-            _init(
+        with chdir(Path(trainables.__file__).parent.parent):
+            started = _connected(
                 "local",
+                worker_output,
                 num_cpus=cpus,
                 include_dashboard=False,
                 object_store_memory=OBJECT_STORE_BYTES,
                 _memory=memory and int(memory),
             )
+            stack.enter_context(started)
+        yield
+
+
+def refuse_a_running_ray() -> None:
+    if (ray := sys.modules.get("ray")) and ray.is_initialized():
+        raise BadInput(
+            "Ray is already running in this process, and a sweep cannot keep that one off the "
+            'network.\nCall ray.shutdown() first, pass inline=True, or pass address="auto" to use '
+            "it as it is."
+        )
+
+
+def scratch_folder() -> str:
+    """Ray's sockets lie in it, and their paths must be short and in ASCII."""
+    folder = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    return folder if folder.isascii() and len(folder) <= LONGEST_SCRATCH_PATH else "/tmp"
+
+
+@contextmanager
+def _connected(address: str, worker_output: bool, **settings: Any) -> Iterator[None]:
+    """Ray takes SIGTERM for itself, and then ends without a word, so it is given back at once."""
+    import ray
+
+    on_sigterm, traced = signal.getsignal(signal.SIGTERM), faulthandler.is_enabled()
+    try:
+        try:
+            ray.init(address, log_to_driver=worker_output, **settings)
+        finally:
+            if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_sigterm)
         yield
     finally:
         ray.shutdown()
-
-
-def _init(address: str, **settings: Any) -> None:
-    """Ray takes SIGTERM for itself, and then ends without a word. We treat it as Ctrl-C."""
-    import ray
-
-    ray.init(address, **settings)
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if not traced:
+            faulthandler.disable()

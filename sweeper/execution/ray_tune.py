@@ -16,7 +16,7 @@ from ray.tune.logger import JsonLoggerCallback
 from ray.tune.search import Searcher
 
 from sweeper.execution.bundles import bundled
-from sweeper.execution.ray_runtime import HEAD
+from sweeper.execution.ray_runtime import HEAD, scratch_folder
 from sweeper.execution.resources import Placement, kind_of
 from sweeper.planning.forecast import Forecast
 from sweeper.planning.plan import Plan
@@ -106,7 +106,9 @@ def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
 
 
 def _tune(searcher: PlanSearcher, at_once: int, tick: Callable[[], None]) -> None:
-    with tempfile.TemporaryDirectory(prefix="sweeper-", ignore_cleanup_errors=True) as scratch:
+    with tempfile.TemporaryDirectory(
+        prefix="sweeper-", dir=scratch_folder(), ignore_cleanup_errors=True
+    ) as scratch:
         tune.Tuner(
             tune.with_resources(worker.trainable, _resources),
             tune_config=tune.TuneConfig(

@@ -1,31 +1,27 @@
-"""A sweep from start to end: check, plan, run, summarize."""
+"""A sweep from start to end: check, plan, run, publish."""
 
 import platform
-import shlex
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from rich.console import Console
-
-from sweeper.commands import plan_text, terminal
-from sweeper.commands.progress import Meter
+from sweeper.config.environment import quiet
 from sweeper.errors import BadInput
 from sweeper.execution import ray_runtime
-from sweeper.execution.backends import Backend, LocalRay, RayCluster
+from sweeper.execution.backends import Backend, Inline, LocalRay, RayCluster
+from sweeper.execution.listener import Listener
+from sweeper.output import presence
 from sweeper.output.folder import LOG, RESERVED, exclusive, open_store
 from sweeper.output.publish import Publisher
-from sweeper.planning.forecast import Forecast
+from sweeper.planning.forecast import Forecast, disk_problems
 from sweeper.planning.job_results import JobResults
 from sweeper.planning.plan import Plan
 from sweeper.preflight import check, pretrained
-from sweeper.preflight.inputs import FILE, SweepInputs
+from sweeper.preflight.inputs import SweepInputs
 from sweeper.preflight.pins import Pins
-from sweeper.summary.tables.terminal import render
 from trainables import uploads
 from trainables.data.download import default_folder
 from trainables.store import Store
@@ -45,113 +41,145 @@ class Options:
     address: str | None = None
     tracking_uri: str | None = None
     dry_run: bool = False
+    inline: bool = False
     program: str = "sweeper"  # as the user types it
 
 
-def sweep(inputs: SweepInputs, options: Options) -> bool:
-    """Run a space, or carry on where it stopped. Returns whether all of it is complete."""
-    if inputs.name in RESERVED:
-        raise BadInput(f"--out keeps `{inputs.name}` for itself. Give the space another name.")
-    folder = options.out / inputs.name
+def run(asked: SweepInputs, options: Options, listener: Listener) -> Plan:
+    """Run a space, or carry on where it stopped."""
+    if asked.name in RESERVED:
+        raise BadInput(f"--out keeps `{asked.name}` for itself. Give the space another name.")
+    if options.inline and (options.address or (options.workers or 1) > 1):
+        raise BadInput(
+            "--inline runs one job at a time here, so it takes no --address or --workers."
+        )
+    log = options.out / asked.name / LOG
     with exclusive(options.out):
-        folder.mkdir(exist_ok=True)
-        with terminal.chatter_to(folder / LOG) as screen:
-            with ExitStack() as stack:  # Ray's lifetime
-                store = open_store(inputs, options.out)
-                site = _site(inputs, options, store, stack, screen)
-                plan = _checked_plan(inputs, options, store, site, screen)
+        log.parent.mkdir(exist_ok=True)
+        with listener.attending(log), quiet(log):
+            store = open_store(asked, options.out)
+            with presence.announced(store, options.out), ExitStack() as ray_lifetime:
+                backend = _backend(asked, options, store, ray_lifetime, listener)
+                plan = _checked_plan(asked, options, store, backend, listener)
                 if options.dry_run:
-                    return True
-                inputs.save(options.out)
+                    return plan
+                plan.inputs.save(options.out)
                 publisher = Publisher(plan, options.out, options.tracking_uri)
-                if plan.advance():
-                    _execute(plan, site, publisher, screen)
-            return _conclude(plan, options, publisher, screen)
+                try:
+                    if plan.advance():
+                        _execute(plan, backend, publisher, listener)
+                except KeyboardInterrupt:
+                    ray_lifetime.close()  # first, so that no worker writes any more
+                    publisher.stopped()
+                    raise
+            listener.published(publisher, publisher.final())
+    return plan
 
 
-def _site(
-    inputs: SweepInputs, options: Options, store: Store, stack: ExitStack, screen: Console
+def _backend(
+    asked: SweepInputs, options: Options, store: Store, stack: ExitStack, listener: Listener
 ) -> Backend:
+    if options.inline:
+        return Inline(asked.space)
+    shared, output = (asked.space, options.workers, stack), listener.takes_worker_output
     if address := ray_runtime.address_of(options.address):
         return RayCluster(
-            inputs.space, options.workers, stack, address=address, store=store, say=screen.print
+            *shared, address=address, store=store, say=listener.say, worker_output=output
         )
-    return LocalRay(inputs.space, options.workers, stack)
+    return LocalRay(*shared, worker_output=output)
 
 
 def _checked_plan(
-    inputs: SweepInputs, options: Options, store: Store, site: Backend, screen: Console
+    asked: SweepInputs, options: Options, store: Store, backend: Backend, listener: Listener
 ) -> Plan:
     pins = Pins(options.out)
-    data = check.DataFolder(default_folder(), partial(terminal.fetch_with_bars, screen=screen))
+    data = check.DataFolder(default_folder(), listener.download)
     if options.data_dir:
         data = check.DataFolder(options.data_dir, None)
-    if problems := check.gather(inputs, data, store, pins, lambda: site.hardware["bf16"]):
-        raise BadInput(*problems)
+    inputs = check.resolve(asked, data, store, pins, lambda: backend.hardware["bf16"])
 
     plan = Plan(inputs, JobResults(store))
     if (count := plan.most_jobs()) > MOST_JOBS:
         raise BadInput(
             f"The space has {count:,} jobs, and a sweep may have {MOST_JOBS:,}. Split it."
         )
-    work = plan.advance()
-    inputs.environment = _environment(inputs, options.out, site, fresh=work)
-    gpu = work and site.placement.uses_gpus
+    work, last = plan.advance(), _last_run(inputs.name, options.out)
+    # That of the last run that computed something.
+    inputs.environment = last.environment if last and not work else _environment(plan, backend)
+    gpu = work and backend.placement.uses_gpus
     tallies = Forecast(plan, gpu=gpu).tallies()
-    if problems := plan_text.disk_problems(tallies, store):
+    if problems := disk_problems(tallies, store):
         raise BadInput(*problems)
-    for line in plan_text.lines(plan, tallies, _long_jobs_at_once(site) if work else 1, gpu=gpu):
-        screen.print(line)
-    if not work or options.dry_run:
-        return plan
+    listener.planned(plan, tallies, _long_jobs_at_once(backend) if work else 1, gpu=gpu)
+    if last and last.source != inputs.source and last.space != inputs.space:
+        listener.say(
+            f"Note: this run replaces the tables in {options.out / inputs.name}, which came from "
+            f"{last.source or 'another space of that name'}. Its results stay in the store; to "
+            "keep both sets of tables, rename one of the spaces."
+        )
+    if work and not options.dry_run:
+        _fetch_models(inputs, pins, listener)
+        if isinstance(backend, RayCluster):
+            _upload_models(inputs, store)
+    return plan
 
+
+def _last_run(name: str, out: Path) -> SweepInputs | None:
+    """None too if its file is damaged: this run writes it anew."""
+    with suppress(BadInput):
+        return SweepInputs.load(out, name)
+    return None
+
+
+def _fetch_models(inputs: SweepInputs, pins: Pins, listener: Listener) -> None:
     for model in (m for m in inputs.space.models if m.name in inputs.checkpoints):
         checkpoint = inputs.checkpoints[model.name]
         if checkpoint.on_hub and not checkpoint.files:
-            screen.print(f"Fetching {checkpoint.path}")
+            listener.say(f"Fetching {checkpoint.path}")
         inputs.checkpoints[model.name] = checkpoint = pretrained.fetch(model, checkpoint, pins)
         pretrained.check_layout(model, checkpoint)
-    if isinstance(site, RayCluster):
-        for checkpoint in inputs.checkpoints.values():
-            uploads.send(store, checkpoint.identity, pretrained.files_of(checkpoint))
-        for vectors in inputs.vectors.values():
-            uploads.send(store, vectors.identity, [Path(vectors.path)])
-        store.close()
-    return Plan(inputs, plan.results)  # its jobs now name the files
 
 
-def _long_jobs_at_once(site: Backend) -> int:
-    return min(site.workers, site.placement.room_for(site.placement.heaviest))
+def _upload_models(inputs: SweepInputs, store: Store) -> None:
+    for checkpoint in inputs.checkpoints.values():
+        uploads.send(store, checkpoint.identity, pretrained.files_of(checkpoint))
+    for vectors in inputs.vectors.values():
+        uploads.send(store, vectors.identity, [Path(vectors.path)])
+    store.close()
 
 
-def _environment(inputs: SweepInputs, out: Path, site: Backend, *, fresh: bool) -> dict[str, str]:
-    """That of the last run that computed something."""
-    if not fresh and (out / inputs.name / FILE).exists():
-        return SweepInputs.load(out, inputs.name).environment
-    hardware = site.hardware["name"] if fresh else "unknown: every result was in the store already"
-    machine = {"hardware": hardware, "precision": inputs.precision}
-    machine |= {"threads per job": str(inputs.space.threads), "python": platform.python_version()}
-    return machine | {library: version(library) for library in LIBRARIES}
+def _long_jobs_at_once(backend: Backend) -> int:
+    return min(backend.workers, backend.placement.room_for(backend.placement.heaviest))
 
 
-def _execute(plan: Plan, site: Backend, publisher: Publisher, screen: Console) -> None:
-    started = time.monotonic()
-    site.start()
-    from sweeper.execution import ray_tune
+def _environment(plan: Plan, backend: Backend) -> dict[str, str]:
+    inputs, reused = plan.inputs, "unknown: every result was in the store already"
+    found = {
+        "hardware": backend.hardware["name"] if plan.advance() else reused,
+        "precision": inputs.precision,
+        "threads per job": str(inputs.space.threads),
+        "python": platform.python_version(),
+    }
+    for library in LIBRARIES:
+        with suppress(PackageNotFoundError):  # an inline sweep needs no Ray
+            found[library] = version(library)
+    return found
 
-    forecast = Forecast(plan, gpu=site.placement.uses_gpus)
-    meter = Meter(screen, forecast.tallies(), _long_jobs_at_once(site))
-    show = _at_most_every(1, lambda: meter.update(forecast.tallies()))
-    sync = _at_most_every(SECONDS_BETWEEN_SYNCS, publisher.interim)
 
-    def tick() -> None:
-        show()
-        sync()
+def _execute(plan: Plan, backend: Backend, publisher: Publisher, listener: Listener) -> None:
+    forecast = Forecast(plan, gpu=backend.placement.uses_gpus)
+    at_once = _long_jobs_at_once(backend)
+    with listener.working(plan, forecast.tallies(), at_once, backend.workers) as update:
+        show = _at_most_every(1, lambda: update(forecast.tallies()))
+        sync = _at_most_every(SECONDS_BETWEEN_SYNCS, publisher.interim)
 
-    with meter.bars:
-        ray_tune.run(plan, forecast, site.placement, site.workers, tick)
-        meter.update(forecast.tallies())
-    screen.print(plan_text.effort(plan, time.monotonic() - started, site.workers))
+        def tick() -> None:
+            show()
+            sync()
+
+        backend.start()
+        backend.run(plan, forecast, tick)
+        update(forecast.tallies())
 
 
 def _at_most_every(seconds: float, action: Callable[[], None]) -> Callable[[], None]:
@@ -165,21 +193,3 @@ def _at_most_every(seconds: float, action: Callable[[], None]) -> Callable[[], N
             due = started + max(seconds, 10 * (time.monotonic() - started))
 
     return when_due
-
-
-def _conclude(plan: Plan, options: Options, publisher: Publisher, screen: Console) -> bool:
-    outcome, results = publisher.final(), plan.results
-    screen.print()
-    screen.print(render([outcome]), soft_wrap=False)
-    failures = list(plan_text.failures(plan, publisher.folder / LOG))
-    for line in failures:
-        screen.print(line, style="red")
-    if publisher.trouble:
-        screen.print(f"MLflow is behind, and the next run will catch up: {publisher.trouble}")
-    reused = len(plan.finished_jobs().keys() - results.fresh)
-    screen.print(f"{len(results.fresh)} jobs run, {reused} reused, {len(results.failures)} failed")
-    screen.print(f"Report: {publisher.report}")
-    command = ["ui", "--out", str(options.out)]
-    command += ["--tracking-uri", options.tracking_uri] if options.tracking_uri else []
-    screen.print(f"MLflow: {options.program} {shlex.join(command)}")
-    return not failures

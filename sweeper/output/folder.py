@@ -1,11 +1,13 @@
 """The output folder: who may write to it, and opening a sweep that it holds."""
 
+import fcntl
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
 from sweeper.config.writing import write_whole
 from sweeper.errors import BadInput
@@ -43,16 +45,26 @@ def exclusive(out: Path) -> Iterator[None]:
 
 
 def is_busy(out: Path) -> bool:
+    """It writes nothing, so the folder may be read-only."""
     try:
-        with exclusive(out):
-            return False
-    except Busy:
+        with (out / ".lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
         return True
+    except FileNotFoundError:
+        pass
+    return False
 
 
-def open_store(inputs: SweepInputs, out: Path) -> Store:
+def open_store(inputs: SweepInputs, out: Path, *, create: bool = True) -> Store:
     try:
-        return Store(inputs.storage or str(out / "store")).open()
+        store = Store(inputs.storage or str(out / "store"))
+        if not create and store.result("format") is None:
+            raise StoreError(
+                f"The store of `{inputs.name}` is not at {store.uri}. Mount it or move it back; "
+                "if it is lost, run the sweep again."
+            )
+        return store.open()
     except StoreError:
         raise
     except Exception as error:  # each kind of storage has its own
@@ -71,12 +83,22 @@ def saved_plans(out: Path, spaces: Sequence[str] = ()) -> list[Plan]:
     plans = []
     for name in [space if space in known else Path(space).stem for space in spaces] or known:
         inputs = SweepInputs.load(out, name)
-        results = JobResults(open_store(inputs, out))
-        if (file := out / name / FAILURES).exists():
-            results.failures = json.loads(file.read_bytes())
+        results = JobResults(open_store(inputs, out, create=False))
+        results.failures = _failures(out / name / FAILURES)
         plans.append(Plan(inputs, results))
         plans[-1].advance()
     return plans
+
+
+def _failures(file: Path) -> dict[str, str]:
+    try:
+        return TypeAdapter(dict[str, str]).validate_json(file.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValidationError as error:
+        raise BadInput(
+            f"{file} is damaged. It only says why jobs failed: delete it, or run the sweep again."
+        ) from error
 
 
 def stores_of(plans: Sequence[Plan]) -> list[Store]:

@@ -1,8 +1,12 @@
 """Writing an outcome where users look for it: the space's folder, and MLflow."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from sweeper.output import database
 from sweeper.output.collect import collect
 from sweeper.output.folder import save_failures
 from sweeper.output.mlflow_runs import runs_of
@@ -11,10 +15,18 @@ from sweeper.planning.plan import Plan
 from sweeper.summary.outcome import Outcome
 from sweeper.summary.tables.csv_files import write_tables
 from trainables.jobs import digest
+from trainables.passwords import hidden
 
 ATTACHED = ("report.html", "results.csv", "summary.csv", "correlations.csv", "comparisons.csv")
 
 log = logging.getLogger(__name__)
+
+
+def writing_turn(folder: Path) -> FileLock:
+    """Hold it from reading the store until a space's files are written. A sweep and a `report`
+    beside it then never replace newer files with older ones.
+    """
+    return FileLock(folder / ".lock", is_singleton=True)
 
 
 class Publisher:
@@ -23,23 +35,46 @@ class Publisher:
         self.folder = out / plan.inputs.name
         self.report = self.folder / "report.html"
         self.trouble = ""  # why MLflow is behind the store, if it is
+        self.set_aside: Path | None = None  # a damaged MLflow database
         self._tracker: Tracker | None = None
 
     def interim(self) -> None:
-        self._track(self._tables(), final=False)
+        """While the sweep runs. It does not wait for a `report` that is writing."""
+        with suppress(Timeout):
+            with writing_turn(self.folder).acquire(timeout=0):
+                outcome = self._tables()
+            self._track(outcome, final=False)
 
     def final(self, *, redraw: bool = False) -> Outcome:
-        """The report takes seconds to draw, so it is kept for as long as nothing has changed."""
-        outcome, plan = self._tables(), self.plan
-        state = digest([plan.inputs.model_dump(), [*plan.finished_jobs()], plan.results.failures])
-        drawn = self.folder / ".reported"
-        if redraw or not (self.report.exists() and drawn.exists() and drawn.read_text() == state):
-            from sweeper.summary.report import write_report
-
-            write_report([outcome], self.folder)
-            drawn.write_text(state)
+        outcome = self.files(redraw=redraw)
         self._track(outcome, final=True)
         return outcome
+
+    def files(self, *, redraw: bool = False) -> Outcome:
+        """The report takes seconds to draw, so it is kept for as long as nothing has changed."""
+        with writing_turn(self.folder):
+            outcome, plan = self._tables(), self.plan
+            state = digest(
+                [plan.inputs.model_dump(), [*plan.finished_jobs()], plan.results.failures]
+            )
+            drawn = self.folder / ".reported"
+            is_current = drawn.exists() and drawn.read_bytes() == state.encode()
+            if redraw or not (self.report.exists() and is_current):
+                from sweeper.summary.report import write_report
+
+                drawn.unlink(missing_ok=True)
+                write_report([outcome], self.folder)
+                drawn.write_text(state)
+        return outcome
+
+    def stopped(self) -> None:
+        """Leave no file behind the store. Nobody is kept waiting for a report not asked for."""
+        self.plan.results.refresh()
+        with writing_turn(self.folder):
+            self._tables()
+            if self.report.exists():
+                self.report.unlink()  # first, in case of a second Ctrl-C
+                self.files()
 
     def _tables(self) -> Outcome:
         outcome = collect(self.plan)
@@ -50,6 +85,8 @@ class Publisher:
     def _track(self, outcome: Outcome, *, final: bool) -> None:
         """A tracking server that is down costs no result: the next call catches up."""
         try:
+            if not (self._tracker or self.tracking_uri):
+                self.set_aside = database.make_ready(self.out) or self.set_aside
             self._tracker = self._tracker or Tracker(outcome.name, self.out, self.tracking_uri)
             self._tracker.sync(runs_of(outcome), final=final)
             if final:
@@ -58,4 +95,4 @@ class Publisher:
         except Exception as error:
             log.exception("MLflow could not be updated")
             self._tracker = None  # what it knows of the server may be wrong now
-            self.trouble = (str(error) or repr(error)).splitlines()[0][:200]
+            self.trouble = hidden(str(error) or repr(error)).splitlines()[0][:200]

@@ -6,7 +6,7 @@ from sweeper.config.cells import Config, layers_of
 from sweeper.preflight.datasets import Prepared
 from trainables.data.records import Split
 from trainables.models.families import family_of
-from trainables.probes.methods import METHODS, MLP_WIDTH, SOFT_TOKENS, Decoder, needs_decoder
+from trainables.probes.methods import MLP_WIDTH, SOFT_TOKENS, Decoder, method_kind, needs_decoder
 
 TOKENS_PER_WORD = 1.2
 
@@ -78,7 +78,7 @@ def dialog_epoch(size: Size, corpus: Prepared, batch_size: int) -> Cost:
 
 def paused_probe(size: Size, method: str) -> float:
     """Bytes: its weights, and Adam's two moments."""
-    kind = METHODS[method]
+    kind = method_kind(method)
     is_large = kind.trains_decoder if isinstance(kind, Decoder) else needs_decoder(kind)
     return 12 * (size.decoder + size.reading if is_large else 2 * size.width * MLP_WIDTH)
 
@@ -93,7 +93,7 @@ def encoding(size: Size, task: Prepared, *, pooled: bool, precision: str) -> Cos
 
 
 def probe_epoch(size: Size, task: Prepared, method: str, batch_size: int) -> Cost:
-    examples, kind = task.counts["train"], METHODS[method]
+    examples, kind = task.counts["train"], method_kind(method)
     steps = examples / batch_size
     if isinstance(kind, Decoder):
         tokens = task.words["train"] * TOKENS_PER_WORD

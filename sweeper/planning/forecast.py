@@ -1,16 +1,19 @@
 """How much of a plan is done and how much is left, also of the jobs that cannot be named yet."""
 
+import shutil
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+from itertools import groupby
+from statistics import fmean
 
-from sweeper.config.space import Search
-from sweeper.planning import costs
-from sweeper.planning.costs import Cost, Size
-from sweeper.planning.model_plan import ModelPlan, SnapshotPlan
-from sweeper.planning.plan import CellPlan, Plan
-from sweeper.planning.search import rungs, waves
+from sweeper.planning.cell_plan import CellPlan
+from sweeper.planning.costs import Cost
+from sweeper.planning.model_plan import ModelPlan
+from sweeper.planning.plan import Plan
+from sweeper.planning.steps import Step
 from trainables.jobs import Encode, Finetune, Job, Probe, Score, Snapshot
+from trainables.store import Store
 
 STAGES = ("fine-tune", "score", "encode", "search", "replicate")
 FLOPS_PER_SECOND = {"fp32": 4e10, "bf16": 1.2e11, "gpu": 2e13}  # of a core, or of a GPU
@@ -38,13 +41,7 @@ class Forecast:
         inputs = plan.inputs
         cores = FLOPS_PER_SECOND[inputs.precision] * inputs.space.threads
         self.speed = FLOPS_PER_SECOND["gpu"] if gpu else cores
-        # For each owner and stage: how many jobs to expect, and the mean cost of one.
-        self.expected: dict[ModelPlan | CellPlan, dict[str, tuple[int, Cost]]] = {}
-        for subject in plan.subjects:
-            self.expected[subject] = dict(self._of_subject(subject))
-        encoded: set[tuple[object, ...]] = set()
-        for cell in plan.cells:
-            self.expected[cell] = dict(self._of_cell(cell, encoded))
+        self.expected = {owner: _by_stage(owner.steps) for owner in plan.owners}
 
     def seconds(self, job: Job, owner: ModelPlan | CellPlan) -> float:
         return self.expected[owner][stage_of(job)][1].seconds(self.speed)
@@ -68,78 +65,26 @@ class Forecast:
                 tally.disk_left += left * cost.disk
         return tallies
 
-    def _size(self, subject: ModelPlan) -> Size:
-        inputs, spec = self.plan.inputs, subject.spec
-        words = sum(inputs.data(corpus).words["train"] for corpus in inputs.text_of(spec))
-        config = inputs.config(spec) or {}
-        return Size.of(config, words) if spec.scratch else Size.of(config)
 
-    def _of_subject(self, subject: ModelPlan) -> Iterator[tuple[str, tuple[int, Cost]]]:
-        inputs, spec, size = self.plan.inputs, subject.spec, self._size(subject)
-        if spec.finetune:
-            runs: list[Cost] = []
-            for stage in filter(None, (spec.pretrain, spec.finetune)):
-                corpus = inputs.data(inputs.training_corpus(stage))
-                epoch = costs.dialog_epoch(size, corpus, stage.batch_size or spec.batch_size)
-                epochs = _epochs(stage.epochs, stage.patience)
-                runs += [
-                    epoch.times(n) for n in _search_epochs(stage.full_search, stage.epochs, epochs)
-                ]
-            runs += [epoch.times(epochs)] * (spec.finetune.seeds - 1)
-            if isinstance(subject, SnapshotPlan):  # its share of one more training
-                moments = spec.finetune.snapshots or [0]
-                runs = [epoch.times(max(moments) / len(moments))]
-            yield "fine-tune", (len(runs), _mean(runs))
-        if scored_on := inputs.scoring_corpus(spec):
-            yield (
-                "score",
-                (subject.seeds, costs.reading_dialogs(size, inputs.data(scored_on), "test")),
-            )
-
-    def _of_cell(
-        self, cell: CellPlan, encoded: set[tuple[object, ...]]
-    ) -> Iterator[tuple[str, tuple[int, Cost]]]:
-        if cell.subject is None:
-            yield "replicate", (1, Cost())
-            return
-        inputs, at, size = self.plan.inputs, cell.at, self._size(cell.subject)
-        # Cells share their features, and all features of a task come from one pass of the encoder.
-        one_pass = (cell.subject, at.task, cell.encoded_under)
-        features = (*one_pass, at.representation, cell.pooled)
-        cost = costs.encoding(size, cell.task, pooled=cell.pooled, precision=inputs.precision)
-        count = cell.subject.seeds * (features not in encoded)
-        yield "encode", (count, cost.times(one_pass not in encoded))
-        encoded |= {one_pass, features}
-
-        settings = cell.settings.model_dump()
-        epoch = costs.probe_epoch(size, cell.task, at.method, settings["batch_size"])
-        epochs = _epochs(settings["max_epochs"], settings["patience"])
-        runs = [epoch.times(n) for n in _search_epochs(cell.search, settings["max_epochs"], epochs)]
-        paused = costs.paused_probe(size, at.method) * (cell.search.prune == "halving")
-        yield "search", (len(runs), replace(_mean(runs), disk=paused))
-        yield (
-            "replicate",
-            (
-                cell.subject.seeds * inputs.space.seeds * (1 + (inputs.space.mdl and cell.pooled)),
-                epoch.times(epochs),
-            ),
-        )
+def _by_stage(steps: Sequence[Step]) -> dict[str, tuple[int, Cost]]:
+    """For each stage, how many jobs the steps have and the mean cost of one."""
+    stages = {}
+    for stage, group in groupby(steps, key=lambda step: step.stage):
+        counts, each = zip(*((step.count, astuple(step.cost)) for step in group), strict=True)
+        weights = counts if any(counts) else None
+        parts = (fmean(part, weights) for part in zip(*each, strict=True))
+        stages[stage] = sum(counts), Cost(*parts)
+    return stages
 
 
-def _epochs(cap: int, patience: int) -> float:
-    """A guess at where a run stops."""
-    return min(cap, cap / 3 + patience)
+def disk_problems(tallies: Mapping[str, Tally], store: Store) -> list[str]:
+    if not store.is_local or disk_left(tallies) <= (free := shutil.disk_usage(store.uri).free):
+        return []
+    return [
+        f"The sweep needs about {disk_left(tallies) / 1e9:.1f} GB, and {store.uri} has "
+        f"{free / 1e9:.1f} GB free.\nChoose another disk with --out or --storage, or use --limit."
+    ]
 
 
-def _search_epochs(search: Search, cap: int, typical: float) -> Iterator[float]:
-    """The epochs of each job of a search."""
-    for wave in waves(search):
-        trained = 0.0
-        for pause, points in rungs(search, wave, cap):
-            until = min(pause or typical, typical)
-            yield from [until - trained] * (points * search.seeds)
-            trained = until
-
-
-def _mean(runs: list[Cost]) -> Cost:
-    return Cost(*(sum(getattr(r, part) for r in runs) / len(runs) for part in vars(runs[0])))
+def disk_left(tallies: Mapping[str, Tally]) -> float:
+    return sum(tally.disk_left for tally in tallies.values())

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from trainables.jobs import Job, Probe
+from trainables.jobs import Job, Probe, is_done
+from trainables.passwords import hidden
 from trainables.store import Result, Store
 
 REQUESTS_AT_ONCE = 10
@@ -16,7 +17,7 @@ class DeadEnd(Exception):
 
 
 class JobResults:
-    """Each marker is read once, and again only when its job has just been run."""
+    """The results of jobs. Each is read once, and again only when its job has just been run."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -27,7 +28,8 @@ class JobResults:
     def get(self, job: Job) -> Result | None:
         if job.key not in self._known:
             self._known[job.key] = self.store.result(job.key)
-        return self._known[job.key]
+        result = self._known[job.key]
+        return result if is_done(job, result) else None
 
     def lacking(self, jobs: list[Job]) -> list[Job]:
         """Those without a result. A remote store is asked for them side by side."""
@@ -42,6 +44,10 @@ class JobResults:
             raise KeyError(job.key)
         return result
 
+    def refresh(self) -> None:
+        """Look again for the results that were not there."""
+        self._known = {key: result for key, result in self._known.items() if result is not None}
+
     def ran(self, jobs: Iterable[Job], error: str) -> None:
         """The store decides: a job of a bundle that broke off may have finished before it did."""
         for job in jobs:
@@ -49,8 +55,9 @@ class JobResults:
             if self.get(job) is not None:
                 self.fresh.add(job.key)
             else:
-                self.failures[job.key] = error or (
-                    f"the worker's result is not in {self.store.uri}; "
+                self.failures[job.key] = hidden(
+                    error
+                    or f"the worker's result is not in {self.store.uri}; "
                     "give --storage a place that all machines share"
                 )
 

@@ -1,14 +1,18 @@
 """The models of a plan: how each is trained and scored before it is probed."""
 
-from collections.abc import Generator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from sweeper.config.space import ModelSpec, Pretrain
+from sweeper.planning import costs
+from sweeper.planning.costs import Cost, Size
 from sweeper.planning.job_results import DeadEnd, JobResults, Process, Steps
 from sweeper.planning.search import NO_POINT, SearchPlan
+from sweeper.planning.steps import Step, in_order, search_size, typical_epochs
 from sweeper.preflight.inputs import SweepInputs
 from trainables import jobs
-from trainables.jobs import Finetune, Job, Score, Snapshot
+from trainables.jobs import Finetune, Score, Snapshot
 
 
 class ModelPlan:
@@ -22,7 +26,12 @@ class ModelPlan:
         self.studies: list[SearchPlan] = []
         self.models: list[jobs.Model] = []  # by model seed, once all are trained
         self.scores: list[Score] = []
-        self.process = Process(self._steps(), results)
+        self.encoded: set[tuple[object, ...]] = set()  # what its cells have counted already
+        words = sum(inputs.data(corpus).words["train"] for corpus in inputs.text_of(spec))
+        config = inputs.config(spec) or {}
+        self.size = Size.of(config, words) if spec.scratch else Size.of(config)
+        self.steps = [*self._training_steps(), *self._scoring_steps()]
+        self.process = Process(in_order(self.steps), results)
 
     @property
     def can_start(self) -> bool:
@@ -36,56 +45,63 @@ class ModelPlan:
     def seeds(self) -> int:
         return self.spec.finetune.seeds if self.spec.finetune else 1
 
-    def _steps(self) -> Steps:
-        inputs = self.inputs
-        self.models = yield from self._trained()
-        if corpus := inputs.scoring_corpus(self.spec):
-            test = inputs.data(corpus).data.test
-            self.scores = [Score(model=m, test=test) for m in self.models]
-            yield [*self.scores]
-
-    def _trained(self) -> Generator[list[Job], None, list[jobs.Model]]:
-        spec, base = self.spec, self._untrained()
+    def _training_steps(self) -> Iterator[Step]:
+        spec = self.spec
+        self._latest = self._untrained()  # what the next step starts from
         if not spec.finetune:
-            return [base]
-        if spec.pretrain:
-            base = yield from self._best(base, spec.pretrain, shuffled=False)
-        best = yield from self._best(base, spec.finetune, self.training == "shuffled")
+            self.models = [self._latest]
+            return
+        for stage in filter(None, (spec.pretrain, spec.finetune)):
+            count, epochs = search_size(stage.full_search, stage.epochs, stage.patience)
+            cost = self._epoch(stage).times(epochs)
+            yield Step("fine-tune", count, cost, partial(self._search, stage))
+        cost = self._epoch(stage).times(typical_epochs(stage.epochs, stage.patience))
+        yield Step("fine-tune", self.seeds - 1, cost, self._other_seeds)
+
+    def _scoring_steps(self) -> Iterator[Step]:
+        if corpus := self.inputs.scoring_corpus(self.spec):
+            data = self.inputs.data(corpus)
+            cost = costs.reading_dialogs(self.size, data, "test")
+            yield Step("score", self.seeds, cost, partial(self._score, data.data.test))
+
+    def _epoch(self, stage: Pretrain) -> Cost:
+        corpus = self.inputs.data(self.inputs.training_corpus(stage))
+        return costs.dialog_epoch(self.size, corpus, stage.batch_size or self.spec.batch_size)
+
+    def _other_seeds(self) -> Steps:
+        best = self._latest
         again = [best.but(seed=seed, pause=None, resume=None) for seed in range(1, self.seeds)]
         yield again
         if any(self.results[job]["diverged"] for job in again):
             raise DeadEnd("dialog training diverged under one of its seeds")
-        return [best, *again]
+        self.models = [best, *again]
+
+    def _score(self, test: str) -> Steps:
+        self.scores = [Score(model=model, test=test) for model in self.models]
+        yield [*self.scores]
 
     def _untrained(self) -> jobs.Model:
         spec, inputs = self.spec, self.inputs
         if spec.path:
-            checkpoint = inputs.checkpoints[spec.name]
-            return jobs.Pretrained(
-                identity=checkpoint.identity,
-                corrections=checkpoint.corrections,
-                path=checkpoint.path,
-                hub_files=checkpoint.files,
-                separator=spec.separator,
-                trust_remote_code=spec.trust_remote_code,
-            )
+            return inputs.pretrained(spec)
         corpora = tuple(inputs.data(corpus).data.train for corpus in inputs.text_of(spec))
-        vocabulary = jobs.Vocabulary(corpora=corpora, size=spec.vocabulary)
+        shared: dict[str, Any] = {
+            "vocabulary": jobs.Vocabulary(corpora=corpora, size=spec.vocabulary),
+            "definition": inputs.definitions.layouts.get(spec.name, ()),
+        }
         if spec.scratch:
-            return jobs.Scratch(shape=spec.scratch, vocabulary=vocabulary)
+            return jobs.Scratch(shape=spec.scratch, **shared)
         name = str(spec.vectors)
-        return jobs.Glove(name=name, vocabulary=vocabulary, **inputs.vectors[name].model_dump())
+        return jobs.Glove(name=name, **shared, **inputs.vectors[name].model_dump())
 
-    def _best(
-        self, base: jobs.Model, stage: Pretrain, shuffled: bool
-    ) -> Generator[list[Job], None, Any]:
+    def _search(self, stage: Pretrain) -> Steps:
         """The winner's own run is the model: it need not be trained again."""
         data = self.inputs.data(self.inputs.training_corpus(stage)).data
         template = Finetune(
-            base=base,
+            base=self._latest,
             train=data.train,
             validation=data.validation,
-            shuffled=shuffled,
+            shuffled=stage is self.spec.finetune and self.training == "shuffled",
             warmup=stage.warmup,
             data_parallel=stage.data_parallel,
             seed=0,
@@ -93,16 +109,19 @@ class ModelPlan:
             max_epochs=stage.epochs,
             patience=stage.patience,
             precision=self.inputs.precision,
+            definition=self.inputs.definitions.dropouts.get(self.spec.name, ()),
             **NO_POINT,
         )
         study = SearchPlan(stage.full_search, template, self.results)
         self.studies.append(study)
         winner = yield from study.steps()
-        return study.jobs[winner][0]
+        best = study.jobs[winner][0]
+        assert isinstance(best, Finetune)
+        self._latest = best
 
 
 class SnapshotPlan(ModelPlan):
-    """Another subject's first model, as it was after so many epochs of its training."""
+    """Another plan's first model, as it was after so many epochs of its training."""
 
     def __init__(self, whole: ModelPlan, epochs: float, name: str) -> None:
         super().__init__(whole.spec, whole.training, whole.inputs, whole.results)
@@ -120,9 +139,16 @@ class SnapshotPlan(ModelPlan):
     def seeds(self) -> int:
         return 1
 
-    def _trained(self) -> Generator[list[Job], None, list[jobs.Model]]:
+    def _training_steps(self) -> Iterator[Step]:
+        """The snapshots of a model share one more run of its training."""
+        stage = self.spec.finetune
+        assert stage and stage.snapshots
+        cost = self._epoch(stage).times(max(stage.snapshots) / len(stage.snapshots))
+        yield Step("fine-tune", 1, cost, self._snapshot)
+
+    def _snapshot(self) -> Steps:
         training = self.whole.models[0]
         assert isinstance(training, Finetune)
         snapshot = Snapshot(of=training, epochs=self.epochs)
         yield [snapshot]
-        return [snapshot]
+        self.models = [snapshot]

@@ -8,10 +8,11 @@ import math
 from collections.abc import Generator, Iterator, Sequence
 from itertools import product
 from statistics import fmean
+from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from sweeper.config.coordinates import Point
 from sweeper.config.space import Range, Search
@@ -21,7 +22,10 @@ from trainables.jobs import Finetune, Job, Probe
 WAVE = 5  # points that TPE proposes at a time
 REDRAWS = 20  # of a point that has been tried, before an untried one is taken instead
 HALVING_RATIO = 3
-NO_POINT = {"learning_rate": 0.0, "dropout": 0.0}  # in a template, which a study fills in
+NO_POINT: dict[str, Any] = {
+    "learning_rate": 0.0,
+    "dropout": 0.0,
+}  # in a template, for a study to fill in
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -78,6 +82,38 @@ class SearchPlan:
             raise DeadEnd("every point of the search diverged; try lower learning rates")
         self.winner = min((self._point(trial.params) for trial in complete), key=self._rank)
         return self.winner
+
+    def winning(self) -> Any:
+        """The template at the winning point, to be trained afresh."""
+        assert self.winner is not None
+        return self.template.but(**self.winner._asdict())
+
+    def with_values(self) -> optuna.Study:
+        """A copy of the study for Optuna's own tools, with real learning rates and dropouts in
+        place of their ranks, and without the points that were drawn twice or are still running.
+        """
+        first: dict[Point, FrozenTrial] = {}
+        for trial in self.optuna.get_trials(deepcopy=False):
+            if trial.params:
+                first.setdefault(self._point(trial.params), trial)
+        points = [point for point, trial in first.items() if trial.state.is_finished()]
+        if self.winner:  # among equal values, Optuna takes the first as the best
+            best = first[self.winner].value
+            tied = next(n for n, point in enumerate(points) if first[point].value == best)
+            points.insert(tied, points.pop(points.index(self.winner)))
+        distributions = {name: self._span(name) for name in Point._fields}
+        study = optuna.create_study(direction="maximize")
+        study.add_trials(
+            optuna.create_trial(
+                state=first[point].state,
+                value=first[point].value,
+                params=point._asdict(),
+                distributions=distributions,
+                intermediate_values=first[point].intermediate_values,
+            )
+            for point in points
+        )
+        return study
 
     def _train(self, trials: dict[Point, optuna.Trial]) -> Steps:
         alive = list(trials)
@@ -150,8 +186,13 @@ class SearchPlan:
     def _distribution(self, name: str) -> BaseDistribution:
         choices = self._choices(name)
         if isinstance(choices, Range):
-            return FloatDistribution(choices.low, choices.high, log=name == "learning_rate")
+            return self._span(name)
         return IntDistribution(0, len(choices) - 1)
+
+    def _span(self, name: str) -> BaseDistribution:
+        of = self._choices(name)
+        low, high = (of.low, of.high) if isinstance(of, Range) else (of[0], of[-1])
+        return FloatDistribution(low, high, log=name == "learning_rate")
 
     def _point(self, params: dict[str, float]) -> Point:
         pairs = ((self._choices(name), params[name]) for name in Point._fields)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from sweeper.config import cells
-from sweeper.config.space import DataSpec, ModelSpec
+from sweeper.config.space import DataSpec, Method, ModelSpec
 from sweeper.errors import BadInput
-from sweeper.preflight import datasets, pretrained
+from sweeper.preflight import datasets, own_probes, pretrained
 from sweeper.preflight.inputs import SweepInputs, VectorsFile
 from sweeper.preflight.pins import Pins
 from trainables.data import download
@@ -28,6 +28,16 @@ class DataFolder:
     fetch: Callable[[Sequence[Download], Path], None] | None  # None: the user's own, left as it is
 
 
+def resolve(
+    asked: SweepInputs, folder: DataFolder, store: Store, pins: Pins, has_bf16: Callable[[], bool]
+) -> SweepInputs:
+    """What was asked, with every model, dataset and probe pinned. All problems are raised."""
+    inputs = asked.model_copy(deep=True)
+    if problems := gather(inputs, folder, store, pins, has_bf16):
+        raise BadInput(*problems)
+    return inputs
+
+
 def gather(
     inputs: SweepInputs, folder: DataFolder, store: Store, pins: Pins, has_bf16: Callable[[], bool]
 ) -> list[str]:
@@ -39,8 +49,14 @@ def gather(
     def prepare(specs: list[DataSpec]) -> None:
         inputs.prepared |= datasets.prepare(specs, folder.path, store)
 
+    def read(method: Method) -> None:
+        inputs.probes[method.name] = own_probes.read(str(method.code))
+
     models, _ = _in_use(inputs)
     problems = _each(find, [model for model in models if model.path])
+
+    problems += _each(read, [method for method in inputs.space.methods if method.code], threads=1)
+    inputs.definitions = inputs.todays_definitions()
 
     models, tasks = _in_use(inputs)  # again, now that the architectures are known
     problems += _unlike_tests(inputs, models)
@@ -78,11 +94,17 @@ def _precision(inputs: SweepInputs, pins: Pins, has_bf16: Callable[[], bool]) ->
         return inputs.space.precision
     if pins.get("precision") is None:
         pins.set("precision", "bf16" if has_bf16() else "fp32")
-    return pins.get("precision")
+    return pins.get("precision", Precision)
 
 
 def _in_use(inputs: SweepInputs) -> tuple[list[ModelSpec], set[str]]:
-    chosen = cells.select(inputs.space, inputs.configs).cells
+    selection = cells.possible(inputs.space, inputs.configs)
+    chosen = selection.cells
+    if selection.left_out and all(cell.method == "majority" for cell in chosen):
+        raise BadInput(
+            "Only the majority baseline would run, since every other cell is left out.",
+            *selection.left_out,
+        )
     names = {cell.model for cell in chosen}
     used = [m for m in inputs.space.models if any(v.name in names for v in cells.variants(m))]
     return used, {cell.task for cell in chosen}

@@ -1,18 +1,20 @@
-"""A sweep's inputs, fixed: all that is needed to name its jobs. Saved beside its tables."""
+"""A sweep's inputs, pinned by hash: all that is needed to name its jobs. Saved as sweep.json."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, field_serializer
+from pydantic import BaseModel, ValidationError, field_serializer
 
 from sweeper.config.cells import Config, own_config
 from sweeper.config.space import Corpus, DataSpec, Limit, ModelSpec, Pretrain, Space
 from sweeper.config.writing import write_whole
 from sweeper.errors import BadInput
 from sweeper.preflight.datasets import Prepared, request_id
+from sweeper.preflight.own_probes import ProbeFile
 from sweeper.preflight.pretrained import Checkpoint
-from trainables.jobs import Precision
+from trainables.definitions import Changes, dropout_changes, layout_changes, method_changes
+from trainables.jobs import Precision, Pretrained
 from trainables.models.families import family_of
 
 FILE = "sweep.json"
@@ -24,7 +26,17 @@ class VectorsFile(BaseModel):
     identity: str
 
 
+class Definitions(BaseModel):
+    """Those of our probes and families that differ from store format 1's, when the sweep ran."""
+
+    methods: dict[str, Changes] = {}
+    layouts: dict[str, Changes] = {}  # by model
+    dropouts: dict[str, Changes] = {}
+
+
 class SweepInputs(BaseModel):
+    """A caller says what is asked, and `check.resolve` returns it with all that it has found."""
+
     name: str
     space: Space
     limit: int | None = None
@@ -35,6 +47,9 @@ class SweepInputs(BaseModel):
     vectors: dict[str, VectorsFile] = {}
     prepared: dict[str, Prepared] = {}  # by request id
     environment: dict[str, str] = {}
+    probes: dict[str, ProbeFile] = {}  # the user's own, by method
+    definitions: Definitions = Definitions()
+    source: str | None = None  # the space's file
 
     @field_serializer("space")
     def _as_given(self, space: Space) -> Any:
@@ -51,6 +66,11 @@ class SweepInputs(BaseModel):
         except FileNotFoundError as error:
             found = ", ".join(names_in(out)) or "none"
             raise BadInput(f"No sweep `{name}` is in {out}. Those there: {found}.") from error
+        except ValidationError as error:
+            raise BadInput(
+                f"{out / name / FILE} is damaged. Run the sweep `{name}` again, which writes it "
+                "anew and reuses every result."
+            ) from error
 
     @property
     def configs(self) -> dict[str, Config]:
@@ -60,6 +80,32 @@ class SweepInputs(BaseModel):
     def config(self, model: ModelSpec) -> Config | None:
         checkpoint = self.checkpoints.get(model.name)
         return checkpoint.config if checkpoint else own_config(model)
+
+    def todays_definitions(self) -> Definitions:
+        found = Definitions()
+        for method in self.space.methods:
+            if not method.code and (changes := method_changes(method.name)):
+                found.methods[method.name] = changes
+        for model in self.space.models:
+            if config := self.config(model):
+                if changes := layout_changes(config, own_separator=model.separator is not None):
+                    found.layouts[model.name] = changes
+                if changes := dropout_changes(config):
+                    found.dropouts[model.name] = changes
+        return found
+
+    def pretrained(self, model: ModelSpec) -> Pretrained:
+        """A Hub model's other files lie beside its configuration, once they are downloaded."""
+        checkpoint = self.checkpoints[model.name]
+        return Pretrained(
+            identity=checkpoint.identity,
+            corrections=checkpoint.corrections,
+            definition=self.definitions.layouts.get(model.name, ()),
+            separator=model.separator,
+            trust_remote_code=model.trust_remote_code,
+            path=checkpoint.path,
+            hub_files=("config.json",) if checkpoint.on_hub else (),
+        )
 
     def data(self, spec: DataSpec) -> Prepared:
         return self.prepared[request_id(spec)]

@@ -5,6 +5,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from sweeper.config.writing import write_whole
 from sweeper.errors import BadInput
 
@@ -13,17 +15,29 @@ class Pins:
     def __init__(self, out: Path) -> None:
         self.file = out / "pins.json"
         self._lock = threading.Lock()  # models are checked side by side
-        try:
-            self._values = json.loads(self.file.read_bytes()) if self.file.exists() else {}
-        except ValueError as error:
-            raise BadInput(
-                f"{self.file} is not valid JSON ({error}). Mend or delete it."
-            ) from error
+        self._values: dict[str, Any] = {}
+        if self.file.exists():
+            try:
+                self._values = TypeAdapter(dict[str, Any]).validate_json(self.file.read_bytes())
+            except ValidationError as error:
+                raise self._unusable(error) from error
 
-    def get(self, name: str) -> Any:
-        return self._values.get(name)
+    def get(self, name: str, kind: Any = Any) -> Any:
+        """None if nothing is pinned. Users edit the file, so a value is held to its `kind`."""
+        try:
+            return TypeAdapter(kind | None).validate_python(self._values.get(name))
+        except ValidationError as error:
+            raise self._unusable(error, name) from error
 
     def set(self, name: str, value: Any) -> None:
         with self._lock:
             self._values[name] = value
             write_whole(self.file, json.dumps(self._values, indent=1, sort_keys=True))
+
+    def _unusable(self, error: ValidationError, *entry: str) -> BadInput:
+        first = error.errors()[0]
+        where = "".join(f"{step}: " for step in (*entry, *first["loc"]))
+        return BadInput(
+            f"{self.file} cannot be used: {where}{first['msg']}.\n"
+            "Correct it, or delete it to have revisions and the precision resolved anew."
+        )

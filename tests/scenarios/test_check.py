@@ -15,10 +15,10 @@ from command import SWEEP, sweep
 from inline import plan_of
 from spaces import MODEL, space
 
-from sweeper.commands import plan_text, terminal
+from sweeper.commands import terminal
 from sweeper.config import space_file
 from sweeper.errors import BadInput
-from sweeper.planning.forecast import Forecast
+from sweeper.planning.forecast import Forecast, disk_problems
 from sweeper.preflight import check
 from sweeper.preflight.inputs import SweepInputs
 from sweeper.preflight.pins import Pins
@@ -90,7 +90,7 @@ def test_a_disk_that_is_too_small_is_a_problem(tmp_path):
         model = MODEL | {"scratch": {"architecture": "transformer", **shape}}
         plan = plan_of(space(tmp_path, models=[model]), tmp_path)
         plan.advance()
-        return plan_text.disk_problems(Forecast(plan, gpu=False).tallies(), plan.results.store)
+        return disk_problems(Forecast(plan, gpu=False).tallies(), plan.results.store)
 
     assert not problems(width=8)
     assert "GB free" in problems(width=2**20, layers=1000)[0]

@@ -167,3 +167,10 @@ def _checked(path: Path, splits: Splits) -> Splits:
                 "Add different examples, or give all three splits in a `split` column."
             )
     return splits
+
+
+def read_dialogs(
+    path: Path, columns: Mapping[str, str] = {}, encoding: str = "utf-8"
+) -> list[tuple[str, ...]]:
+    """The turns of every row, in the file's order. Labels and splits are not needed."""
+    return [turns_of(row) for row in _rows(path, columns, [FORMS], encoding)]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from trainables.models.representations import source_masks
-from trainables.probes.pooled import together
+from trainables.probes.pooled import Mlp, together
 from trainables.training import batches
 
 # One more pass through a decoder costs about as much as so much padding, in tokens times width.
@@ -29,8 +29,10 @@ class Vectors:
         return batches.in_order(len(self.features), size)
 
     def logits(self, probes: Sequence[Any], examples: np.ndarray) -> Tensor:
-        features = self.features.index_select(0, torch.from_numpy(examples))
-        return together(probes, features.to(self.device))
+        features = self.features.index_select(0, torch.from_numpy(examples)).to(self.device)
+        if isinstance(probes[0], Mlp):
+            return together(probes, features)
+        return torch.stack([probe(features) for probe in probes])
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,24 @@ import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
 
-# On a CPU, torch keeps a compiled bf16 kernel for each of the last 1,024 shapes. Batches of ever
-# new lengths then hold gigabytes, and gain no speed by it.
-os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
-
 
 def accelerator(precision: str) -> Accelerator:
-    """A fresh accelerator, on CUDA where there is one.
+    """A fresh accelerator, on CUDA where there is one."""
+    # On a CPU, torch keeps a compiled bf16 kernel for each of the last 1,024 shapes. Batches of
+    # ever new lengths then hold gigabytes, and gain no speed by it.
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    forget_accelerators()
+    mixed_precision = {"fp32": "no", "bf16": "bf16"}[precision]
+    return Accelerator(mixed_precision=mixed_precision, cpu=not torch.cuda.is_available())
 
-    accelerate keeps its settings for the life of the process, and has no public way to forget
-    them. A reused worker would otherwise inherit the last job's precision.
+
+def forget_accelerators() -> None:
+    """accelerate keeps its settings for the life of the process, and has no public way to forget
+    them. The next job, or the user's own training, would otherwise inherit the last precision.
     """
     AcceleratorState._reset_state(reset_partial_state=True)
     GradientState._reset_state()
-    mixed_precision = {"fp32": "no", "bf16": "bf16"}[precision]
-    return Accelerator(mixed_precision=mixed_precision, cpu=not torch.cuda.is_available())
 
 
 def prepare(module: torch.nn.Module, on: Accelerator) -> None:

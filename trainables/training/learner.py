@@ -32,6 +32,13 @@ class Learner:
         return {name: p for name, p in self.module.named_parameters() if p.requires_grad}
 
     @property
+    def state(self) -> dict[str, Tensor]:
+        """All that training changes: the weights, and buffers such as batch normalization's."""
+        stored = self.module.state_dict().keys()
+        buffers = {name: buffer for name, buffer in self.module.named_buffers() if name in stored}
+        return buffers | self.weights
+
+    @property
     def best_epoch(self) -> int:
         """By validation accuracy, ties by validation loss, then the earliest. Counted from 1."""
         ranks = [(-epoch.get("val_accuracy", 0), epoch["val_loss"]) for epoch in self.curve]
@@ -53,12 +60,13 @@ class Learner:
             return
         self.curve.append(epoch)
         if self.keeps_best and self.best_epoch == len(self.curve):
-            self.best = {name: p.detach().to("cpu", copy=True) for name, p in self.weights.items()}
+            self.best = {name: p.detach().to("cpu", copy=True) for name, p in self.state.items()}
 
     @torch.no_grad()
     def restore_best(self) -> None:
-        for name, weight in self.weights.items():
-            weight.copy_(self.best[name])
+        state = self.state
+        for name, tensor in self.best.items():
+            state[name].copy_(tensor)
 
     def result(self) -> dict[str, Any]:
         result = {"diverged": self.diverged, "finished": self.finished, "curve": self.curve}
@@ -68,7 +76,7 @@ class Learner:
 
     def save(self, file: Path) -> None:
         """All that carrying on needs. The random state follows from the seed and the epoch."""
-        groups: dict[str, Mapping[str, Tensor]] = {"weights": self.weights, "best": self.best}
+        groups: dict[str, Mapping[str, Tensor]] = {"weights": self.state, "best": self.best}
         groups |= {f"adam:{name}": state for name, state in self.adam.items()}
         tensors = {
             f"{group}|{name}": tensor.detach().cpu().contiguous()
@@ -79,7 +87,7 @@ class Learner:
 
     @torch.no_grad()
     def load(self, file: Path) -> None:
-        weights = self.weights
+        weights = self.state
         with safe_open(file, "pt") as saved:
             self.curve = json.loads(saved.metadata()["curve"])
             for key in saved.keys():  # noqa: SIM118 (it is no dict)

@@ -1,0 +1,7 @@
+"""The Python API, of which the command line is a client. `sweeper` exports its names."""
+
+import warnings
+
+# Optuna imports it, and in a notebook without widgets it warns about bars that we never draw.
+with warnings.catch_warnings(action="ignore"):
+    import tqdm.auto  # noqa: F401

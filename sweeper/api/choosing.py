@@ -1,0 +1,57 @@
+"""Finding cells by some of their coordinates."""
+
+from collections.abc import Mapping, Sequence
+
+from sweeper.config.coordinates import Coordinates
+from sweeper.config.space import suggestion
+from sweeper.errors import BadInput
+from sweeper.planning.cell_plan import CellPlan
+from sweeper.planning.plan import Plan
+
+MOST_LISTED = 30
+
+
+def matching(plan: Plan, wanted: Mapping[str, str]) -> list[CellPlan]:
+    """At least one."""
+    cells, given = plan.cells, []
+    for axis, value in wanted.items():
+        if axis not in Coordinates._fields:
+            raise BadInput(f"`{axis}` is no coordinate; {suggestion(axis, Coordinates._fields)}")
+        known = dict.fromkeys(getattr(cell.at, axis) for cell in cells)
+        given.append(f"{axis}={value!r}")
+        if not (cells := [cell for cell in cells if getattr(cell.at, axis) == value]):
+            raise BadInput(f"No cell has {', '.join(given)}; {suggestion(value, known)}")
+    return cells
+
+
+def one(plan: Plan, wanted: Mapping[str, str]) -> CellPlan:
+    """The majority baseline is chosen only where nothing else matches."""
+    cells = matching(plan, wanted)
+    return _only([cell for cell in cells if cell.subject] or cells)
+
+
+def one_encoding(plan: Plan, wanted: Mapping[str, str]) -> CellPlan:
+    """Cells that differ only in their probe read the same features, and count as one."""
+    cells = {
+        cell.at._replace(method="", perturbation=cell.encoded_under): cell
+        for cell in reversed(matching(plan, wanted))
+        if cell.subject
+    }
+    if not cells:
+        raise BadInput("The majority baseline has no features.")
+    return _only(list(reversed(cells.values())))
+
+
+def named(cell: CellPlan, axes: Sequence[str] = Coordinates._fields) -> str:
+    return ", ".join(f"{axis}={getattr(cell.at, axis)!r}" for axis in axes)
+
+
+def _only(cells: Sequence[CellPlan]) -> CellPlan:
+    if len(cells) == 1:
+        return cells[0]
+    axes = [a for a in Coordinates._fields if len({getattr(cell.at, a) for cell in cells}) > 1]
+    lines = [f"  {named(cell, axes)}" for cell in cells[:MOST_LISTED]]
+    lines += [f"  and {len(cells) - MOST_LISTED} more"] * (len(cells) > MOST_LISTED)
+    raise BadInput(
+        "\n".join([f"{len(cells)} cells match, and one is needed. Choose from:", *lines])
+    )

@@ -1,0 +1,63 @@
+"""Python's objects as a space file or a task file would hold them."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sweeper.config.writing import write_whole
+from sweeper.errors import BadInput
+
+PathLike = str | os.PathLike[str]
+Dialog = str | Sequence[str] | Sequence[Mapping[str, Any]]  # a text, turns, or chat messages
+
+
+def absolute(path: PathLike) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def several(given: PathLike | Sequence[PathLike]) -> list[str]:
+    """One value may stand for a list of one."""
+    values = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.fspath(value) for value in values]
+
+
+def plain(value: Any, out: Path) -> Any:
+    """Paths become text, arrays lists, and a DataFrame a file under `out` named by its content."""
+    if isinstance(value, Mapping):
+        return {key: plain(child, out) for key, child in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(child, out) for child in value]
+    if hasattr(value, "columns") and hasattr(value, "to_json"):
+        content = value.to_json(orient="records", lines=True, date_format="iso").encode()
+        file = out / "spaces" / f"frame-{hashlib.sha256(content).hexdigest()[:16]}.jsonl"
+        write_whole(file, content)
+        return str(file)
+    if isinstance(value, os.PathLike):
+        return str(absolute(value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def turns_in(dialogs: Iterable[Dialog]) -> list[tuple[str, ...]]:
+    """Each dialog's turns, cleaned exactly as those of a task file are."""
+    from trainables.data.records import DataError
+    from trainables.data.rows import Row
+    from trainables.data.turns import turns_of
+
+    if isinstance(dialogs, str | Mapping) or hasattr(dialogs, "columns"):
+        raise BadInput(
+            'Give a list of dialogs, each a text or a list of turns: ["Hi", ["Hi", "Hello"]].'
+        )
+    found = []
+    for index, dialog in enumerate(dialogs):
+        turns = [dialog] if isinstance(dialog, str) else dialog
+        if isinstance(turns, Mapping) or not isinstance(turns, Iterable):
+            raise BadInput(
+                f"dialogs[{index}] is neither a text nor a list of turns: {dialog!r:.60}"
+            )
+        try:
+            found.append(turns_of(Row(Path(), index, {"turns": list(turns)})))
+        except DataError as error:
+            raise BadInput(f"dialogs[{index}]: {str(error).partition(': ')[2]}") from error
+    return found

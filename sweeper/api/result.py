@@ -1,0 +1,134 @@
+"""`sweeper.load`, and what can be taken away from a sweep."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import optuna
+import pandas as pd
+
+from sweeper.api import choosing, stored
+from sweeper.api.plain import Dialog, PathLike, absolute, turns_in
+from sweeper.config.coordinates import Coordinates
+from sweeper.errors import BadInput
+from sweeper.output.collect import collect
+from sweeper.output.folder import saved_plans
+from sweeper.planning.plan import Plan
+from sweeper.summary.outcome import Outcome
+from sweeper.summary.tables import frames
+from trainables import examples
+from trainables.data.records import SPLITS, Split
+from trainables.predictions import read_predictions
+
+EXAMPLE_COLUMNS = ("model_seed", "seed", "example", "history", "text", "label", "predicted")
+
+
+def load(name: str, out: PathLike = "runs") -> "SweepResult":
+    """A sweep under `out` as it is now, finished or not. It needs no data, model or network."""
+    [plan] = saved_plans(absolute(out), [name])
+    return SweepResult(plan, absolute(out))
+
+
+class SweepResult:
+    """A sweep's tables, and the predictions, features, probes and searches behind them.
+
+    The methods take a cell's coordinates as keywords: `model`, `dialog_training`, `task`, `method`,
+    `representation` and `perturbation`. Those that do not tell cells apart may be left out.
+    """
+
+    def __init__(self, plan: Plan, out: Path) -> None:
+        self._plan, self._out = plan, out
+        self.name = plan.inputs.name
+        self.folder = out / self.name  # of the CSV files and the report
+
+    def __repr__(self) -> str:
+        cells = self._plan.cells
+        done = sum(cell.process.done for cell in cells)
+        return f"<SweepResult {self.name}: {done} of {len(cells)} cells complete>"
+
+    @property
+    def complete(self) -> bool:
+        """Whether every cell and every perplexity has its result."""
+        return self._plan.complete
+
+    @property
+    def left_out(self) -> list[str]:
+        """Why cells that the space asks for do not exist, such as a decoder probe of GloVe."""
+        return list(self._plan.selection.left_out)
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row per cell, as in summary.csv."""
+        return frames.summary([self._outcome])
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """A row per replicate, as in results.csv."""
+        return frames.results([self._outcome])
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """Fit against accuracy, as in correlations.csv."""
+        return frames.correlations([self._outcome])
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """A row per compared pair of cells, as in comparisons.csv."""
+        return frames.comparisons([self._outcome])
+
+    @cached_property
+    def _outcome(self) -> Outcome:
+        return collect(self._plan)
+
+    def predictions(self, **coordinates: str) -> pd.DataFrame:
+        """A row per test example and finished replicate, of all the cells that match.
+
+        `example` is the example's position in the test split, and so its row in `features`.
+        """
+        results, rows = self._plan.results, []
+        for cell in choosing.matching(self._plan, coordinates):
+            test = cell.task.data.test
+            dialogs = list(examples.column(results.store, test, "turns"))
+            labels = list(examples.column(results.store, test, "label"))
+            for model_seed, job in cell.replicates:
+                # The majority baseline has no seed, and a diverged replicate no predictions.
+                if "test_accuracy" in (results.store.result(job.key) or {}):
+                    run = (*cell.at, model_seed, getattr(job, "seed", 0))
+                    guesses = read_predictions(results.store, job.key)
+                    rows += [
+                        (*run, n, turns[:-1], turns[-1], labels[n], guess)
+                        for n, (turns, guess) in enumerate(zip(dialogs, guesses, strict=True))
+                    ]
+        return pd.DataFrame(rows, columns=[*Coordinates._fields, *EXAMPLE_COLUMNS])
+
+    def features(
+        self, split: Split = "test", *, model_seed: int = 0, **coordinates: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors [examples, features] that pooled probes read, and the true labels.
+
+        Vectors that are not in the store, as after `clean`, are encoded first.
+        """
+        if split not in SPLITS:
+            raise BadInput(f"`{split}` is no split; the choices are {', '.join(SPLITS)}.")
+        cell = choosing.one_encoding(self._plan, coordinates)
+        vectors = stored.vectors(cell, model_seed, split, self._out)
+        key = getattr(cell.task.data, split)
+        return vectors, np.array(list(examples.column(self._plan.results.store, key, "label")))
+
+    def predict(
+        self, dialogs: Iterable[Dialog], *, seed: int = 0, model_seed: int = 0, **coordinates: str
+    ) -> list[str]:
+        """The label that one replicate gives each dialog, which is a text or a list of turns."""
+        cell = choosing.one(self._plan, coordinates)
+        return stored.labels(cell, model_seed, seed, turns_in(dialogs), self._out)
+
+    def study(self, **coordinates: str) -> optuna.Study:
+        """A cell's search, for Optuna's plots and importances. Its values are validation accuracy;
+        a point that halving dropped is pruned, and one that diverged has failed.
+        """
+        cell = choosing.one(self._plan, coordinates)
+        if cell.study is None:
+            reason = "the sweep has not reached it" if cell.subject else "it trains nothing"
+            raise BadInput(f"The cell {choosing.named(cell)} has no search: {reason}.")
+        return cell.study.with_values()

@@ -1,0 +1,115 @@
+"""`sweeper.sweep`. It imports nothing heavy until the space has been accepted."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sweeper.api.plain import PathLike, absolute, plain, several
+from sweeper.config import question, space_file
+from sweeper.errors import BadInput
+
+if TYPE_CHECKING:
+    from sweeper.api.result import SweepResult
+    from sweeper.execution.listener import Listener
+
+
+def sweep(
+    space: PathLike | Mapping[str, Any] | None = None,
+    name: str | None = None,
+    out: PathLike = "runs",
+    inline: bool = False,
+    *,
+    model: PathLike | Sequence[PathLike] = (),
+    task: PathLike | Sequence[PathLike] = (),
+    set: str | Sequence[str] | Mapping[str, Any] = (),
+    limit: int | None = None,
+    dry_run: bool = False,
+    data_dir: PathLike | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    storage: PathLike | None = None,
+    tracking_uri: str | None = None,
+    progress: "bool | Listener | None" = None,
+) -> "SweepResult":
+    """Run a space, or carry on where it stopped. The keywords are the command's flags.
+
+    A job that fails raises nothing: it leaves its cells incomplete, with the reason in `summary`.
+
+    Parameters
+    ----------
+    space
+        A built-in name, a YAML file, or a dict with the keys of such a file. In a dict, a pandas
+        DataFrame may stand wherever a `file` does.
+    name
+        Of the folder under `out`. By default it is the file's name, or for a dict is made of the
+        names of its models and tasks.
+    inline
+        Run the jobs one at a time in this process, without Ray.
+    model, task
+        In place of a space, as --model and --task.
+    set
+        Overrides, as {"seeds": 3} or ["seeds=3"].
+    progress
+        Whether to show the plan and the progress. By default only a notebook shows them.
+    """
+    out = absolute(out)
+    for flag, number in (("limit", limit), ("workers", workers)):
+        if number is not None and (type(number) is not int or number < 1):
+            raise BadInput(f"`{flag}` must be a whole number above 0, not {number!r}.")
+    if (space is None) != bool(model and task) or bool(model) != bool(task):
+        raise BadInput("Give either a space, such as `demo`, or both a model and a task.")
+    overrides = _overrides(set, out)
+    if isinstance(space, Mapping):
+        file, loaded = None, space_file.from_mapping(plain(space, out), overrides)
+        stem = question.name_for(entry.name for entry in (*loaded.models, *loaded.tasks))
+    else:
+        if space is None:
+            space = question.save(several(model), several(task), out)
+        file = space_file.find(os.fspath(space), Path.cwd())
+        loaded, stem = space_file.load(file, overrides), file.stem
+    if name is not None and (Path(name).name != name or not name.strip(". ")):
+        raise BadInput(f"`{name}` cannot be the name of a folder. Choose a plain name.")
+
+    from sweeper.api.result import SweepResult
+    from sweeper.execution.sweep import Options, run
+    from sweeper.preflight.inputs import SweepInputs
+
+    place = os.fspath(storage or os.environ.get("SWEEPER_STORAGE", ""))
+    data_dir = data_dir or os.environ.get("SWEEPER_DATA_DIR")
+    asked = SweepInputs(
+        name=(name or stem) + (f"-limit-{limit}" if limit else ""),
+        space=loaded,
+        limit=limit,
+        overrides=overrides,
+        storage=place if "://" in place else str(absolute(place)) if place else None,
+        source=file and str(file),
+    )
+    options = Options(
+        out=out,
+        data_dir=absolute(data_dir) if data_dir else None,
+        workers=workers,
+        address=address,
+        tracking_uri=tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or None,
+        dry_run=dry_run,
+        inline=inline,
+    )
+    return SweepResult(run(asked, options, _listener(progress)), out)
+
+
+def _overrides(given: str | Sequence[str] | Mapping[str, Any], out: Path) -> list[str]:
+    if isinstance(given, Mapping):  # JSON is YAML too
+        values = plain(given, out).items()
+        return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values]
+    return several(given)
+
+
+def _listener(progress: "bool | Listener | None") -> "Listener":
+    from sweeper.commands.sweep import Progress
+    from sweeper.execution.listener import Listener
+
+    if isinstance(progress, Listener):
+        return progress
+    shown = Progress()
+    return shown if progress or (progress is None and shown.screen.is_jupyter) else Listener()

@@ -1,0 +1,39 @@
+"""`predict`: a trained probe's labels for a file of new examples, as CSV."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from sweeper.commands import terminal
+from sweeper.config.writing import write_whole
+from sweeper.errors import BadInput
+from sweeper.summary.tables.csv_files import as_csv
+from trainables.data.files import read_dialogs
+
+
+def run(
+    predict: Callable[[Sequence[Sequence[str]]], list[str]],
+    file: Path,
+    to: Path | None,
+    columns: str,
+    encoding: str,
+) -> None:
+    """A row for each example, in the file's order."""
+    if to and to.exists() and file.exists() and to.samefile(file):
+        raise BadInput(f"--to {to} would overwrite the examples. Choose another file.")
+    pairs = [pair.partition("=") for pair in columns.split(",") if pair.strip()]
+    if not all(theirs for _, _, theirs in pairs):
+        raise BadInput(f"--columns {columns}: write OURS=YOURS, such as --columns text=sentence")
+    dialogs = read_dialogs(file, {ours.strip(): theirs for ours, _, theirs in pairs}, encoding)
+    table = {
+        "history": [json.dumps(turns[:-1], ensure_ascii=False) for turns in dialogs],
+        "text": [turns[-1] for turns in dialogs],
+        "predicted": predict(dialogs),
+    }
+    text = as_csv(pd.DataFrame(table))
+    if to:
+        write_whole(to, text)
+    else:
+        terminal.console().out(text, end="")

@@ -1,0 +1,86 @@
+"""What a sweep shows while it runs, and what the command prints at its end."""
+
+import shlex
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from sweeper.commands import plan_text, terminal
+from sweeper.commands.progress import Meter
+from sweeper.execution import sweep
+from sweeper.execution.listener import Listener, Tallies
+from sweeper.output.folder import LOG
+from sweeper.output.publish import Publisher
+from sweeper.planning.plan import Plan
+from sweeper.preflight.inputs import SweepInputs
+from sweeper.summary.outcome import Outcome
+from sweeper.summary.tables.terminal import render
+from trainables.data.records import Download
+from trainables.passwords import hidden
+
+
+class Progress(Listener):
+    """The plan, the progress and what went wrong, in a terminal or a notebook."""
+
+    def __init__(self) -> None:
+        self.screen = terminal.console()
+
+    def say(self, line: str) -> None:
+        self.screen.print(line)
+
+    def download(self, files: Sequence[Download], folder: Path) -> None:
+        terminal.fetch_with_bars(files, folder, self.screen)
+
+    def planned(self, plan: Plan, tallies: Tallies, workers: int, *, gpu: bool) -> None:
+        self.say("\n".join(plan_text.lines(plan, tallies, workers, gpu=gpu)))
+
+    @contextmanager
+    def working(
+        self, plan: Plan, tallies: Tallies, at_once: int, workers: int
+    ) -> Iterator[Callable[[Tallies], None]]:
+        started, meter = time.monotonic(), Meter(self.screen, tallies, at_once)
+        with meter.bars:
+            yield meter.update
+        self.say(plan_text.effort(plan, time.monotonic() - started, workers))
+
+    def published(self, publisher: Publisher, outcome: Outcome) -> None:
+        plan, results = publisher.plan, publisher.plan.results
+        for line in plan_text.failures(plan, publisher.folder / LOG):
+            self.screen.print(line, style="red")
+        reused = len(plan.finished_jobs().keys() - results.fresh)
+        counts = f"{len(results.fresh)} jobs run, {reused} reused, {len(results.failures)} failed"
+        lines = [*plan_text.tracking_notes(publisher), counts, f"Report: {publisher.report}"]
+        self.say("\n".join(lines))
+
+
+class Command(Progress):
+    """Also the table. Under Ray, whatever else is printed goes to the log; an inline sweep leaves
+    the terminal alone, so that a debugger can use it.
+    """
+
+    def __init__(self, program: str, *, inline: bool) -> None:
+        super().__init__()
+        self.program, self.takes_worker_output = program, not inline
+
+    @contextmanager
+    def attending(self, log: Path) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.takes_worker_output:
+                self.screen = stack.enter_context(terminal.chatter_to(log))
+            yield
+
+    def published(self, publisher: Publisher, outcome: Outcome) -> None:
+        self.screen.print()
+        self.screen.print(render([outcome]), soft_wrap=False)
+        super().published(publisher, outcome)
+        command = ["ui", "--out", str(publisher.out)]
+        if publisher.tracking_uri:
+            command += ["--tracking-uri", hidden(publisher.tracking_uri)]
+        self.say(f"MLflow: {self.program} {shlex.join(command)}")
+
+
+def run(inputs: SweepInputs, options: sweep.Options) -> bool:
+    """The command for a space that is loaded already. Returns whether all of it is complete."""
+    plan = sweep.run(inputs, options, Command(options.program, inline=options.inline))
+    return options.dry_run or plan.complete

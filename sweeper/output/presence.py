@@ -1,0 +1,57 @@
+"""Which sweeps are using a store, so that `clean` from another output folder can tell."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from trainables.jobs import digest
+from trainables.store import MARKER, Store
+
+STAGE = "running"
+SECONDS_BETWEEN_SIGNS = 30
+SECONDS_OF_SILENCE = 600  # after which a sweep is taken to have been killed
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def announced(store: Store, out: Path) -> Iterator[None]:
+    """The store may be on S3, where nothing can be locked, so a sweep keeps an entry fresh."""
+    own, ended = Store(store.uri), threading.Event()  # a store of its own, for the thread
+
+    def sign() -> None:
+        own.put(_key(out), {"folder": f"{socket.gethostname()}:{out}", "time": time.time()})
+
+    def keep_signing() -> None:
+        while not ended.wait(SECONDS_BETWEEN_SIGNS):
+            try:
+                sign()
+            except Exception:  # the jobs will meet the same trouble, and report it
+                log.exception("The store could not be told that this sweep is still running")
+
+    sign()
+    (thread := threading.Thread(target=keep_signing, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+        with suppress(OSError):
+            own.remove(_key(out))
+        own.close()
+
+
+def others(store: Store, out: Path) -> list[str]:
+    """The other output folders whose sweeps have given a sign of late."""
+    files = map(Path, store.fs.find(f"{store.root}/{STAGE}"))
+    keys = {f"{STAGE}/{file.parent.name}" for file in files if file.name == MARKER} - {_key(out)}
+    signs = filter(None, map(store.result, sorted(keys)))
+    return [sign["folder"] for sign in signs if time.time() - sign["time"] < SECONDS_OF_SILENCE]
+
+
+def _key(out: Path) -> str:
+    return f"{STAGE}/{digest([socket.gethostname(), str(out)])}"

@@ -1,0 +1,138 @@
+"""The plan of one cell: encode, search on the first model seed, and replicate the winner."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sweeper.config.coordinates import Coordinates
+from sweeper.config.space import ProbeSettings
+from sweeper.planning import costs
+from sweeper.planning.costs import Cost
+from sweeper.planning.job_results import DeadEnd, JobResults, Process, Steps
+from sweeper.planning.model_plan import ModelPlan
+from sweeper.planning.search import NO_POINT, SearchPlan
+from sweeper.planning.steps import Step, in_order, search_size, typical_epochs
+from sweeper.preflight.inputs import SweepInputs
+from trainables.jobs import Encode, Majority, Probe
+from trainables.models.families import family_of
+from trainables.probes.methods import Pooled, method_kind
+
+FIRST_SEARCH_SEED = 1000  # replicates count from 0, so none repeats a run that chose the winner
+POOLED = ProbeSettings(batch_size=128, max_epochs=300, patience=15)
+DECODER = ProbeSettings(max_epochs=20, patience=3)
+OWN_METHOD = "code"  # in a job, so that the name of the user's probe stays out of its key
+
+
+class CellPlan:
+    def __init__(
+        self, at: Coordinates, subject: ModelPlan | None, inputs: SweepInputs, results: JobResults
+    ) -> None:
+        self.at, self.subject = at, subject  # the majority baseline has none
+        self.inputs, self.results = inputs, results
+        space = inputs.space
+        self.task = inputs.data(inputs.limited(next(t for t in space.tasks if t.name == at.task)))
+        self.encoded_under = "none" if at.perturbation == "permuted-labels" else at.perturbation
+        self.study: SearchPlan | None = None
+        self.replicates: list[tuple[int, Probe | Majority]] = []  # with their model seeds
+        self.codes: dict[str, Probe] = {}  # description lengths, by their replicate's key
+        self.steps = [Step("replicate", 1, Cost(), self._baseline)]
+        if subject:
+            method = next(method for method in space.methods if method.name == at.method)
+            self.pooled = isinstance(method_kind(at.method), Pooled)
+            own = ProbeSettings(batch_size=subject.spec.batch_size)
+            defaults = POOLED if self.pooled else DECODER.under(own)
+            self.settings = defaults.under(space.probe, method.probe, subject.spec.probe)
+            self.search = space.search_of(method)
+            self.steps = list(self._steps(subject))
+        self.process = Process(in_order(self.steps), results)
+
+    @property
+    def can_start(self) -> bool:
+        return self.subject is None or bool(self.subject.models)
+
+    @property
+    def failure(self) -> str:
+        if self.subject and not self.can_start:
+            return self.subject.failure
+        return self.process.failure
+
+    def features(self, model_seed: int) -> Encode:
+        """The job that encodes the task for this cell, once its model is trained."""
+        assert self.subject is not None
+        config = self.inputs.config(self.subject.spec)
+        recurrent = config is not None and family_of(config).kind == "lstm"
+        return Encode(
+            model=self.subject.models[model_seed],
+            task=self.task.data,
+            representation=self.at.representation,
+            perturbation=self.encoded_under,
+            pooled=self.pooled,
+            precision=self.inputs.precision,
+            # An LSTM's cells are unbounded, and as they are they kill a probe's ReLUs.
+            standardized=recurrent and self.at.representation != "embeddings",
+        )
+
+    def _steps(self, subject: ModelPlan) -> Iterator[Step]:
+        at, space, size = self.at, self.inputs.space, subject.size
+        # Cells share their features, and all features of a task come from one pass of the encoder.
+        one_pass = (at.task, self.encoded_under)
+        features = (*one_pass, at.representation, self.pooled)
+        count = subject.seeds * (features not in subject.encoded)
+        cost = costs.encoding(size, self.task, pooled=self.pooled, precision=self.inputs.precision)
+        # It asks for no job: a process asks for features whenever a probe is waiting for them.
+        yield Step("encode", count, cost.times(one_pass not in subject.encoded), lambda: iter(()))
+        subject.encoded |= {one_pass, features}
+
+        settings = self.settings.model_dump()
+        epoch = costs.probe_epoch(size, self.task, at.method, settings["batch_size"])
+        paused = costs.paused_probe(size, at.method)
+        count, epochs = search_size(self.search, settings["max_epochs"], settings["patience"])
+        cost = replace(epoch.times(epochs), disk=paused * (self.search.prune == "halving"))
+        yield Step("search", count, cost, lambda: self._search(subject))
+
+        count = subject.seeds * space.seeds * (1 + (space.mdl and self.pooled))
+        cost = epoch.times(typical_epochs(settings["max_epochs"], settings["patience"]))
+        weights = paused / 3 if self.pooled or self.settings.keep_weights else 0
+        yield Step("replicate", count, replace(cost, disk=weights), self._replicate)
+
+    def _baseline(self) -> Steps:
+        self.replicates = [(0, Majority(task=self.task.data))]
+        yield [self.replicates[0][1]]
+
+    def _search(self, subject: ModelPlan) -> Steps:
+        inputs, method = self.inputs, self.at.method
+        code = inputs.probes.get(method)
+        definition = inputs.definitions.methods.get(method, ())
+        if not self.pooled:
+            definition += inputs.definitions.dropouts.get(subject.spec.name, ())
+        template = Probe(
+            features=self.features(0),
+            method=OWN_METHOD if code else method,
+            code=code.record() if code else None,
+            definition=definition,
+            permuted=self.at.perturbation == "permuted-labels",
+            seed=FIRST_SEARCH_SEED,
+            precision=inputs.precision,
+            **self.settings.model_dump(exclude={"keep_weights"}),
+            **NO_POINT,
+        )
+        self.study = SearchPlan(self.search, template, self.results)
+        yield from self.study.steps()
+
+    def _replicate(self) -> Steps:
+        assert self.subject and self.study
+        winner = self.study.winning().but(
+            tested=True, keep_weights=bool(self.settings.keep_weights)
+        )
+        self.replicates = [
+            (model_seed, winner.but(features=features, seed=seed))
+            for model_seed, features in enumerate(map(self.features, range(self.subject.seeds)))
+            for seed in range(self.inputs.space.seeds)
+        ]
+        if self.inputs.space.mdl and self.pooled:
+            self.codes = {
+                job.key: job.but(tested=False, online_code=True, keep_weights=False)
+                for _, job in self.replicates
+            }
+        yield [*(job for _, job in self.replicates), *self.codes.values()]
+        if any(self.results[job]["diverged"] for _, job in self.replicates):
+            raise DeadEnd("a replicate of the winning point diverged")

@@ -1,0 +1,42 @@
+"""A step of a model's or a cell's plan. Running, counting and forecasting all read these."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from sweeper.config.space import Search
+from sweeper.planning.costs import Cost
+from sweeper.planning.job_results import Steps
+from sweeper.planning.search import rungs, waves
+
+
+@dataclass(frozen=True)
+class Step:
+    """Its jobs can be counted at once, but named only when the steps before it have ended."""
+
+    stage: str
+    count: int
+    cost: Cost  # of one job, on average
+    jobs: Callable[[], Steps]
+
+
+def in_order(steps: Iterable[Step]) -> Steps:
+    for step in steps:
+        yield from step.jobs()
+
+
+def typical_epochs(cap: int, patience: int) -> float:
+    """A guess at where a run stops."""
+    return min(cap, cap / 3 + patience)
+
+
+def search_size(search: Search, cap: int, patience: int) -> tuple[int, float]:
+    """How many jobs a search has, and for how many epochs each trains on average."""
+    jobs, epochs, typical = 0, 0.0, typical_epochs(cap, patience)
+    for wave in waves(search):
+        trained = 0.0
+        for pause, points in rungs(search, wave, cap):
+            until = min(pause or typical, typical)
+            jobs += points * search.seeds
+            epochs += points * search.seeds * (until - trained)
+            trained = until
+    return jobs, epochs / jobs

@@ -1,0 +1,38 @@
+"""A probe of the user's own: an `nn.Module(features, classes, dropout)` on pooled vectors."""
+
+import hashlib
+import sys
+from functools import cache
+from types import ModuleType
+
+from torch import Tensor, nn
+
+
+class OwnProbe(nn.Module):
+    """Holds the user's module to one logit per example and class."""
+
+    def __init__(self, kind: type[nn.Module], features: int, classes: int, dropout: float) -> None:
+        super().__init__()
+        self.module, self.classes = kind(features, classes, dropout), classes
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        logits, expected = self.module(vectors), [len(vectors), self.classes]
+        found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        if found != expected:
+            raise TypeError(
+                f"{type(self.module).__name__} must return logits of the shape [batch, classes], "
+                f"here {expected}, and returned {found}"
+            )
+        return logits
+
+
+@cache
+def class_in(source: str, name: str, file: str) -> type[nn.Module]:
+    """Each version of a file is a module of its own, and is run once in a process."""
+    module = ModuleType(f"own_probe_{hashlib.sha256(source.encode()).hexdigest()[:12]}")
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    exec(compile(source, file, "exec"), vars(module))
+    kind = getattr(module, name, None)
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        raise TypeError(f"the file has no subclass of torch.nn.Module that is named {name}")
+    return kind
