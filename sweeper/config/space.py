@@ -212,6 +212,8 @@ class ModelSpec(Named):
             raise ValueError(f"unknown vectors; {suggestion(self.vectors, VECTORS)}")
         if self.finetune and not (self.path or self.scratch):
             raise ValueError("a baseline cannot be fine-tuned")
+        if self.scratch and self.scratch.layers > 1000:
+            raise ValueError("a `scratch` model may have at most 1,000 `layers`")
         if self.scratch and not self.finetune:
             raise ValueError("a `scratch` model needs `finetune`")
         if self.pretrain and self.path and not self.finetune:

@@ -1,6 +1,7 @@
 """Finding and reading a space, with the spaces that it extends."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -26,10 +27,11 @@ def built_in() -> dict[str, Path]:
 
 def find(name: str, folder: Path) -> Path:
     spaces = built_in()
-    file = spaces.get(name) or folder / Path(name).expanduser()
-    if not file.is_file():
-        raise BadInput(f"`{name}` is no file and no built-in space; {suggestion(name, spaces)}")
-    return file.resolve()
+    with _reaching(name):
+        file = spaces.get(name) or folder / Path(name).expanduser()
+        if file.is_file():
+            return file.resolve()
+    raise BadInput(f"`{name}` is no file and no built-in space; {suggestion(name, spaces)}")
 
 
 def load(file: Path, overrides: Sequence[str] = ()) -> Space:
@@ -68,10 +70,12 @@ def _with_ancestors(file: Path, descendants: tuple[Path, ...]) -> dict[str, Any]
         raise BadInput(f"`extends` goes round in a cycle: {cycle}")
     if len(descendants) > MOST_ANCESTORS:
         raise BadInput(f"{descendants[0]} extends more than {MOST_ANCESTORS} spaces.")
-    if file.stat().st_size > MOST_BYTES:
+    with _reaching(str(file)), file.open("rb") as opened:
+        content = opened.read(MOST_BYTES + 1)
+    if len(content) > MOST_BYTES:
         raise BadInput(f"{file} has over {MOST_BYTES:,} bytes, too many for a space.")
     try:
-        raw = yaml_text.parse(file.read_text(encoding="utf-8-sig"), str(file))
+        raw = yaml_text.parse(content.decode("utf-8-sig"), str(file))
     except UnicodeDecodeError as error:
         raise BadInput(f"{file} is not UTF-8 ({error.reason}). Save it as UTF-8.") from error
     if not isinstance(raw, dict):
@@ -102,8 +106,19 @@ def _anchored(value: Any, folder: Path, key: object = None) -> Any:
         file, _, name = value.rpartition(":")
         return f"{_anchored(file, folder, 'file')}:{name}"
     if key in ("file", "path") and isinstance(value, str):
-        path = folder / Path(value).expanduser()
-        # A `path` that is no folder and does not look like one is a Hub id.
-        if key == "file" or value.startswith((".", "~")) or path.exists():
-            return str(path.resolve())
+        with _reaching(value):
+            path = folder / Path(value).expanduser()
+            # A `path` that is no folder and does not look like one is a Hub id.
+            if key == "file" or value.startswith((".", "~")) or path.exists():
+                return str(path.resolve())
     return value
+
+
+@contextmanager
+def _reaching(path: str) -> Iterator[None]:
+    """A path may be too long, forbidden or a loop of links, or start at nobody's home folder."""
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise BadInput(f"Cannot reach `{path:.200}`: {reason}. Check the path.") from error
