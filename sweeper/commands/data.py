@@ -1,5 +1,6 @@
 """`data`: each dataset with its state, or one of them with examples as a probe sees them."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from trainables.data.records import DataError, Dataset, Download, Example, Split
 from trainables.data.splits import sample
 
 EXAMPLES = 3
+CLASSES = 20
 DATASETS = TASKS | CORPORA
 FILES = {name: dataset.files for name, dataset in DATASETS.items()} | {
     name: (file,) for name, file in glove.VECTORS.items()
@@ -47,7 +49,7 @@ def _describe(name: str, folder: Path, examples: int) -> Iterator[str]:
     splits: Splits = {}
     if dataset is None:
         splits = datasets.read(Task(name=Path(name).stem, file=name), folder)
-        yield _counts(splits)
+        yield from (_counts(splits), _classes(splits))
     else:
         yield dataset.about
         if absent:
@@ -80,6 +82,15 @@ def _state(dataset: Dataset, splits: Splits) -> str:
 
 def _counts(splits: Splits) -> str:
     return ", ".join(f"{len(examples):,} {split}" for split, examples in splits.items())
+
+
+def _classes(splits: Splits) -> str:
+    """The commonest and the rarest, among which a mistyped label would be."""
+    sizes = Counter(example.label for examples in splits.values() for example in examples)
+    shown = [f"{label!r} {size:,}" for label, size in sizes.most_common()]
+    if len(shown) > CLASSES:
+        shown[CLASSES // 2 : -CLASSES // 2] = ["..."]
+    return f"{len(sizes):,} classes: {', '.join(shown)}"
 
 
 def _as_probed(example: Example) -> Iterator[str]:

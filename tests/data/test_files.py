@@ -87,6 +87,7 @@ def test_a_tsv_file_may_or_may_not_quote(save, cell):
         {"history": ["Hi", "Yes?"], "text": "Help"},
         {"History": '["Hi", "Yes?"]', "text": "Help", "turns": None},
         {"history": "['Hi', 'Yes?']", "text": "Help"},
+        {"history": "('Hi', 'Yes?')", "text": "Help"},
         {
             "messages": [
                 {"role": "system", "content": "Be brief."},
@@ -151,11 +152,13 @@ def test_without_a_split_dialogs_stay_whole(save):
         ("text,label\n1,a\n2,a\n3,a\n4,b\n", "line 5: the label 'b' is too rare"),
         ("text,label\n" + "hi,a\nho,b\n" * 5, "no example can be spared"),
         ("turns,label\n['hi' 'ho'],a\n", "line 2: `turns` is not a list"),
+        (f"turns,label\n[0x{'f' * 5000}],a\n", "line 2: `turns` is not a list"),
         (CLEAN.replace("test", "holdout"), "line 5: 'holdout' is not a split"),
         (CLEAN.replace("validation", ""), "line 4: this row has no split"),
         (CLEAN.replace("test", "dev"), "is in the test split"),
         (CLEAN.replace("01", "NA"), "every training example has the label 'NA'"),
     ],
+    ids=lambda value: value[:40],
 )
 def test_a_broken_table_is_refused_with_its_line(save, table, message):
     path = save(table)

@@ -1,10 +1,13 @@
 """A user's own task or corpus file, checked and split."""
 
-import unicodedata
-from collections.abc import Collection, Mapping
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, get_args
 
+from trainables.data.classes import check_class_sizes, check_held_out, check_labels
+from trainables.data.lines import too_large
 from trainables.data.records import SPLITS, DataError, Example, Split, Splits
 from trainables.data.rows import Row, read_rows
 from trainables.data.splits import complete, train_and_test
@@ -26,41 +29,74 @@ _SPLIT_NAMES: dict[str, Split] = {
     "testing": "test",
 }
 
-
-def read_task(path: Path, columns: Mapping[str, str] = {}, encoding: str = "utf-8") -> Splits:
-    """Train and test, and validation if the file has it. `columns` maps our names to theirs."""
-    rows = _rows(path, columns, [("label",), FORMS], encoding)
-    examples = [Example(turns_of(row), _label(row), _scalar(row, "dialog_id")) for row in rows]
-    _check_spellings(rows, examples)
-    if len({example.label for example in examples}) == 1:
-        raise rows[0].error(
-            f"this and every other label is {examples[0].label!r}. A task needs two classes or "
-            "more: add examples, or name the right column with `columns: {label: ...}`."
-        )
-    splits = _given_splits(rows, examples)
-    if splits is None:
-        _check_class_sizes(rows, examples)
-        splits = train_and_test(examples)
-    if len({example.label for example in splits["train"]}) == 1:
-        raise DataError(
-            f"{path}: every training example has the label {splits['train'][0].label!r}. "
-            "Put examples of two classes or more in the train split."
-        )
-    return _checked(path, splits)
+_log = logging.getLogger(__name__)
 
 
-def read_corpus(path: Path, columns: Mapping[str, str] = {}, encoding: str = "utf-8") -> Splits:
+def read_task(
+    path: Path,
+    columns: Mapping[str, str] = {},
+    encoding: str = "utf-8",
+    *,
+    note: Callable[[str], None] = _log.warning,
+) -> Splits:
+    """Train and test, and validation if the file has it. `columns` maps our names to theirs.
+
+    `note` is told what the user should know of a file that is read all the same.
+    """
+    with _within_memory(path):
+        rows = _rows(path, columns, [("label",), FORMS], encoding)
+        examples = [Example(turns_of(row), _label(row), _scalar(row, "dialog_id")) for row in rows]
+        check_labels(rows, examples, note)
+        splits = _given_splits(rows, examples)
+        if splits is None:
+            check_class_sizes(rows, examples)
+            return _checked(path, train_and_test(examples))
+        if len({example.label for example in splits["train"]}) == 1:
+            raise DataError(
+                f"{path}: every training example has the label {splits['train'][0].label!r}. "
+                "Put examples of two classes or more in the train split."
+            )
+        check_held_out(rows, examples, splits)
+        return _checked(path, splits)
+
+
+def read_corpus(
+    path: Path,
+    columns: Mapping[str, str] = {},
+    encoding: str = "utf-8",
+    *,
+    note: Callable[[str], None] = _log.warning,
+) -> Splits:
     """As `read_task`, without labels. A lone turn has no response to learn, and is left out."""
-    rows = _rows(path, columns, [FORMS], encoding)
-    dialogs = [Example(turns_of(row), group=_scalar(row, "dialog_id")) for row in rows]
-    usable = [i for i, dialog in enumerate(dialogs) if len(dialog.turns) > 1]
-    if not usable:
-        raise rows[0].error(
-            "neither this nor any other dialog has two turns. "
-            'Write a whole dialog per line: {"turns": ["Hi", "Hello"]}.'
+    with _within_memory(path):
+        rows = _rows(path, columns, [FORMS], encoding)
+        dialogs = [Example(turns_of(row), group=_scalar(row, "dialog_id")) for row in rows]
+        lone = [row for row, dialog in zip(rows, dialogs, strict=True) if len(dialog.turns) == 1]
+        if lone:
+            note(_lone_turns(lone, len(rows)))
+        usable = [i for i, dialog in enumerate(dialogs) if len(dialog.turns) > 1]
+        rows, dialogs = [rows[i] for i in usable], [dialogs[i] for i in usable]
+        return _checked(path, _given_splits(rows, dialogs) or train_and_test(dialogs))
+
+
+@contextmanager
+def _within_memory(path: Path) -> Iterator[None]:
+    """The size of a file only estimates the memory that its contents take."""
+    try:
+        yield
+    except MemoryError:
+        raise too_large(path) from None
+
+
+def _lone_turns(lone: list[Row], total: int) -> str:
+    """A note of the rows that are left out. If they are most rows, the file has another form."""
+    share = f"this row has a single turn, as do {len(lone):,} of the {total:,} rows in all"
+    if 2 * len(lone) > total:
+        raise lone[0].error(
+            f"{share}, and a dialog needs two turns. Remove those rows, or write a whole dialog "
+            'per line: {"turns": ["Hi", "Hello"]}.'
         )
-    rows, dialogs = [rows[i] for i in usable], [dialogs[i] for i in usable]
-    return _checked(path, _given_splits(rows, dialogs) or train_and_test(dialogs))
+    return str(lone[0].error(f"{share}. They have no response to learn and are left out."))
 
 
 def _rows(
@@ -110,32 +146,6 @@ def _label(row: Row) -> str:
             "Shorten it, or check that the columns are in the header's order."
         )
     return label
-
-
-def _check_spellings(rows: list[Row], examples: list[Example]) -> None:
-    first: dict[str, tuple[str, int]] = {}
-    for row, example in zip(rows, examples, strict=True):
-        plain = unicodedata.normalize("NFKC", example.label).casefold().rstrip(".")
-        label, line = first.setdefault(plain, (example.label, row.line))
-        if label != example.label:
-            raise row.error(
-                f"the label {example.label!r} differs from {label!r} on line {line} only by case, "
-                "letter form or a full stop. Spell them alike, or rename one of them."
-            )
-
-
-def _check_class_sizes(rows: list[Row], examples: list[Example]) -> None:
-    classes: dict[str, list[Row]] = {}
-    for row, example in zip(rows, examples, strict=True):
-        classes.setdefault(example.label, []).append(row)
-    rare = [label for label, members in classes.items() if len(members) < len(SPLITS)]
-    if rare:
-        others = f" ({len(rare) - 1} more labels are as rare)" if rare[1:] else ""
-        raise classes[rare[0]][0].error(
-            f"the label {rare[0]!r} is too rare to split: it has {len(classes[rare[0]])} of the "
-            f"{len(SPLITS)} examples needed{others}. Add examples, merge or remove the class, or "
-            "give a `split` column."
-        )
 
 
 def _given_splits(rows: list[Row], examples: list[Example]) -> Splits | None:

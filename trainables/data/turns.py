@@ -1,13 +1,13 @@
 """The turns of a user's row, from whichever of the four forms it has."""
 
 import ast
-import json
 import re
 import unicodedata
+import warnings
 from typing import Any
 
 from trainables.data.reading import tidy
-from trainables.data.rows import Row
+from trainables.data.rows import Row, parse_json
 
 # Per example. Far more than a model reads, so anything longer is a broken file.
 MAX_CHARACTERS = 100_000
@@ -15,6 +15,7 @@ MAX_TURNS = 2000
 
 FORMS = ("text", "turns", "messages")
 _LIST = re.compile(r"""\[\s*(["'{]|\]$)""")  # unlike "[laughs] Hello"
+_TUPLE = re.compile(r"""\((["']|\)$)""")
 # What logs and exports leave behind unseen: colour codes, NULs, zero-width spaces, stray BOMs.
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _NOT_SPEAKERS = ("system", "developer", "tool", "function")
@@ -59,31 +60,38 @@ def _history(row: Row) -> list[Any]:
     """A list of turns, or plain text as a single turn."""
     history = row.fields.get("history") or []
     if isinstance(history, str) and not _LIST.match(history):
-        return [history]
+        turns = _parse_cell(row, history) if _TUPLE.match(history) else None
+        return turns if isinstance(turns, list) else [history]
     return _list(row, "history") if history else []
 
 
 def _list(row: Row, field: str) -> list[Any]:
     value = row.fields[field]
     if isinstance(value, str):
-        value = _parse_cell(value)
+        value = _parse_cell(row, value)
     if not isinstance(value, list):
         raise row.error(f'`{field}` is not a list. Write it as JSON: ["Hi", "Hello"].')
     return value
 
 
-def _parse_cell(cell: str) -> object:
-    """A list in a table's cell is JSON, or Python as pandas writes it."""
+def _parse_cell(row: Row, cell: str) -> object:
+    """A list in a table's cell is JSON, or a Python list or tuple as pandas writes it."""
     try:
-        return json.loads(cell, parse_int=str, parse_float=str)
+        return parse_json(row.path, row.line, cell)
     except (ValueError, RecursionError):
         pass
+    if len(cell) > 10 * MAX_CHARACTERS:  # Python's parser takes hundreds of bytes per character
+        return None
     try:
-        value = ast.literal_eval(cell)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        with warnings.catch_warnings(action="ignore"):  # about backslashes in what is not Python
+            value = ast.literal_eval(cell)
+        written = repr(value)
+    except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, MemoryError):
         return None
     # NumPy prints ['a' 'b'], which Python would take for the single turn "ab".
-    return value if repr(value).replace(" ", "") == cell.replace(" ", "") else None
+    if written.replace(" ", "") != cell.replace(" ", ""):
+        return None
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _is_aside(entry: object) -> bool:

@@ -1,0 +1,83 @@
+"""The lines of a user's file, unless they are too long or too many for this machine."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from trainables.data.records import DataError
+
+MAX_LINE_BYTES = 10_000_000  # an example is far shorter, but other columns may stand beside it
+
+# The memory that reading and splitting a file takes at their peak.
+_MEMORY_PER_BYTE = 6
+_MEMORY_PER_LINE = 1000
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# Not str.splitlines, which also breaks at form feeds and Unicode's separators inside a text.
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+
+
+def error_at(path: Path, line: int, problem: str) -> DataError:
+    return DataError(f"{path}, line {line}: {problem}")
+
+
+def read_lines(path: Path, encoding: str) -> list[str]:
+    """With their ends. Files that were joined end to end each bring a byte-order mark."""
+    try:
+        _check_size(path)
+        text = path.read_bytes().decode(encoding)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise error_at(
+            path,
+            len(error.object[: error.start + 1].splitlines()),
+            f"this is not {encoding}. Save the file as UTF-8, or name its encoding with the "
+            "`encoding` key, such as `encoding: cp1252` or `encoding: utf-16`.",
+        ) from error
+    except (LookupError, ValueError) as error:
+        raise DataError(
+            f"{path}: {encoding!r} is not a text encoding. Try utf-8, utf-16 or cp1252."
+        ) from error
+    return [line.removeprefix("\ufeff") for line in _LINE.findall(text)]
+
+
+def too_large(path: Path) -> DataError:
+    return DataError(
+        f"{path} is too large to read in the memory that this process may use. Save a sample of "
+        "its rows as a smaller file, or give the process more memory."
+    )
+
+
+def _check_size(path: Path) -> None:
+    """Measure the file block by block, and stop as soon as it cannot be held."""
+    free, size, ended, unended = _free_memory(), 0, 0, 0
+    with path.open("rb") as file:
+        while block := file.read(MAX_LINE_BYTES // 10):
+            breaks = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
+            unended += min(breaks, default=len(block))
+            if unended > MAX_LINE_BYTES:
+                raise error_at(
+                    path,
+                    ended + 1,
+                    f"this line has over {MAX_LINE_BYTES:,} bytes. Write one example per line, "
+                    "and leave out the columns that are not needed.",
+                )
+            if breaks:
+                unended = len(block) - 1 - max(block.rfind(b"\n"), block.rfind(b"\r"))
+            size += len(block)
+            ended += block.count(b"\n") or block.count(b"\r")
+            if size * _MEMORY_PER_BYTE + ended * _MEMORY_PER_LINE > free:
+                raise too_large(path)
+
+
+def _free_memory() -> int:
+    """The least of what the machine, a container and `ulimit -v` leave to this process."""
+    process = psutil.Process()
+    free = [psutil.virtual_memory().available]
+    with suppress(OSError, ValueError):  # outside a container, or in one without a limit
+        free.append(int(_CGROUP_LIMIT.read_text()) - process.memory_info().rss)
+    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free.append(limit - process.memory_info().vms)
+    return min(free)

@@ -1,0 +1,111 @@
+"""A CSV or TSV file cut into its header and its records."""
+
+import csv
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from trainables.data.columns import plain_name, positions_in
+from trainables.data.lines import error_at
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50  # lines; a title and notes may stand above the header
+
+
+class Record(NamedTuple):
+    line: int
+    last_line: int  # a quoted cell may span several
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    lines: list[str]
+    delimiter: str
+    header: Record
+    positions: dict[str, int]  # of our fields
+    records: list[Record]  # those under the header that are not empty
+
+    def cell(self, cells: list[str], field: str) -> str:
+        """Empty if the table has no such column, or the row ends before it."""
+        position = self.positions.get(field, len(cells))
+        return cells[position] if position < len(cells) else ""
+
+
+def read_table(
+    path: Path, lines: list[str], names: Mapping[str, str], needs: Collection[Collection[str]]
+) -> Table:
+    line, delimiter, header = _header(path, lines, names, needs)
+    positions = positions_in(path, line, header, names)
+    records = _records(path, lines[line:], line + 1, delimiter)
+    return Table(path, lines, delimiter, Record(line, line, header), positions, records)
+
+
+def cells_of(line: str, delimiter: str) -> list[str]:
+    """The cells of one line taken alone, whether or not its quotation marks close."""
+    reader = csv.reader(
+        [line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True
+    )
+    return [cell.strip() for cell in next(reader, [])]
+
+
+def _records(
+    path: Path, lines: list[str], first: int, delimiter: str, *, quoted: bool = True
+) -> list[Record]:
+    reader = csv.reader(
+        lines,
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,  # or one stray quotation mark would swallow the rows after it
+    )
+    records, line = [], first
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells):
+                records.append(Record(line, first + reader.line_num - 1, cells))
+            line = first + reader.line_num
+    except csv.Error as error:
+        # Spreadsheets quote the cells of a TSV file, but in most others a quotation mark is text.
+        if quoted and delimiter == "\t":
+            records.clear()
+            return _records(path, lines, first, delimiter, quoted=False)
+        raise error_at(
+            path,
+            line,
+            f"cannot read this row ({error}). Close its quotation marks, double those inside a "
+            'quoted cell (""), or shorten the cell.',
+        ) from error
+    return records
+
+
+def _header(
+    path: Path, lines: list[str], names: Mapping[str, str], needs: Collection[Collection[str]]
+) -> tuple[int, str, list[str]]:
+    """The header's line number, the delimiter, and the header's cells."""
+    groups = [{plain_name(names[field]) for field in group if field in names} for group in needs]
+    candidates = [
+        (line, delimiter, cells_of(content, delimiter))
+        for line, content in enumerate(lines[:_HEADER_WITHIN], start=1)
+        for delimiter in _DELIMITERS
+    ]
+
+    def met(cells: list[str]) -> list[bool]:
+        return [not group.isdisjoint(map(plain_name, cells)) for group in groups]
+
+    for candidate in candidates:
+        if all(met(candidate[2])):
+            return candidate
+    # The nearest miss: the first line with the most of what we need, and with several cells.
+    line, _, cells = max(candidates, key=lambda c: (sum(met(c[2])), sum(map(bool, c[2])) > 1))
+    lacking = next(group for group, found in zip(needs, met(cells), strict=True) if not found)
+    wanted = " or ".join(repr(names[field]) for field in lacking if field in names)
+    raise error_at(
+        path,
+        line,
+        f"no column {wanted} among {', '.join(repr(cell[:30]) for cell in cells[:20])}. Add a "
+        f"header that names it, or name yours with `columns: {{{next(iter(lacking))}: ...}}`.",
+    )
