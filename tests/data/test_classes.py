@@ -160,6 +160,13 @@ def test_a_test_split_may_have_a_new_class_or_lack_a_rare_one(tmp_path, train, t
     assert [e.label for e in read_task(task(tmp_path, train, test=test))["test"]] == test
 
 
+def test_a_label_that_occurs_once_in_a_given_split_gets_a_note(tmp_path):
+    notes, labels = [], ["late", "lost"] * 20
+    read_task(task(tmp_path, [*labels, "lsot"], test=labels), note=notes.append)
+    (note,) = notes
+    assert "line 42: the label 'lsot' occurs only once." in note
+
+
 def test_the_data_command_counts_the_classes(tmp_path, capsys):
     data.run([str(task(tmp_path, ["late"] * 20 + ["lost"] * 9))], tmp_path, fetch=False)
     assert "2 classes: 'late' 20, 'lost' 9" in capsys.readouterr().out

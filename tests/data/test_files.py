@@ -153,6 +153,7 @@ def test_without_a_split_dialogs_stay_whole(save):
         ("text,label\n" + "hi,a\nho,b\n" * 5, "no example can be spared"),
         ("turns,label\n['hi' 'ho'],a\n", "line 2: `turns` is not a list"),
         (f"turns,label\n[0x{'f' * 5000}],a\n", "line 2: `turns` is not a list"),
+        ("history,text,label\nNA,hi,a\n", "line 2: the history 'NA' stands for a missing value"),
         (CLEAN.replace("test", "holdout"), "line 5: 'holdout' is not a split"),
         (CLEAN.replace("validation", ""), "line 4: this row has no split"),
         (CLEAN.replace("test", "dev"), "is in the test split"),

@@ -80,6 +80,15 @@ def test_a_real_cell_of_several_lines_is_one_example(tmp_path, delimiter, order,
     assert pairs(read_task(tmp_path / "mine.csv")) == sorted(expected)
 
 
+def test_among_many_real_cells_of_a_corpus_only_a_long_run_of_rows_is_refused(tmp_path):
+    real = [[f'"Hello\n{text}"', reply] for text, reply in ROWS]
+    header, price = ("history", "text"), ['"It was 1,200\nor so"', "Yes"]
+    splits = read_corpus(table(tmp_path, [*real, price], header=header))
+    assert ["It was 1,200 or so", "Yes", ""] in pairs(splits)
+    with pytest.raises(DataError, match="line 82: a quotation mark opens"):
+        read_corpus(table(tmp_path, real + with_quotation(ROWS, 0, 3), header=header))
+
+
 @pytest.mark.parametrize(
     "above", [[["a lost parcel", "post"]], [["a fee", "bank"], ["a loan", "bank"]]]
 )

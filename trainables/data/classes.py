@@ -33,15 +33,22 @@ def check_labels(
     first: dict[str, Row] = {}
     for row, example in zip(rows, examples, strict=True):
         first.setdefault(example.label, row)
+    sizes = Counter(example.label for example in examples)
     _check_several(first)
     _check_spellings(first)
     _check_missing(first, note)
-    _check_scores(first, Counter(example.label for example in examples))
+    _check_scores(first, sizes)
     if len(first) == 1:
         raise rows[0].error(
             f"this and every other label is {examples[0].label!r}. A task needs two classes or "
             "more: add examples, or name the right column with `columns: {label: ...}`."
         )
+    if (single := [label for label in first if sizes[label] == 1]) and sizes.total() > 20 * len(
+        sizes
+    ):
+        others = f", like {len(single) - 1} other labels" if single[1:] else ""
+        problem = f"the label {single[0]!r} occurs only once{others}. Correct it if it is mistyped."
+        note(str(first[single[0]].error(problem)))
 
 
 def check_class_sizes(rows: Sequence[Row], examples: Sequence[Example]) -> None:

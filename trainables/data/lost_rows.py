@@ -86,18 +86,25 @@ def _check_quoted_lines(table: Table, labels: Collection[str]) -> None:
     if not spanning:
         return
     boundary = _boundary(table)
+    suspects = []
     for record in spanning:
         lines = filter(str.strip, table.lines[record.line - 1 : record.last_line])
         rows = [[cell.strip() for cell in boundary.split(line)] for line in lines]
         if _pass_for_rows(table, rows, labels):
-            raise error_at(
-                table.path,
-                record.line,
-                f"a quotation mark opens here and closes on line {record.last_line}, which would "
-                f"make one example of {len(rows)} lines that look like rows. If the mark is part "
-                'of the text, double it and put the cell in quotes, as in """Hi there". If the '
-                "lines are one cell, remove its line breaks.",
-            )
+            suspects.append((record, len(rows)))
+    # Where cells of several lines abound, a few short ones have the header's width by chance.
+    if "label" not in table.positions and 10 * len(suspects) <= len(spanning):
+        suspects = [(record, count) for record, count in suspects if count > 3]
+    if suspects:
+        record, count = suspects[0]
+        raise error_at(
+            table.path,
+            record.line,
+            f"a quotation mark opens here and closes on line {record.last_line}, which would "
+            f"make one example of {count} lines that look like rows. If the mark is part of the "
+            'text, double it and put the cell in quotes, as in """Hi there". If the lines are one '
+            "cell, remove its line breaks.",
+        )
 
 
 def _boundary(table: Table) -> re.Pattern[str]:

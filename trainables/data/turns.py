@@ -1,6 +1,7 @@
 """The turns of a user's row, from whichever of the four forms it has."""
 
 import ast
+import json
 import re
 import unicodedata
 import warnings
@@ -18,6 +19,7 @@ _LIST = re.compile(r"""\[\s*(["'{]|\]$)""")  # unlike "[laughs] Hello"
 _TUPLE = re.compile(r"""\((["']|\)$)""")
 # What logs and exports leave behind unseen: colour codes, NULs, zero-width spaces, stray BOMs.
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+_NO_HISTORY = ("NA", "nan", "NaN", "<NA>", "null", "NULL", "#N/A", "\\N")  # from R, pandas and SQL
 _NOT_SPEAKERS = ("system", "developer", "tool", "function")
 
 
@@ -59,6 +61,11 @@ def clean(row: Row, text: str) -> str:
 def _history(row: Row) -> list[Any]:
     """A list of turns, or plain text as a single turn."""
     history = row.fields.get("history") or []
+    if history in _NO_HISTORY:
+        raise row.error(
+            f"the history {history!r} stands for a missing value. Leave the cell empty, or write "
+            f"{json.dumps([history])} if it is a turn."
+        )
     if isinstance(history, str) and not _LIST.match(history):
         turns = _parse_cell(row, history) if _TUPLE.match(history) else None
         return turns if isinstance(turns, list) else [history]
