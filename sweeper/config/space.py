@@ -52,6 +52,13 @@ def _representation(name: str) -> str:
     return name
 
 
+def _not_a_fraction(value: Any) -> Any:
+    """YAML reads `1.10` as 1.1, which may name another revision or folder."""
+    if isinstance(value, float):
+        raise ValueError(f"this was read as the number {value}. Put it in quotes")
+    return value
+
+
 # One value may stand for a list of one.
 Several = Annotated[
     list[T],
@@ -60,6 +67,7 @@ Several = Annotated[
     BeforeValidator(_listed),
 ]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Verbatim = Annotated[str, BeforeValidator(_not_a_fraction)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 Seeds = Annotated[Count, Field(le=1000)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -185,8 +193,8 @@ class Finetune(Pretrain):
 
 
 class ModelSpec(Named):
-    path: str | None = None
-    revision: str | None = None
+    path: Verbatim | None = None
+    revision: Verbatim | None = None
     trust_remote_code: bool = False
     separator: Annotated[str, Field(min_length=1)] | None = None
     scratch: Shape | None = None

@@ -1,5 +1,6 @@
 """pydantic's errors, reworded in the terms of a space file."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
@@ -32,7 +33,7 @@ def explain(error: ValidationError, raw: dict[str, Any]) -> list[str]:
 
 def _is_branch(step: object) -> bool:
     """pydantic names the branch of a union that it tried: here a list of values, or a range."""
-    return str(step).startswith("function-")
+    return bool(re.fullmatch(r"function-\w+\[.*\(\).*\]", str(step)))
 
 
 def _wrong_branch(location: Sequence[Any], raw: dict[str, Any]) -> bool:

@@ -71,12 +71,21 @@ def test_aliases_and_merges_in_measure_are_read():
         ("corpus: {name: c, file: ~nobody-here/c.csv}", "Cannot reach `~nobody-here/c.csv`"),
         ("extends: " + "x" * 300, "File name too long"),
         ("extends: demo\ncorpus: 5.5", "corpus: should be a mapping, not 5.5"),
+        ("function-words: 1", "function-words: unknown key"),
+        ("probe: {function-words: 1}", "probe.function-words: unknown key"),
         ("#" * 1_000_000, "has over 1,000,000 bytes"),
     ],
     ids=lambda value: value[:30],
 )
 def test_an_odd_value_is_named(tmp_path, text, message):
     assert message in refusal(tmp_path, BASE + text)
+
+
+@pytest.mark.parametrize("key", ["revision", "path"])
+def test_a_name_that_yaml_would_round_needs_quotes(tmp_path, key):
+    assert "the number 1.1. Put it in quotes" in refusal(tmp_path, BASE, f"models.bart.{key}=1.10")
+    space = space_file.load(tmp_path / "space.yaml", [f"models.bart.{key}='1.10'"])
+    assert getattr(space.models[0], key) == "1.10"
 
 
 def test_a_model_of_a_billion_layers_is_refused(tmp_path):
