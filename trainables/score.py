@@ -46,5 +46,6 @@ def run(jobs: Sequence[Score], store: Store) -> None:
         "unknown_share": unknown / tokens.sum(),
         "tokenizer": digest(tokenizer.get_vocab()),
         "loses_case": upper == lower,
+        "vocabulary": len(tokenizer),
     }
     store.put(job.key, result)

@@ -1,8 +1,11 @@
 """Reading a plan's results into an `Outcome`."""
 
+import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,7 +15,7 @@ from sweeper.config.space import DataSpec
 from sweeper.planning.job_results import JobResults
 from sweeper.planning.model_plan import ModelPlan, SnapshotPlan
 from sweeper.planning.plan import CellPlan, Plan
-from sweeper.planning.search import SearchPlan
+from sweeper.planning.search import SearchPlan, waves
 from sweeper.preflight.datasets import dataset_of
 from sweeper.summary.outcome import (
     CellOutcome,
@@ -56,6 +59,7 @@ def collect(plan: Plan) -> Outcome:
         ],
         environment=inputs.environment,
         seconds=sum(plan.results[job]["seconds"] for job in plan.finished_jobs().values()),
+        left_out=plan.selection.left_out,
     )
 
 
@@ -76,9 +80,19 @@ def _figures(job: Job, result: Result) -> dict[str, Any]:
     }
 
 
-def _trials(study: SearchPlan | None, results: JobResults) -> list[Trial]:
-    jobs = [job for seeds in study.jobs.values() for job in seeds] if study else []
-    return [Trial(**_figures(job, result)) for job in jobs if (result := results.get(job))]
+def _trials(study: SearchPlan | None, results: JobResults) -> Iterator[Trial]:
+    """A wave goes on as soon as a rung is complete, so a job still paused there was pruned."""
+    if study is None:
+        return
+    points = iter(study.jobs.values())
+    for size in waves(study.search):
+        jobs = [job for seeds in islice(points, size) for job in seeds]
+        open_rungs = {job.pause for job in jobs if results.get(job) is None}
+        for job in jobs:
+            if result := results.get(job):
+                paused = not result["finished"]
+                pruned = paused and job.pause not in open_rungs
+                yield Trial(**_figures(job, result), paused=paused, pruned=pruned)
 
 
 def _description_length(cell: CellPlan, replicate: Job) -> dict[str, Any]:
@@ -106,7 +120,7 @@ def _cell(cell: CellPlan) -> CellOutcome:
         coordinates=cell.at,
         state="complete" if cell.process.done else "failed" if cell.failure else "pending",
         reason=cell.failure,
-        search=_trials(study, results),
+        search=list(_trials(study, results)),
         winner=study.winner if study else None,
         replicates=replicates,
         truncated=next((result.get("truncated", 0) for result in finished), 0),
@@ -127,8 +141,9 @@ def _models(subject: ModelPlan, plan: Plan) -> Iterator[ModelOutcome]:
         score = results.get(subject.scores[seed]) if subject.scores else None
         fit = None
         if score and corpus:
-            names = Fit.__dataclass_fields__.keys() - {"corpus"}
-            fit = Fit(corpus=corpus.name, **{name: score[name] for name in names})
+            names = Fit.__dataclass_fields__.keys() - {"corpus", "vocabulary"}
+            size = score.get("vocabulary") or _configured_vocabulary(subject, seed)
+            fit = Fit(corpus=corpus.name, vocabulary=size, **{name: score[name] for name in names})
         model = subject.models[seed] if subject.models else None
         own = (
             [Trial(**_figures(model, results[model]))]
@@ -150,6 +165,16 @@ def _models(subject: ModelPlan, plan: Plan) -> Iterator[ModelOutcome]:
             chosen=model.key if model else None,
             snapshot=snapshot,
         )
+
+
+def _configured_vocabulary(subject: ModelPlan, seed: int) -> int | None:
+    """For a score from before scores held the size. `Store.folder` would read all the weights."""
+    config, store = subject.inputs.config(subject.spec) or {}, subject.results.store
+    if subject.spec.scratch:  # the space sets only the most that it may have
+        with suppress(OSError, ValueError):
+            file = f"{store.root}/{subject.models[seed].key}/config.json"
+            config = json.loads(store.fs.cat_file(file))
+    return (config.get("text_config") or config).get("vocab_size")
 
 
 def _source(subject: ModelPlan) -> str:

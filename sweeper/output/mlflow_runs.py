@@ -101,12 +101,16 @@ def _trial(
     stride = -(-len(trial.curve) // POINTS_PER_CURVE) or 1
     marked = (1, trial.best_epoch, len(trial.curve))
     best = {name: getattr(trial, name) for name in ("val_accuracy", "val_loss", "best_epoch")}
+    if role != "replicate":
+        tags = {**tags, "pruned": str(trial.pruned).lower()}
+    if trial.paused:
+        name += f" ({'pruned' if trial.pruned else 'paused'} at epoch {len(trial.curve)})"
     return Run(
         key=f"{owner}/{trial.key}",  # two cells can share a job, and each shows it
         name=name,
         role=role,
         parent=parent,
-        status="FAILED" if trial.diverged else "FINISHED",
+        status="FAILED" if trial.diverged else "KILLED" if trial.pruned else "FINISHED",
         params={**params, **(trial.point._asdict() if trial.point else {}), "seed": trial.seed},
         metrics={**best, **metrics},
         tags={**tags, "job": trial.key, "diverged": str(trial.diverged).lower()},

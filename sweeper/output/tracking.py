@@ -157,7 +157,7 @@ class Tracker:
         params = [Param(name, str(value)) for name, value in run.params.items()]
         tags: dict[str, Any] = {**run.tags, CONTENT: content}
         if known.content is not None:  # RUNNING until it is whole, as a new run is
-            self.client.update_run(known.id, "RUNNING")
+            self.client.update_run(known.id, "RUNNING", run.name)
         self.client.log_batch(
             known.id, metrics, params, [RunTag(k, str(v)) for k, v in tags.items()]
         )

@@ -9,7 +9,7 @@ from sweeper.config.coordinates import Coordinates, Point
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """One finished training run. Accuracies are percentages; a diverged run has no figures."""
+    """One training run. Accuracies are percentages; a diverged run has no figures."""
 
     key: str
     point: Point | None  # the majority baseline has none
@@ -21,6 +21,8 @@ class Trial:
     val_loss: float | None = None
     val_accuracy: float | None = None  # dialog training has none
     curve: Sequence[Mapping[str, float]] = ()  # per epoch: train_loss, val_loss, val_accuracy
+    paused: bool = False  # stopped at a rung of the search, before its training was over
+    pruned: bool = False  # and the search has gone on without it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,11 +59,12 @@ class Fit:
     unknown_share: float
     tokenizer: str  # a fingerprint: perplexities compare only where it is the same
     loses_case: bool
+    vocabulary: int | None = None  # its size, which is the perplexity of guessing at random
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOutcome:
-    """One trained model: one point of a correlation."""
+    """One training run of a model, or a model as it came."""
 
     name: str
     dialog_training: str
@@ -109,3 +112,4 @@ class Outcome:
     corpora: Sequence[DataOutcome]
     environment: Mapping[str, str]  # library versions, hardware, precision
     seconds: float  # summed over all finished jobs
+    left_out: Sequence[str] = ()  # what the space asks for and cannot have, a line for each reason

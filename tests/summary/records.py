@@ -1,7 +1,10 @@
 """Builds the Outcome records that the summary's tests feed it."""
 
+import io
 import random
 from itertools import product
+
+from rich.console import Console
 
 from sweeper.config.coordinates import Coordinates, Point
 from sweeper.summary.outcome import (
@@ -13,6 +16,7 @@ from sweeper.summary.outcome import (
     Replicate,
     Trial,
 )
+from sweeper.summary.tables.terminal import render
 
 POINT = Point(1e-3, 0.2)
 LABELS = ["a", "b"] * 50
@@ -116,6 +120,12 @@ def line_up(perplexities, accuracies, names="abcdefghijkl", task="trec", **chang
     models = [model(name, p) for name, p in zip(names, perplexities, strict=False)]
     cells = [cell([a], model=name, task=task) for name, a in zip(names, accuracies, strict=False)]
     return outcome(cells, **{"models": models} | changes)
+
+
+def printed(sweep, width=100):
+    console = Console(file=io.StringIO(), width=width, color_system=None)
+    console.print(render([sweep]))
+    return console.file.getvalue()
 
 
 def full_sweep(models, tasks, methods=("mlp", "prompt", "msp"), examples=200):

@@ -4,18 +4,24 @@ from dataclasses import replace
 from itertools import product
 
 import pytest
-from summary.records import cell, data, fit, line_up, model, outcome, replicate, trial
+from summary.records import cell, data, fit, line_up, model, outcome, printed, replicate, trial
 
 from sweeper.config.coordinates import Point
 from sweeper.summary.analysis import analyse
+from sweeper.summary.text.absurdities import ABSURDITIES
 from sweeper.summary.text.cautions import CHECKS, cautions
 
 GRID = [trial(Point(*point)) for point in product((1e-4, 1e-3, 1e-2), (0, 0.2, 0.4))]
 CELL = "m, ordered: mlp on states, trec"
+STUCK = replicate(50, predictions=lambda: ["a"] * 100)
 
 
 def one(**changes):
     return outcome([cell(**{"search": GRID} | changes)])
+
+
+def task(**changes):
+    return outcome([], tasks=[data(**changes)])
 
 
 def trained(**changes):
@@ -44,6 +50,36 @@ def found(sweep):
 
 # Per warning: a sweep that earns it, its first case, and a near miss.
 CASES = {
+    "A perplexity is above the vocabulary's size": [
+        (
+            untrained(fit(1e200, vocabulary=100)),
+            "m0: 1e+200 with 100 tokens",
+            untrained(fit(99, vocabulary=100), fit(1e6)),
+        ),
+    ],
+    "Most tokens are unknown to a model": [
+        (
+            untrained(fit(2, unknown_share=0.9)),
+            "m0: 90% of the tokens of dailydialog",
+            untrained(fit(2, unknown_share=0.4)),
+        ),
+    ],
+    "A probe predicts one class": [
+        (
+            one(replicates=[STUCK, replicate(90, 2)]),
+            f"{CELL}: 1 of 2 replicates",
+            one(replicates=[STUCK], perturbation="permuted-labels"),
+        ),
+    ],
+    "A test split has one class": [
+        (outcome([], tasks=[data(labels=["a"] * 9)]), "trec: every test label is a", one()),
+    ],
+    "Most test examples occur in training": [
+        (task(test_in_train=51), "trec: 51 of 100", task(test_in_train=50)),
+    ],
+    "Most test labels never occur in training": [
+        (task(unseen_labels=51), "trec: 51 of 100", task(unseen_labels=50)),
+    ],
     "A probe is no better than majority": [
         (one(accuracies=[49, 51]), f"{CELL}: 50.0 against 50.0", one(accuracies=[50, 51])),
     ],
@@ -121,6 +157,14 @@ def test_a_warning_fires_on_its_cause_and_not_on_a_near_miss(title):
     for guilty, case, innocent in CASES[title]:
         assert found(guilty)[title][0] == case
         assert title not in found(innocent)
+
+
+@pytest.mark.parametrize("title", ABSURDITIES)
+def test_an_absurd_figure_is_flagged_on_the_terminal_too(title):
+    for guilty, case, innocent in CASES[title]:
+        assert f"Warning: {title}." in printed(guilty, 300)
+        assert f"  {case}" in printed(guilty, 300).splitlines()
+        assert title not in printed(innocent, 300)
 
 
 def test_a_sound_sweep_has_no_warning():

@@ -1,44 +1,125 @@
-import math
+"""Heat maps and curves of searches that the product has really run, and confusion matrices."""
 
-from summary.records import cell, data, outcome, replicate, trial
+from statistics import fmean
 
-from sweeper.config.coordinates import Point
+import pytest
+from command import mlflow_runs
+from inline import finish, plan_of
+from optuna.trial import TrialState
+from spaces import space
+from summary.records import cell, data, outcome, replicate
+
+from sweeper.execution.bundles import bundled
+from sweeper.output.collect import collect
+from sweeper.output.mlflow_runs import runs_of
+from sweeper.output.tracking import Tracker
 from sweeper.summary.analysis import analyse
+from sweeper.summary.plots import panels
+from sweeper.summary.report import write_report
 from sweeper.summary.stats.diagnostics import MOST_LABELS, confusion_map, probe_training
 from sweeper.summary.study import merge
+from trainables import worker
+
+HALVING = {
+    "search": {"learning_rate": [1e-5, 1e-3, 1e-2], "dropout": 0.1, "prune": "halving", "seeds": 2},
+    "probe": {"max_epochs": 6, "patience": 6},
+}
 
 
-def training(**changes):
-    (only,) = merge([outcome([cell(**changes)])]).probes
-    return probe_training(only)
+@pytest.fixture(scope="module")
+def planned(tmp_path_factory):
+    """The plans share a store, and so their dialog model."""
+    folder = tmp_path_factory.mktemp("searches")
+    return lambda **changes: plan_of(space(folder, **changes), folder / "out")
+
+
+@pytest.fixture(scope="module")
+def halved(planned):
+    return finish(planned(**HALVING))
+
+
+def probed(plan):
+    (only,) = merge([collect(plan)]).probes
+    return only
 
 
 def texts(grid):
     return [[square.text for square in row] for row in grid.squares]
 
 
-def test_a_heat_map_averages_seeds_at_the_longest_budget_and_frames_the_winner():
-    slow, fast, wild = Point(1e-4, 0.1), Point(1e-3, 0.1), Point(1e-3, 0.5)
-    search = [
-        *(trial(fast, 70), trial(fast, 80, seed=1), trial(fast, 10, max_epochs=2)),
-        trial(slow, 60),
-        *(trial(wild, 99), trial(wild, None, seed=1, diverged=True)),
+def test_a_heat_map_averages_seeds_frames_the_winner_and_marks_what_was_pruned(halved):
+    own = probed(halved)
+    grid = probe_training(own).search
+    assert (grid.rows, grid.columns) == (["1e-05", "0.001", "0.01"], ["0.1"])
+    trials = halved.cells[0].study.optuna.trials
+    assert [trial.state for trial in trials].count(TrialState.PRUNED) == 2
+    for rate, trial, (square,) in zip((1e-5, 1e-3, 1e-2), trials, grid.squares, strict=True):
+        runs = [run for run in own.outcome.search if run.point.learning_rate == rate]
+        pruned = trial.state == TrialState.PRUNED
+        assert [len(run.curve) for run in runs] == [2 if pruned else 6] * 2
+        assert square.text == f"{fmean(run.val_accuracy for run in runs):.1f}"
+        assert (square.note, square.marked) == (("pruned", False) if pruned else ("", True))
+
+
+def test_the_page_and_the_figure_say_pruned(halved, tmp_path, monkeypatch):
+    drawn, render = {}, panels.render
+    monkeypatch.setattr(
+        panels, "render", lambda f, title: render(drawn.setdefault(title, f), title)
+    )
+    report = write_report([collect(halved)], tmp_path)
+    assert report.read_text().count("<small>pruned</small>") == 2
+    (axes,) = drawn["Validation accuracy over the search of each task's best cell"].axes
+    assert sum(text.get_text().endswith("pruned") for text in axes.texts) == 2
+
+
+def test_a_point_is_paused_until_its_rung_is_complete_and_mlflow_follows(planned, tmp_path):
+    def searches():
+        Tracker("small", tmp_path, None).sync(runs_of(collect(plan)), final=True)
+        _, runs = mlflow_runs(tmp_path, "small")
+        return sorted(
+            (
+                run.data.tags["pruned"],
+                run.info.status,
+                run.info.run_name.partition("dropout 0.3")[2],
+            )
+            for run in runs
+            if run.data.tags["role"] == "search" and "superseded" not in run.data.tags
+        )
+
+    finish(planned())  # the dialog model and its features
+    plan = planned(**HALVING | {"search": HALVING["search"] | {"dropout": 0.3, "seeds": 1}})
+    [jobs] = bundled((job, 1) for job, _ in plan.wanted())
+    worker.run(worker.Bundle(tuple(jobs[:2]), plan.results.store.uri))
+    plan.results.ran(jobs[:2], "")
+    assert [row[0].note for row in probe_training(probed(plan)).search.squares] == ["paused"] * 2
+    assert searches() == [("false", "FINISHED", " (paused at epoch 2)")] * 2
+    finish(plan)
+    pruned = ("true", "KILLED", " (pruned at epoch 2)")
+    assert searches() == [("false", "FINISHED", ""), pruned, pruned]
+
+
+def test_a_diverged_point_has_no_figure(planned):
+    plan = finish(planned(search={"learning_rate": [1e-2, 1e30], "dropout": 0.1}))
+    assert texts(probe_training(probed(plan)).search)[1] == ["div."]
+
+
+def test_sampled_points_are_listed_rather_than_spread_over_a_sparse_grid(planned):
+    ranges = {"learning_rate": {"low": 1e-4, "high": 1e-2}, "dropout": {"low": 0.0, "high": 0.5}}
+    own = probed(finish(planned(search=ranges | {"sampler": "tpe", "trials": 11})))
+    runs = sorted(own.outcome.search, key=lambda run: run.point)
+    assert len(runs) == 11
+    assert texts(probe_training(own).search) == [[f"{run.val_accuracy:.1f}"] for run in runs]
+
+
+def test_the_curves_are_the_replicates_own(halved):
+    own = probed(halved)
+    accuracy, loss = probe_training(own).charts
+    assert [line.best_epoch for line in accuracy.lines] == [run.best_epoch for run in own.scored]
+    first = own.scored[0].curve
+    assert [(line.dashed, line.points[-1]) for line in loss.lines] == [
+        (True, (6, first[-1]["train_loss"])),
+        (False, (6, first[-1]["val_loss"])),
     ]
-    grid = training(search=search, winner=fast).search
-    assert (grid.rows, grid.columns) == (["0.0001", "0.001"], ["0.1", "0.5"])
-    assert texts(grid) == [["60.0", ""], ["75.0", "div."]]
-    assert [(s.text, s.shade) for row in grid.squares for s in row if s.marked] == [("75.0", 1)]
-
-
-def test_sampled_points_are_listed_rather_than_spread_over_a_sparse_grid():
-    grid = training(search=[trial(Point(1e-4 * i, i / 40), 50 + i) for i in range(1, 21)]).search
-    assert texts(grid) == [[f"{50 + i}.0"] for i in range(1, 21)]
-
-
-def test_a_curve_stops_where_its_loss_stops_being_a_number():
-    run = replicate(None, curve=[{"train_loss": x} for x in (2.0, 9.0, math.nan)])
-    (chart,) = training(replicates=[run]).charts
-    assert [line.points for line in chart.lines] == [[(1, 2.0), (2, 9.0)]]
 
 
 def test_the_confusion_matrix_is_of_the_best_cell_on_validation_data():

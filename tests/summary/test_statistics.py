@@ -100,12 +100,44 @@ def test_a_model_without_a_group_or_a_fit_is_no_point():
     assert correlation(line_up([], [80, 70, 60, 50], models=models)).n == 2
 
 
-def test_each_training_of_a_model_is_a_point_with_its_own_replicates():
-    models = [model("m", 10 + 10 * seed, model_seed=seed) for seed in range(3)]
-    runs = [replicate(80 - 10 * m + s, s, model_seed=m) for m in range(3) for s in (1, 2)]
-    sweep = outcome([cell(replicates=runs)], models=models)
-    assert (correlation(sweep).n, correlation(sweep).pearson_r) == pytest.approx((3, -1))
-    assert list(frames.results([sweep]).perplexity) == [10, 10, 20, 20, 30, 30]
+def test_model_seeds_are_averaged_into_one_point():
+    seeds = {"a": [(8, 90), (12, 70)], "b": [(19, 72), (21, 68)], "c": [(30, 60)]}
+    models, cells = [], []
+    for name, own in seeds.items():
+        models += [
+            model(name, perplexity, model_seed=seed) for seed, (perplexity, _) in enumerate(own)
+        ]
+        runs = [replicate(accuracy, model_seed=seed) for seed, (_, accuracy) in enumerate(own)]
+        cells.append(cell(model=name, replicates=runs))
+    sweep = outcome(cells, models=models)
+    row = correlation(sweep)
+    assert (row.n, row.independent, row.pearson_r) == pytest.approx((3, 3, -1))
+    assert list(frames.results([sweep]).perplexity) == [8, 12, 19, 21, 30]
+
+    alias = [replace(own, name="alias") for own in models[:2]]
+    cells.append(cell(model="alias", replicates=cells[0].replicates))
+    assert correlation(outcome(cells, models=[*models[:1], *models[2:], *alias])).n == 3
+
+
+def test_twins_are_two_points_that_lend_each_other_no_certainty():
+    single = line_up([10, 20, 30, 40], [80, 60, 70, 50])
+    models = [model(own.name, own.fit.perplexity, "shuffled") for own in single.models]
+    cells = [
+        replace(own, coordinates=own.coordinates._replace(dialog_training="shuffled"))
+        for own in single.cells
+    ]
+    row = correlation(outcome([*single.cells, *cells], models=[*single.models, *models]))
+    assert (row.n, row.independent) == (8, 4)
+    estimates = list(frames.ESTIMATES)
+    assert list(row[estimates]) == pytest.approx(list(correlation(single)[estimates]))
+    assert "too few independent models" in row.note
+
+
+def test_one_model_under_several_names_and_trainings_counts_once():
+    sweep = line_up([10, 20, 30, 40, 50], [80, 75, 71, 65, 60])
+    row = correlation(replace(sweep, models=[replace(m, source="same") for m in sweep.models]))
+    assert (row.n, row.independent) == (5, 1)
+    assert row[["pearson_p", "pearson_low", "spearman_p"]].isna().all()
 
 
 def test_the_average_takes_only_models_that_have_every_task():

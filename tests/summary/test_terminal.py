@@ -1,20 +1,10 @@
-import io
-
 import pytest
-from rich.console import Console
-from summary.records import cell, data, full_sweep, line_up, model, outcome
+from summary.records import cell, data, full_sweep, line_up, model, outcome, printed
 
 from sweeper.summary.study import merge
 from sweeper.summary.tables.layout import accuracy_table
-from sweeper.summary.tables.terminal import render
 
 TASKS = ["trec", "dnli", "multiwoz", "sgd", "snips", "wnli", "scenariosa-turns", "topic"]
-
-
-def printed(sweep, width=100):
-    console = Console(file=io.StringIO(), width=width, color_system=None)
-    console.print(render([sweep]))
-    return console.file.getvalue()
 
 
 def marked(cells, mark):

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from sweeper.summary.analysis import Analysis
-from sweeper.summary.plots.canvas import BLUE, ORANGE, Picture, Tiles, blank, render, short
+from sweeper.summary.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, blank, render, short
 from sweeper.summary.stats.diagnostics import (
     Chart,
     HeatMap,
@@ -92,7 +92,10 @@ def _heat_map(axes: Axes, grid: HeatMap, long_labels: bool) -> None:
     for y, row in enumerate(grid.squares):
         for x, square in enumerate(row):
             ink = "white" if square.shade > 0.65 else "black"
-            if square.text:
+            if square.note:
+                text = f"{square.text}\n{square.note}"
+                axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", c=GREY, size=5)
+            elif square.text:
                 axes.text(x + 0.5, y + 0.5, square.text, ha="center", va="center", c=ink, size=6)
             if square.marked:
                 axes.add_patch(Rectangle((x, y), 1, 1, fill=False, linewidth=1.4, clip_on=False))

@@ -38,10 +38,10 @@ def fit_against_accuracy(rows: Sequence[Correlation], study: Study) -> Picture:
     small = [row for row in tasks if row is not main][:MOST_PANELS]
     models = {point.model.slot: point.model for row in tasks for point in row.points}
     # Numbered over the whole study, so that a model keeps its number from figure to figure.
-    numbers = {
-        slot: n for n, slot in enumerate((s for s, m in study.models.items() if m.corpus), 1)
-    }
-    names = {s: short(wording.trained_name(models[s], study), 36) for s in numbers if s in models}
+    scored = [slot for slot, model in study.models.items() if model.corpus]
+    points = list(dict.fromkeys(slot[:2] for slot in scored))
+    numbers = {slot: points.index(slot[:2]) + 1 for slot in scored}
+    names = {s: short(wording.point_name(models[s], study), 36) for s in numbers if s in models}
 
     tiles = Tiles(len(small), columns=4, pitch=1.65, left=0.42, above=0.38, below=0.25)
     upper = max(3.2, 1.1 + KEY_LINE * len(names))
@@ -77,10 +77,9 @@ def _panel(
         )
     axes.margins(0.14)
     r = "no r" if row.pearson_r is None else f"r = {row.pearson_r:+.2f}"
-    few = " (too few)" if row.n < ENOUGH_MODELS else ""
-    axes.set_title(
-        f"{short(wording.task_name(row), 22)}\n{r}, n = {row.n}{few}", loc="left", size=7
-    )
+    n = f"n = {row.n}" if row.independent == row.n else f"{row.independent} indep."
+    few = " (too few)" if row.independent < ENOUGH_MODELS else ""
+    axes.set_title(f"{short(wording.task_name(row), 22)}\n{r}, {n}{few}", loc="left", size=7)
 
 
 def _name_points(axes: Axes, row: Correlation, names: Mapping[tuple[str, str, int], str]) -> None:

@@ -1,16 +1,18 @@
-"""Relates how well each trained model predicts dialogs to how well it is probed."""
+"""Relates how well each model predicts dialogs to how well it is probed."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
+from sweeper.summary.stats.linked import linked
+from sweeper.summary.stats.significance import LEVEL
 from sweeper.summary.study import AVERAGE, Cell, Study, TrainedModel
 
 MEASURES = {"perplexity": "perplexity", "bits_per_byte": "bits per byte"}
@@ -18,6 +20,10 @@ GROUPS = ("scratch", "pretrained")
 PERMUTATIONS = math.factorial(8)  # exact up to eight points, and a seeded sample beyond
 ENOUGH_MODELS = 5  # with fewer, not even a perfect ranking has a permutation p under 0.05
 REVERSED = "the pooled sign differs from the groups'"
+TOO_FEW = "too few independent models for a verdict"
+RELATED = "related models count once in p and the interval"
+
+Slot = tuple[str, str, int]
 
 
 class Setting(NamedTuple):
@@ -30,7 +36,9 @@ class Setting(NamedTuple):
 
 
 class Observation(NamedTuple):
-    model: TrainedModel
+    """One model under one dialog training. The figures are means over its model seeds."""
+
+    model: TrainedModel  # the first of those seeds
     fit: float
     accuracy: float
 
@@ -52,10 +60,23 @@ class Correlation:
     pearson_high: float | None = None
     spearman_r: float | None = None
     spearman_p: float | None = None
+    lineages: Mapping[Slot, int] = field(default_factory=dict)  # shared by related models
 
     @property
     def n(self) -> int:
         return len(self.points)
+
+    @property
+    def independent(self) -> int:
+        """How many models there are when twins count once."""
+        return len({self.lineages.get(p.model.slot, p.model.slot) for p in self.points})
+
+    @property
+    def established(self) -> bool:
+        """The verdict: enough models, both tests, and no contradiction by the groups."""
+        passed = all(p is not None and p < LEVEL for p in (self.pearson_p, self.spearman_p))
+        agreed = (self.pearson_r or 0) * (self.spearman_r or 0) > 0 and REVERSED not in self.notes
+        return self.independent >= ENOUGH_MODELS and passed and agreed
 
 
 def correlate(study: Study) -> list[Correlation]:
@@ -74,30 +95,53 @@ def tokenizers(models: Sequence[TrainedModel]) -> int:
 
 
 def _rows(setting: Setting, probed: Sequence[tuple[TrainedModel, Cell]]) -> Iterator[Correlation]:
-    models = {model.weights: model for model, _ in reversed(probed)}  # the first name wins
-    groups = [g for g in GROUPS if any(model.outcome.group == g for model in models.values())]
-    lead = "bits_per_byte" if tokenizers(list(models.values())) > 1 else "perplexity"
+    models = list({model.slot: model for model, _ in probed}.values())
+    groups = [g for g in GROUPS if any(model.outcome.group == g for model in models)]
+    lead = "bits_per_byte" if tokenizers(models) > 1 else "perplexity"
+    trainings, lineages = _trainings(models), _lineages(models)
     for task, scores in _accuracies(probed).items():
         cells = [cell for _, cell in probed if task in (cell.at.task, AVERAGE)]
         for measure in MEASURES:
-            points = [
-                Observation(models[weights], fit, accuracy)
-                for weights, accuracy in scores.items()
-                if math.isfinite(fit := getattr(models[weights].outcome.fit, measure))
-            ]
             pooled = Correlation(
                 setting=setting,
                 group="all",
                 task=task,
                 tasks=list(dict.fromkeys(cell.at.task for cell in cells)),
                 measure=measure,
-                points=points,
+                points=list(_points(trainings, scores, measure)),
                 caveats=frozenset().union(*(cell.caveats for cell in cells)),
                 leading=measure == lead,
+                lineages=lineages,
             )
             parts = [_estimate(_within(group, pooled)) for group in groups]
             yield from parts
             yield _note_reversal(_estimate(pooled), parts)
+
+
+def _trainings(models: Sequence[TrainedModel]) -> list[list[TrainedModel]]:
+    """The model seeds of each point. Of equal weights, the first name wins."""
+    seeds: dict[int, dict[object, TrainedModel]] = defaultdict(dict)
+    for point, model in zip(linked((m.slot[:2], m.weights) for m in models), models, strict=True):
+        seeds[point].setdefault(model.weights, model)
+    return [list(own.values()) for own in seeds.values()]
+
+
+def _lineages(models: Sequence[TrainedModel]) -> dict[Slot, int]:
+    """A model's ordered and shuffled twins, and whatever else has the same origin and text."""
+    marks = (
+        (("name", m.name), m.weights, (m.outcome.source, m.outcome.parameters)) for m in models
+    )
+    return dict(zip((model.slot for model in models), linked(marks), strict=True))
+
+
+def _points(
+    trainings: Sequence[Sequence[TrainedModel]], scores: Mapping[object, float], measure: str
+) -> Iterator[Observation]:
+    for seeds in trainings:
+        if scored := [model for model in seeds if model.weights in scores]:
+            fit = fmean(getattr(model.outcome.fit, measure) for model in scored)
+            if math.isfinite(fit):
+                yield Observation(scored[0], fit, fmean(scores[model.weights] for model in scored))
 
 
 def _accuracies(probed: Sequence[tuple[TrainedModel, Cell]]) -> dict[str, dict[object, float]]:
@@ -126,30 +170,43 @@ def _estimate(row: Correlation) -> Correlation:
         if np.ptp(values) == 0:
             return replace(row, notes=(f"no variance in {name}",))
 
-    pearson = stats.pearsonr(fits, accuracies)
-    low, high = map(float, pearson.confidence_interval()) if row.n > 3 else (None, None)
-    spearman_r, spearman_p = _spearman(fits, accuracies)
+    k = row.independent
+    r = float(np.corrcoef(fits / np.abs(fits).max(), accuracies)[0, 1])  # squares may overflow
+    ranks = stats.rankdata([fits, accuracies], axis=1)
+    rho = float(np.corrcoef(ranks)[0, 1])
+    low, high = _fisher(r, k) if k > 3 else (None, None)
     mixed = row.measure == "perplexity" and tokenizers([p.model for p in row.points]) > 1
-    notes = {"three models allow no interval": row.n == 3, "tokenizers differ": mixed}
+    notes = {TOO_FEW: k < ENOUGH_MODELS, RELATED: k < row.n, "tokenizers differ": mixed}
     return replace(
         row,
-        pearson_r=float(pearson.statistic),
-        pearson_p=float(pearson.pvalue),
+        pearson_r=r,
+        pearson_p=_pearson_p(r, k) if k > 2 else None,
         pearson_low=low,
         pearson_high=high,
-        spearman_r=spearman_r,
-        spearman_p=spearman_p,
+        spearman_r=rho,
+        spearman_p=_spearman_p(rho, ranks, k) if k > 2 else None,
         notes=tuple(note for note, applies in notes.items() if applies),
     )
 
 
-def _spearman(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """Rho, and the share of pairings whose rho is at least as far from zero."""
-    ranks = stats.rankdata([x, y], axis=1)
-    rho = float(np.corrcoef(ranks)[0, 1])
+def _pearson_p(r: float, models: int) -> float:
+    """Without a relation, r squared has a beta distribution."""
+    return float(special.betaincc(0.5, models / 2 - 1, r**2))
+
+
+def _fisher(r: float, models: int) -> tuple[float, float]:
+    """The 95% interval, by the addition rule of tanh, which also holds where r is 1."""
+    reach = math.tanh(-special.ndtri(LEVEL / 2) / math.sqrt(models - 3))
+    return (r - reach) / (1 - r * reach), (r + reach) / (1 + r * reach)
+
+
+def _spearman_p(rho: float, ranks: np.ndarray, models: int) -> float:
+    """The share of pairings of so many models whose rho is at least as far from zero."""
+    if models < ranks.shape[1]:
+        ranks = np.tile(np.arange(1.0, models + 1), (2, 1))
     null = _null_rhos(*(tuple(row) for row in np.sort(ranks)))
-    sampled = math.factorial(len(x)) > PERMUTATIONS  # then the observed pairing is counted too
-    return rho, (int(np.sum(np.abs(null) >= abs(rho) - 1e-12)) + sampled) / (len(null) + sampled)
+    sampled = math.factorial(models) > PERMUTATIONS  # then the observed pairing is counted too
+    return (int(np.sum(np.abs(null) >= abs(rho) - 1e-12)) + sampled) / (len(null) + sampled)
 
 
 @lru_cache(maxsize=64)  # it depends only on n and the ties, so hundreds of rows share one

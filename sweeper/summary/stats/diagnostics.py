@@ -1,6 +1,5 @@
 """Searches, training curves and confusion matrices, as records that the page and figures draw."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ class Square(NamedTuple):
     text: str = ""
     shade: float = 0  # from 0 to 1
     marked: bool = False
+    note: str = ""  # why its figure is not that of a whole training run
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,7 @@ def _losses(runs: Sequence[Trial]) -> Chart:
 def _lines(runs: Sequence[Trial], metric: str) -> list[Line]:
     lines = []
     for run in runs:
-        values = [epoch.get(metric) for epoch in run.curve]
-        points = [(i, x) for i, x in enumerate(values, 1) if x is not None and math.isfinite(x)]
+        points = [(i, epoch[metric]) for i, epoch in enumerate(run.curve, 1) if metric in epoch]
         if points:
             on_training_data = metric == "train_loss"
             lines.append(
@@ -86,16 +85,19 @@ def _lines(runs: Sequence[Trial], metric: str) -> list[Line]:
 
 
 def _search(trials: Sequence[Trial], winner: Point | None, metric: str) -> HeatMap | None:
-    scores = _scores(trials, metric)
-    if len(scores) < 2:
+    if len({trial.point for trial in trials}) < 2:
         return None
-    finite = [score for score in scores.values() if score is not None]
+    scores = _scores(trials, metric)
+    notes = {t.point: "pruned" if t.pruned else "paused" for t in trials if t.paused}
+    finite = [score for at, score in scores.items() if score is not None and at not in notes]
     spec, worst, best = {"val_accuracy": (".1f", min, max), "val_loss": (".3f", max, min)}[metric]
     start, end = worst(finite, default=0), best(finite, default=0)
 
     def square(point: Point) -> Square:
         if (score := scores.get(point)) is None:
             return Square("div." if point in scores else "")
+        if point in notes:
+            return Square(format(score, spec), note=notes[point])
         shade = (score - start) / (end - start) if end != start else 0
         return Square(format(score, spec), shade, point == winner)
 
@@ -114,17 +116,15 @@ def _search(trials: Sequence[Trial], winner: Point | None, metric: str) -> HeatM
 
 
 def _scores(trials: Sequence[Trial], metric: str) -> dict[Point, float | None]:
-    """Each point's mean over its seeds at the longest budget it reached; None if one diverged."""
+    """Each point's mean over its seeds; None if one diverged."""
     runs = defaultdict(list)
     for trial in trials:
         if trial.point:
             runs[trial.point].append(trial)
     scores = {}
     for point, own in runs.items():
-        longest = max(trial.max_epochs for trial in own)
-        values = [getattr(trial, metric) for trial in own if trial.max_epochs == longest]
-        diverged = None in values or any(trial.diverged for trial in own)
-        scores[point] = None if diverged else fmean(values)
+        diverged = any(trial.diverged for trial in own)
+        scores[point] = None if diverged else fmean(getattr(trial, metric) for trial in own)
     return scores
 
 

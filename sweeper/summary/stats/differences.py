@@ -66,7 +66,7 @@ class Comparisons:
         self.gaps = [Gap(_rounded(noise.size), math.nan, math.nan) for noise in noises]
         for i, margin, p, holm_p in zip(judged, margins, p_values, adjusted, strict=True):
             size = noises[i].size
-            low, high = _rounded(size - margin), _rounded(size + margin)
+            low, high = _rounded(max(size - margin, -100)), _rounded(min(size + margin, 100))
             self.gaps[i] = Gap(_rounded(size), low, high, p, holm_p)
 
     def lead(self, claims: Sequence[tuple[Cell, Sequence[Cell]]]) -> list[bool]:

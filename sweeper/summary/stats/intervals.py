@@ -19,6 +19,7 @@ from scipy.special import stdtr, stdtrit
 from sweeper.summary.stats.noise import Noise
 
 SMALLEST_P = 1e-15
+NO_ROOT = -1  # the status of `find_root` where both ends have one sign
 ENOUGH_TO_POOL = 8  # degrees of freedom behind an average spread
 
 
@@ -65,12 +66,15 @@ class Intervals:
         def excess(log_p: np.ndarray, which: np.ndarray) -> np.ndarray:
             return np.log1p(self._banerjee(np.exp(log_p), which)) - np.log1p(self._sizes[which])
 
-        everyone = np.arange(len(self._sizes))
-        root = find_root(excess, (np.log(SMALLEST_P), 0.0), args=(everyone,))
-        beyond = np.where(self._sizes > 1e-9, SMALLEST_P, 1.0)  # no root between the two ends
-        own = np.where(root.success, np.exp(root.x), beyond)
         pooled = 2 * stdtr(self._pooled_freedom, -self._sizes / self._pooled_error)
-        return np.where(self._poolable, np.clip(pooled, SMALLEST_P, own), own)
+        p = np.where(self._poolable, np.maximum(pooled, SMALLEST_P), 1.0)
+        # Banerjee's p has no formula, so it is searched for only where it is the smaller.
+        everyone = np.arange(len(p))
+        smaller = everyone[excess(np.log(p), everyone) < -1e-12]
+        if len(smaller):
+            root = find_root(excess, (np.log(SMALLEST_P), np.log(p[smaller])), args=(smaller,))
+            p[smaller] = np.where(root.status == NO_ROOT, SMALLEST_P, np.exp(root.x))
+        return p
 
     def _banerjee(self, level: float | np.ndarray, which: np.ndarray) -> np.ndarray:
         quantiles = stdtrit(self._freedoms[:, which], level / 2)

@@ -45,6 +45,7 @@ CORRELATIONS = {
     **dict.fromkeys(ESTIMATES, float),
     **dict.fromkeys(("leading", *CAVEATS), bool),
     "note": str,
+    "independent": int,
 }
 COMPARISONS = {
     **dict.fromkeys(("differs_in", "a", "b"), str),
@@ -107,6 +108,7 @@ def correlations(outcomes: Sequence[Outcome]) -> pd.DataFrame:
         {
             **row.setting._asdict(),
             **{name: getattr(row, name) for name in ("group", "task", "measure", "n", *ESTIMATES)},
+            "independent": row.independent,
             **{caveat: caveat in row.caveats for caveat in CAVEATS},
             "tasks": len(row.tasks),
             "leading": row.leading,

@@ -152,8 +152,9 @@ def correlations(rows: Sequence[Correlation], study: Study) -> Sheet:
         for (setting, measure), own in lines.items()
     ]
     caption = (
-        "Fit against test accuracy, one point per trained model. Pearson's r with its interval and "
-        "p; Spearman's rho with its permutation p. Negative: a better fit, a higher accuracy."
+        "Fit against test accuracy, one point per model and dialog training, with its model seeds "
+        "averaged. Pearson's r with its interval and p; Spearman's rho with its permutation p. "
+        f"Negative: a better fit, a higher accuracy. {wording.UNADJUSTED}"
     )
     return Sheet(
         caption, ["task", "models", *wording.ESTIMATE_HEADS, "note"], "llrrrrrrl", sections

@@ -1,4 +1,4 @@
-"""The table and the headline correlations that a run prints when it ends."""
+"""What a run prints when it ends: the table, the headline correlations and absurd figures."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,10 +14,12 @@ from sweeper.summary.stats.correlation import MEASURES, Correlation, correlate, 
 from sweeper.summary.study import Study, merge
 from sweeper.summary.tables.layout import AccuracyTable, Entry, Row, accuracy_table
 from sweeper.summary.text import wording
+from sweeper.summary.text.absurdities import ABSURDITIES
 from sweeper.summary.text.escaping import one_line
 
 INLINE, STACKED = len("100.0*±10.0"), len("100.0*")  # the deviation beside the mean, or under it
 WIDEST_LABEL = 26
+MOST_CASES = 3  # of each warning; the report has all
 
 
 def render(outcomes: Sequence[Outcome]) -> RenderableType:
@@ -30,6 +32,7 @@ def render(outcomes: Sequence[Outcome]) -> RenderableType:
         _text(table.legend, "dim"),
         Text(),
         *_correlations(study),
+        *_absurdities(study),
     )
 
 
@@ -108,6 +111,15 @@ def _entry(entry: Entry, stacked: bool) -> list[Text]:
     return [mean, Text(f"{entry.spread} ", "dim")] if entry.spread else [mean]
 
 
+def _absurdities(study: Study) -> Iterator[RenderableType]:
+    for title, (find, advice) in ABSURDITIES.items():
+        if cases := list(dict.fromkeys(find(study))):
+            yield from (Text(), _text(f"Warning: {title}. {advice}", "yellow"))
+            yield from (_text(f"  {case}") for case in cases[:MOST_CASES])
+            if rest := cases[MOST_CASES:]:
+                yield _text(f"  The report lists {len(rest):,} more.", "dim")
+
+
 def _correlations(study: Study) -> Iterator[RenderableType]:
     rows = headlines(correlate(study))
     found = [row for row in rows if row.pearson_r is not None]
@@ -120,6 +132,8 @@ def _correlations(study: Study) -> Iterator[RenderableType]:
         yield _text(f"No correlation of fit with average accuracy: {reasons or 'no scored model'}.")
         return
     yield _text("r is Pearson's, rho Spearman's. Negative: a better fit, a higher accuracy.", "dim")
+    if found[1:]:
+        yield _text(wording.UNADJUSTED, "dim")
     if reasons:
         yield _text(f"The other groups have no number: {reasons}.", "dim")
 

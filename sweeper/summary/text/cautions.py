@@ -1,7 +1,7 @@
 """The warnings that a reviewer would raise: one function that finds each, and one table."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sweeper.config.coordinates import Point
@@ -9,8 +9,9 @@ from sweeper.summary.analysis import Analysis
 from sweeper.summary.outcome import Trial
 from sweeper.summary.stats.correlation import REVERSED, tokenizers
 from sweeper.summary.stats.diagnostics import chosen_run
-from sweeper.summary.study import TrainedModel
+from sweeper.summary.study import Study, TrainedModel
 from sweeper.summary.text import wording
+from sweeper.summary.text.absurdities import ABSURDITIES
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,6 @@ def _at_cap(analysis: Analysis) -> Iterator[str]:
         if capped := [run for run in cell.scored if run.best_epoch == run.max_epochs]:
             share = f"{len(capped)} of {wording.counted(len(cell.scored), 'replicate')}"
             yield f"{wording.cell_name(cell.at)}: epoch {capped[0].max_epochs} in {share}"
-
-
-def _at_majority(analysis: Analysis) -> Iterator[str]:
-    for cell in analysis.study.probes:
-        mean, majority = cell.mean, cell.task.majority
-        if cell.at.perturbation == "permuted-labels":  # it is meant to learn nothing
-            continue
-        if cell.complete and mean is not None and majority is not None and mean < majority + 1e-4:
-            yield f"{wording.cell_name(cell.at)}: {mean:.1f} against {majority:.1f}"
 
 
 def _in_noise(analysis: Analysis) -> list[str]:
@@ -142,11 +134,12 @@ def _reversed(analysis: Analysis) -> Iterator[str]:
             yield f"{setting}, {wording.task_name(row)}: pooled r is {row.pearson_r:+.2f}"
 
 
-CHECKS = {
-    "A probe is no better than majority": (
-        _at_majority,
-        "It shows nothing about the representation.",
-    ),
+def _in_study(find: Callable[[Study], Iterable[str]]) -> Callable[[Analysis], Iterable[str]]:
+    return lambda analysis: find(analysis.study)
+
+
+CHECKS: dict[str, tuple[Callable[[Analysis], Iterable[str]], str]] = {
+    **{title: (_in_study(find), advice) for title, (find, advice) in ABSURDITIES.items()},
     "A replicate diverged": (
         _diverged,
         "It is in no mean, and its cell is unfinished. Try lower learning rates.",
@@ -192,7 +185,8 @@ CHECKS = {
     "A dialog model was trained only once": (
         _one_training,
         "Replicates vary the probe alone, so a comparison between models rests on one training "
-        "run each. Set finetune.seeds for more.",
+        "run each. With finetune.seeds at 3 or more, differences cover the noise of training too. "
+        "A correlation gains no points from seeds, only from more models.",
     ),
     "A pooled correlation and its groups differ in sign": (
         _reversed,

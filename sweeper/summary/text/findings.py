@@ -42,7 +42,7 @@ def _best(analysis: Analysis) -> Iterator[str]:
 
 def _correlation(analysis: Analysis) -> Iterator[str]:
     if not (settings := analysis.settings):
-        yield "No scored dialog model has been probed, so fit is not related to accuracy."
+        yield "No correlation was computed, because no scored dialog model has been probed."
         return
     *groups, pooled = [
         row
@@ -68,15 +68,21 @@ def _correlation(analysis: Analysis) -> Iterator[str]:
 
 
 def _verdict(row: Correlation) -> str:
+    if row.established:
+        better = "higher" if (row.pearson_r or 0) < 0 else "lower"
+        return f"Models that predict dialogs better score {better}."
+    if row.independent < min(row.n, ENOUGH_MODELS):
+        return (
+            f"Twins and other related models count once, which leaves {row.independent}: too few "
+            "to establish a relation."
+        )
     if row.n < ENOUGH_MODELS:
         return f"{row.n} points are too few to establish a relation."
     if REVERSED in row.notes:
         return "Within groups the sign is the opposite, so the pooled figure misleads."
     tests = {"Pearson's": row.pearson_p, "Spearman's": row.spearman_p}
-    if doubts := [f"{name} p is {p:.2f}" for name, p in tests.items() if p and p >= LEVEL]:
-        return f"This may be chance: {' and '.join(doubts)}."
-    r = row.pearson_r or 0
-    return f"Models that predict dialogs better score {'higher' if r < 0 else 'lower'}."
+    doubts = [f"{name} p is {p:.2f}" for name, p in tests.items() if p and p >= LEVEL]
+    return f"This may be chance: {' and '.join(doubts) or 'r and rho differ in sign'}."
 
 
 def _contrasts(analysis: Analysis) -> Iterator[str]:

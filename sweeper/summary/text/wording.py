@@ -42,14 +42,16 @@ def model_name(name: str, dialog_training: str) -> str:
     return name if dialog_training == "none" else f"{name}, {dialog_training}"
 
 
+def point_name(model: TrainedModel, study: Study) -> str:
+    """Of all of a model's seeds together, as short as the study allows."""
+    name, training, _ = model.slot
+    twins = any(slot[0] == name and slot[1] != training for slot in study.models)
+    return model_name(name, training) if twins or training == "shuffled" else name
+
+
 def trained_name(model: TrainedModel, study: Study) -> str:
-    """As short as the study allows, to fit beside a point."""
-    name, training, seed = model.slot
-    trainings = [slot[1] for slot in study.models if slot[0] == name]
-    label = (
-        model_name(name, training) if len(set(trainings)) > 1 or training == "shuffled" else name
-    )
-    return f"{label}, seed {seed}" if trainings.count(training) > 1 else label
+    seeds = sum(slot[:2] == model.slot[:2] for slot in study.models)
+    return point_name(model, study) + (f", seed {model.slot[2]}" if seeds > 1 else "")
 
 
 def task_name(row: Correlation) -> str:
@@ -85,6 +87,9 @@ def estimates(row: Correlation) -> list[str]:
 
 
 ESTIMATE_HEADS = ("n", "r", "95% interval", "p", "rho", "p")
+UNADJUSTED = (
+    "The p-values are not adjusted for the number of rows, so a small one alone is no finding."
+)
 
 
 def progress(study: Study) -> str:
@@ -107,6 +112,15 @@ def caveats(study: Study) -> list[str]:
         if sweep.overrides:
             lines.append(f"{sweep.name} was overridden: {'; '.join(sweep.overrides)}.")
     return list(dict.fromkeys(lines))
+
+
+def left_out(study: Study) -> list[str]:
+    several = len(study.sweeps) > 1
+    return [
+        f"In {sweep.name}, {line}" if several else line
+        for sweep in study.sweeps
+        for line in sweep.left_out
+    ]
 
 
 def stamp(study: Study) -> str:

@@ -1,0 +1,91 @@
+"""Figures that cannot be taken at face value. The terminal and the report both flag them."""
+
+from collections.abc import Callable, Iterator
+
+from sweeper.summary.stats.answers import answers
+from sweeper.summary.study import Cell, Study
+from sweeper.summary.text import wording
+
+
+def _learners(study: Study) -> list[Cell]:
+    """A probe of permuted labels is meant to learn nothing."""
+    return [cell for cell in study.probes if cell.at.perturbation != "permuted-labels"]
+
+
+def _worse_than_guessing(study: Study) -> Iterator[str]:
+    for model in study.models.values():
+        fit = model.outcome.fit
+        if fit and fit.vocabulary and fit.perplexity > fit.vocabulary:
+            figure = format(fit.perplexity, ",.1f" if fit.perplexity < 1e9 else ".2g")
+            yield f"{wording.trained_name(model, study)}: {figure} with {fit.vocabulary:,} tokens"
+
+
+def _mostly_unknown(study: Study) -> Iterator[str]:
+    for model in study.models.values():
+        if (fit := model.outcome.fit) and fit.unknown_share > 0.5:
+            yield f"{model.name}: {fit.unknown_share:.0%} of the tokens of {fit.corpus}"
+
+
+def _one_class(study: Study) -> Iterator[str]:
+    for cell in _learners(study):
+        if stuck := sum(len(answers(run.predictions).classes) == 1 for run in cell.scored):
+            share = f"{stuck} of {wording.counted(len(cell.scored), 'replicate')}"
+            yield f"{wording.cell_name(cell.at)}: {share}"
+
+
+def _at_majority(study: Study) -> Iterator[str]:
+    for cell in _learners(study):
+        mean, majority = cell.mean, cell.task.majority
+        if cell.complete and mean is not None and majority is not None and mean < majority + 1e-4:
+            yield f"{wording.cell_name(cell.at)}: {mean:.1f} against {majority:.1f}"
+
+
+def _one_test_class(study: Study) -> Iterator[str]:
+    for task in study.tasks.values():
+        if len(classes := answers(task.test_labels).classes) == 1:
+            yield f"{task.name}: every test label is {classes[0]}"
+
+
+def _mostly(count: str) -> Callable[[Study], Iterator[str]]:
+    def find(study: Study) -> Iterator[str]:
+        for data in [*study.tasks.values(), *study.corpora.values()]:
+            if 2 * (n := getattr(data, count)) > data.counts["test"]:
+                yield f"{data.name}: {n:,} of {data.counts['test']:,}"
+
+    return find
+
+
+ABSURDITIES = {
+    "A perplexity is above the vocabulary's size": (
+        _worse_than_guessing,
+        "Guessing every token at random would do better. Check the model's weights, tokenizer and "
+        "separator, and the learning rate of its training.",
+    ),
+    "Most tokens are unknown to a model": (
+        _mostly_unknown,
+        "Its perplexity is that of predicting the unknown token. Check the tokenizer and the "
+        "language, or raise the model's vocabulary.",
+    ),
+    "A probe predicts one class": (
+        _one_class,
+        "Its accuracy is only that class's share of the test split. Try other learning rates, or "
+        "raise probe.max_epochs.",
+    ),
+    "A probe is no better than majority": (
+        _at_majority,
+        "It shows nothing about the representation.",
+    ),
+    "A test split has one class": (
+        _one_test_class,
+        "Accuracy on it does not show that classes are told apart. Give the task more test data.",
+    ),
+    "Most test examples occur in training": (
+        _mostly("test_in_train"),
+        "The figures measure memory. Remove the repeats from the data.",
+    ),
+    "Most test labels never occur in training": (
+        _mostly("unseen_labels"),
+        "The accuracy is mostly errors that no probe could avoid. Check that the splits spell "
+        "their labels alike.",
+    ),
+}
