@@ -87,13 +87,14 @@ def _check_usable(cell: CellPlan, job: Encode, out: Path, method: str = "") -> N
             f"The definition of this probe or of its model's family has changed. {_again(cell)}."
         )
     if isinstance(job.model, Pretrained):
-        checkpoint = inputs.checkpoints[spec.name]
-        if checkpoint.on_hub:
-            pretrained.fetch(spec, checkpoint, Pins(out))
-        else:
-            found = pretrained.resolve(spec, Pins(out))
-            if (found.identity, found.corrections) != (checkpoint.identity, checkpoint.corrections):
-                raise BadInput(f"{checkpoint.path} is no longer what was probed. {_again(cell)}.")
+        probed, pins = inputs.checkpoints[spec.name], Pins(out)
+        found = (
+            pretrained.fetch(spec, probed, pins)
+            if probed.on_hub
+            else pretrained.resolve(spec, pins)
+        )
+        if (found.identity, found.corrections) != (probed.identity, probed.corrections):
+            raise BadInput(f"{probed.path} is no longer what was probed. {_again(cell)}.")
 
 
 def _again(cell: CellPlan) -> str:

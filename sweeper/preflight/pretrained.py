@@ -28,7 +28,7 @@ from trainables.models.checkpoint_files import (
 )
 from trainables.models.families import FAMILIES, family_of
 from trainables.models.identity import identity_of, verified
-from trainables.probes.methods import METHODS, needs_decoder
+from trainables.probes.methods import method_kind, needs_decoder
 
 SECONDS_TO_ANSWER = 5
 PROOF_VERSION = 1  # raise it when the proof asks for more, or can find a new correction
@@ -167,7 +167,7 @@ def _check_type(model: ModelSpec, checkpoint: Checkpoint) -> None:
 def _writes(model: ModelSpec, checkpoint: Checkpoint, space: Space | None) -> bool:
     if model.finetune or space is None:
         return model.finetune is not None
-    probes = any(needs_decoder(METHODS[method.name]) for method in space.methods)
+    probes = any(needs_decoder(method_kind(method.name)) for method in space.methods)
     return space.corpus is not None or (probes and family_of(checkpoint.config).cross_attention)
 
 
@@ -190,8 +190,7 @@ def _in_folder(model: ModelSpec, folder: Path) -> Checkpoint:
 
 def _on_hub(model: ModelSpec, pins: Pins) -> tuple[Checkpoint, Path | None]:
     """With its folder in the Hub's cache, if at least its tokenizer is there."""
-    if pinned := pins.get(_pin_name(model)):
-        found = Checkpoint.model_validate(pinned)
+    if found := pins.get(_pin_name(model), Checkpoint):
         try:  # its tokenizer decides the keys of its results
             small = [_cached(found, name) for name in found.files if matches(name, *SMALL_FILES)]
         except Exception as error:
