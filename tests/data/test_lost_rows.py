@@ -231,6 +231,6 @@ def test_a_containers_limit_counts_and_long_lines_below_the_limit_are_read(tmp_p
 
 def test_running_out_of_memory_all_the_same_is_a_refusal(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "turns_of", lambda row: bytes(1 << 60))
-    for read in (read_task, read_corpus):
+    for read in (read_task, read_corpus, files.read_dialogs):
         with pytest.raises(DataError, match=r"mine\.csv is too large to read"):
             read(table(tmp_path, ROWS))

@@ -79,6 +79,14 @@ def read_corpus(
         return _checked(path, _given_splits(rows, dialogs) or train_and_test(dialogs))
 
 
+def read_dialogs(
+    path: Path, columns: Mapping[str, str] = {}, encoding: str = "utf-8"
+) -> list[tuple[str, ...]]:
+    """The turns of every row, in the file's order. Labels and splits are not needed."""
+    with _within_memory(path):
+        return [turns_of(row) for row in _rows(path, columns, [FORMS], encoding)]
+
+
 @contextmanager
 def _within_memory(path: Path) -> Iterator[None]:
     """The size of a file only estimates the memory that its contents take."""
@@ -177,10 +185,3 @@ def _checked(path: Path, splits: Splits) -> Splits:
                 "Add different examples, or give all three splits in a `split` column."
             )
     return splits
-
-
-def read_dialogs(
-    path: Path, columns: Mapping[str, str] = {}, encoding: str = "utf-8"
-) -> list[tuple[str, ...]]:
-    """The turns of every row, in the file's order. Labels and splits are not needed."""
-    return [turns_of(row) for row in _rows(path, columns, [FORMS], encoding)]
