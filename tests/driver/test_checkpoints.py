@@ -254,6 +254,11 @@ def test_a_faulty_checkpoint_is_refused_with_its_fault(copy, case):
         ("a smaller tokenizer", resized()),
         ("a tokenizer of like size", configured(eos_token_id=0)),
         ("an empty tokenizer", tokenizer_of("bert")),
+        ("cut tokenizer", tokenizer_of("bert")),
+        ("cut weights", lambda folder: tiny.save("bert", folder)),
+        ("a missing shard", lambda folder: tiny.save("llama", folder)),
+        ("part of an expert", lambda folder: tiny.save("mixtral", folder)),
+        ("a pointer for model.safetensors", lambda folder: tiny.save("llama", folder)),
     ],
 )
 def test_the_remedy_of_a_refusal_works(copy, case, remedy):
