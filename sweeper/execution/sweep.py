@@ -68,11 +68,13 @@ def run(asked: SweepInputs, options: Options, listener: Listener) -> Plan:
                 try:
                     if plan.advance():
                         _execute(plan, backend, publisher, listener)
+                    ray_lifetime.close()
+                    outcome = publisher.final()
                 except KeyboardInterrupt:
                     ray_lifetime.close()  # first, so that no worker writes any more
                     publisher.stopped()
                     raise
-            listener.published(publisher, publisher.final())
+            listener.published(publisher, outcome)
     return plan
 
 

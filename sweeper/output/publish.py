@@ -62,7 +62,8 @@ class Publisher:
             if redraw or not (self.report.exists() and is_current):
                 from sweeper.summary.report import write_report
 
-                drawn.unlink(missing_ok=True)
+                if not is_current:  # first, in case the drawing is interrupted
+                    self.report.unlink(missing_ok=True)
                 write_report([outcome], self.folder)
                 drawn.write_text(state)
         return outcome
@@ -73,7 +74,6 @@ class Publisher:
         with writing_turn(self.folder):
             self._tables()
             if self.report.exists():
-                self.report.unlink()  # first, in case of a second Ctrl-C
                 self.files()
 
     def _tables(self) -> Outcome:

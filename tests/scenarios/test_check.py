@@ -28,11 +28,14 @@ from trainables.store import Store
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--help"], ["spaces"], ["--space", "demo", "--set", "sedes=1"]]
+    ("arguments", "status"),
+    [(["--help"], 0), (["spaces"], 0), (["--space", "demo", "--set", "sedes=1"], 2)],
 )
-def test_quick_answers_import_nothing_heavy(arguments):
+def test_quick_answers_import_nothing_heavy(arguments, status):
     command = [sys.executable, "-X", "importtime", *SWEEP[1:], *arguments]
-    lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr[-2000:]
+    lines = done.stderr.splitlines()
     imported = {line.split("|")[-1].strip() for line in lines}
     assert "cyclopts" in imported
     assert not imported & {"torch", "transformers", "ray", "mlflow", "optuna", "pandas", "numpy"}
