@@ -11,6 +11,7 @@ import pytest
 import s3
 from command import jobs, start, sweep
 from inline import finish, plan_of
+from library.test_own_probe import OWN, SOURCE
 from spaces import MODEL, space, task_file
 
 from sweeper.output import folder
@@ -58,7 +59,8 @@ def test_a_cluster_scales_from_zero_and_gets_all_that_it_needs_from_s3(
     shutil.copytree(checkpoint("bart"), own / "model")
     tasks = [{"name": "mine", "file": str(task_file(own / "mine.csv"))}]
     model = {"name": "mine", "path": "model", "finetune": MODEL["finetune"]}
-    file = space(own, models=[model], tasks=tasks, precision="auto")
+    (own / "probes.py").write_text(SOURCE)
+    file = space(own, models=[model], tasks=tasks, methods=["mlp", OWN], precision="auto")
     write_tables([collect(finish(plan_of(file, own / "alone")))], own / "alone")
 
     with s3.bucket() as bucket:
