@@ -78,7 +78,9 @@ def _panel(
     axes.margins(0.14)
     r = "no r" if row.pearson_r is None else f"r = {row.pearson_r:+.2f}"
     few = " (too few)" if row.independent < ENOUGH_MODELS else ""
-    axes.set_title(f"{short(wording.task_name(row), 22)}\n{r}, n = {row.n}{few}", loc="left", size=7)
+    axes.set_title(
+        f"{short(wording.task_name(row), 22)}\n{r}, n = {row.n}{few}", loc="left", size=7
+    )
 
 
 def _name_points(axes: Axes, row: Correlation, names: Mapping[tuple[str, str, int], str]) -> None:
