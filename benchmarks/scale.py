@@ -101,11 +101,13 @@ def cells(setup: Setup) -> None:
     for count in (1,) if setup.tiny else (21, 210):
         store = Store(str(setup.scratch / f"cells-{count}"))
         models = [
-            {"name": f"m{n}", "path": checkpoint.path, "separator": f"{n}"} for n in range(count)
+            {"name": f"m{n}", "path": checkpoint.path, "separator": "{eos}" * (n + 1)}
+            for n in range(count)
         ]
         raw = {"models": models, "tasks": [{"name": "synthetic-topic"}], "corpus": None}
         inputs = SweepInputs(name="cells", space=space_file.validate(raw, "the benchmark"))
-        check.gather(inputs, check.DataFolder(setup.data, None), store, Pins(setup.scratch), bool)
+        data = check.DataFolder(setup.data, None)
+        inputs = check.resolve(inputs, data, store, Pins(setup.scratch), bool)
         with watched(f"Planning {6 * count:,} cells"):
             plan = Plan(inputs, JobResults(store))
             for job, _ in list(plan.wanted()):  # as if encoded, so that every search job is made

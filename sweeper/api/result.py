@@ -10,6 +10,7 @@ import pandas as pd
 
 from sweeper.api import choosing, stored
 from sweeper.api.plain import Dialog, PathLike, absolute, turns_in
+from sweeper.commands import plan_text
 from sweeper.config.coordinates import Coordinates
 from sweeper.errors import BadInput
 from sweeper.output.collect import collect
@@ -53,9 +54,9 @@ class SweepResult:
         return self._plan.complete
 
     @property
-    def left_out(self) -> list[str]:
-        """Why cells that the space asks for do not exist, such as a decoder probe of GloVe."""
-        return list(self._plan.selection.left_out)
+    def notes(self) -> list[str]:
+        """What the plan points out: cells and rows that were left out, and doubtful input."""
+        return list(plan_text.notes(self._plan))
 
     @property
     def summary(self) -> pd.DataFrame:

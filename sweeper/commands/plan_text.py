@@ -23,19 +23,7 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
         for stage, tally in tallies.items():
             if tally.left or tally.done:
                 yield f"  {stage:<10} {tally.left:>6,} to run {tally.done:>6,} reused"
-    yield from (f"Left out for {reason}." for reason in plan.selection.left_out)
-    yield from (f"Note: {note}" for note in plan.selection.unmatched)
-    for stage in ("pretrain", "finetune"):
-        if getattr(inputs.space, stage) and not any(getattr(m, stage) for m in inputs.space.models):
-            yield f"Note: the shared `{stage}` is unused; a model opts in with `{stage}: {{}}`."
-    unscored = [s.name for s in plan.subjects if inputs.scoring_corpus(s.spec) is None]
-    if unscored and inputs.space.corpus:
-        yield f"Left out for {', '.join(unscored)}: no perplexity, which needs a decoder."
-    for name in dict.fromkeys(data.name for data in inputs.prepared.values() if data.partial):
-        yield f"Note: the files of {name} are partial; its counts are not the publisher's."
-    for name, vectors in inputs.vectors.items():
-        if vectors.identity != published_digest(VECTORS[name]):
-            yield f"Note: the file of {name} is not the publisher's, and may lack words."
+    yield from notes(plan)
     if not left:
         return
     seconds = sum(tally.seconds_left for tally in tallies.values())
@@ -50,6 +38,25 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
             "This is a paper-sized space and there is no GPU here. "
             "Try --space laptop, or rehearse this one with --limit 100."
         )
+
+
+def notes(plan: Plan) -> Iterator[str]:
+    inputs = plan.inputs
+    yield from (f"Left out for {reason}." for reason in plan.selection.left_out)
+    yield from (f"Note: {note}" for note in plan.selection.unmatched)
+    for stage in ("pretrain", "finetune"):
+        if getattr(inputs.space, stage) and not any(getattr(m, stage) for m in inputs.space.models):
+            yield f"Note: the shared `{stage}` is unused; a model opts in with `{stage}: {{}}`."
+    unscored = [s.name for s in plan.subjects if inputs.scoring_corpus(s.spec) is None]
+    if unscored and inputs.space.corpus:
+        yield f"Left out for {', '.join(unscored)}: no perplexity, which needs a decoder."
+    for name in dict.fromkeys(data.name for data in inputs.prepared.values() if data.partial):
+        yield f"Note: the files of {name} are partial; its counts are not the publisher's."
+    for note in dict.fromkeys(note for data in inputs.prepared.values() for note in data.notes):
+        yield f"Note: {note}"
+    for name, vectors in inputs.vectors.items():
+        if vectors.identity != published_digest(VECTORS[name]):
+            yield f"Note: the file of {name} is not the publisher's, and may lack words."
 
 
 def effort(plan: Plan, seconds: float, workers: int) -> str:

@@ -24,7 +24,8 @@ DEFAULTS: dict[str, Any] = {
 def save(models: Sequence[str], tasks: Sequence[str], out: Path) -> Path:
     """A file that the user has edited since, or that holds another question, is left alone."""
     named = _apart([model_entry(each) for each in models]), _apart([_task(each) for each in tasks])
-    space: dict[str, Any] = {"models": [*named[0], "majority"], "tasks": named[1], **DEFAULTS}
+    baseline = [] if {"name": "majority"} in named[0] else ["majority"]
+    space: dict[str, Any] = {"models": [*named[0], *baseline], "tasks": named[1], **DEFAULTS}
     content = yaml_text.dump(space).encode()
 
     stem = name_for(entry["name"] for entries in named for entry in entries)

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
@@ -125,17 +124,25 @@ def scratch_folder() -> str:
 
 
 @contextmanager
+def signal_handlers_kept() -> Iterator[None]:
+    """Ray takes SIGTERM, and would then end without a word. Tune takes SIGUSR1 and keeps it."""
+    before = {number: signal.getsignal(number) for number in signal.Signals}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            if handler is not None and signal.getsignal(number) != handler:
+                signal.signal(number, handler)
+
+
+@contextmanager
 def _connected(address: str, worker_output: bool, **settings: Any) -> Iterator[None]:
-    """Ray takes SIGTERM for itself, and then ends without a word, so it is given back at once."""
     import ray
 
-    on_sigterm, traced = signal.getsignal(signal.SIGTERM), faulthandler.is_enabled()
+    traced = faulthandler.is_enabled()
     try:
-        try:
+        with signal_handlers_kept():
             ray.init(address, log_to_driver=worker_output, **settings)
-        finally:
-            if on_sigterm is not None and threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, on_sigterm)
         yield
     finally:
         ray.shutdown()

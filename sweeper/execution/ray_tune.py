@@ -16,7 +16,7 @@ from ray.tune.logger import JsonLoggerCallback
 from ray.tune.search import Searcher
 
 from sweeper.execution.bundles import bundled
-from sweeper.execution.ray_runtime import HEAD, scratch_folder
+from sweeper.execution.ray_runtime import HEAD, scratch_folder, signal_handlers_kept
 from sweeper.execution.resources import Placement, kind_of
 from sweeper.planning.forecast import Forecast
 from sweeper.planning.plan import Plan
@@ -91,7 +91,8 @@ def run(
     while sizes := [data_parallel(job) for job, _ in plan.wanted()]:
         searcher = PlanSearcher(plan, forecast, placement, parallel=max(sizes) > 1)
         room = min(workers, placement.room_for(placement.requests["finetune"]))
-        _tune(searcher, max(1, room // max(sizes)) if searcher.parallel else workers, tick)
+        with signal_handlers_kept():
+            _tune(searcher, max(1, room // max(sizes)) if searcher.parallel else workers, tick)
         if searcher.halted:
             return
 

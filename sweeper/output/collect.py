@@ -202,7 +202,7 @@ def _as_published(subject: ModelPlan) -> bool:
 def _data(spec: DataSpec, plan: Plan) -> DataOutcome:
     prepared, dataset, results = plan.inputs.data(spec), dataset_of(spec), plan.results
     return DataOutcome(
-        **prepared.model_dump(exclude={"data", "words", "turns", "test_dialogs"}),
+        **prepared.model_dump(exclude={"data", "words", "turns", "test_dialogs", "notes"}),
         digest=prepared.data.key.removeprefix("data/"),
         built_in=dataset is not None,
         synthetic=dataset is not None and dataset.synthetic,

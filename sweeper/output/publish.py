@@ -16,6 +16,7 @@ from sweeper.summary.outcome import Outcome
 from sweeper.summary.tables.csv_files import write_tables
 from trainables.jobs import digest
 from trainables.passwords import hidden
+from trainables.store import StoreError
 
 ATTACHED = ("report.html", "results.csv", "summary.csv", "correlations.csv", "comparisons.csv")
 
@@ -39,8 +40,10 @@ class Publisher:
         self._tracker: Tracker | None = None
 
     def interim(self) -> None:
-        """While the sweep runs. It does not wait for a `report` that is writing."""
-        with suppress(Timeout):
+        """While the sweep runs. It waits for no `report` that is writing, and a damaged entry
+        stops no job: `final` reports it.
+        """
+        with suppress(Timeout, StoreError):
             with writing_turn(self.folder).acquire(timeout=0):
                 outcome = self._tables()
             self._track(outcome, final=False)

@@ -1,6 +1,7 @@
 """Preparing a task or corpus: read it, split it, limit it and put it in the store, once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from logging import getLogger
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -18,6 +19,8 @@ from trainables.store import Store
 VERSION = 2  # raise it when the same files give other splits
 LABELS_SHOWN = 5
 
+_log = getLogger(__name__)
+
 
 class Prepared(BaseModel):
     """What the driver needs to know of a dataset without reading it again."""
@@ -33,6 +36,7 @@ class Prepared(BaseModel):
     unseen_labels: int
     majority: float | None
     test_dialogs: str | None = None  # the store's key, for a task that names its dialogs
+    notes: list[str] = []  # what the reader had to say of a file of the user's
 
 
 def dataset_of(spec: DataSpec) -> Dataset | None:
@@ -60,13 +64,14 @@ def prepare(specs: Sequence[DataSpec], folder: Path, store: Store) -> dict[str, 
         content = download.digest([file])
 
     whole: Splits | None = None
+    notes: list[str] = []
     prepared = {}
     for spec in specs:
         key = f"prepared/{digest([VERSION, source, content, spec.limit.model_dump()])}"
         found = store.result(key) if examples.keep_if_whole(store, key) else None
         if found is None or not _is_whole(Prepared.model_validate(found), store):
-            whole = whole or read(spec, folder)
-            found = _stored(spec, whole, store).model_dump()
+            whole = whole or read(spec, folder, notes.append)
+            found = _stored(spec, whole, store).model_dump() | {"notes": notes}
             store.put(key, found)
         prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
     return prepared
@@ -77,7 +82,7 @@ def _is_whole(prepared: Prepared, store: Store) -> bool:
     return all(examples.keep_if_whole(store, key) for key in keys if key)
 
 
-def read(spec: DataSpec, folder: Path) -> Splits:
+def read(spec: DataSpec, folder: Path, note: Callable[[str], None] = _log.warning) -> Splits:
     """All three splits, before any limit."""
     if dataset := dataset_of(spec):
         found = dataset.read(folder)
@@ -87,6 +92,7 @@ def read(spec: DataSpec, folder: Path) -> Splits:
             Path(str(spec.file)),
             {str(ours): theirs for ours, theirs in spec.columns.items()},
             spec.encoding,
+            note=note,
         )
     return splits.complete(found)
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
-from huggingface_hub.utils import tqdm
 from pydantic import BaseModel, Field, ValidationError
 
 from sweeper.config.space import ModelSpec, Space
@@ -234,11 +233,6 @@ def _download(checkpoint: Checkpoint) -> tuple[str, ...]:
     return files_that_matter(folder)
 
 
-class _NoBar(tqdm):
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options | {"disable": True})
-
-
 def _snapshot(path: str, revision: str | None, *patterns: str) -> Path:
     return Path(
         hub.snapshot_download(
@@ -246,7 +240,6 @@ def _snapshot(path: str, revision: str | None, *patterns: str) -> Path:
             revision=revision,
             allow_patterns=list(patterns),
             ignore_patterns=["*/*"],
-            tqdm_class=_NoBar,
         )
     )
 

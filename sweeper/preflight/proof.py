@@ -17,7 +17,6 @@ from sweeper.preflight import tokenizer_faults
 from trainables.models import weights
 from trainables.models.checkpoint_files import CheckpointError, first_line
 from trainables.models.dialog_model import REPORTING, DialogModel, configuration
-from trainables.models.quiet import quietly
 from trainables.models.tokens import words_with_a_role
 
 QUANTIZED = "has quantized weights ({}), which cannot be loaded exactly\nUse the unquantized model."
@@ -35,14 +34,13 @@ class Findings:
 def prove(model: ModelSpec, folder: Path, *, with_weights: bool) -> Findings:
     """It changes global state of torch and transformers, so only one thread may be in it."""
     found = Findings()
-    with quietly():
-        try:
-            network = _empty_network(model, folder)
-        except CheckpointError as error:
-            return Findings([str(error)])
-        if with_weights:
-            _prove_weights(network, folder, found)
-        _prove_tokenizer(model, network, folder, found)
+    try:
+        network = _empty_network(model, folder)
+    except CheckpointError as error:
+        return Findings([str(error)])
+    if with_weights:
+        _prove_weights(network, folder, found)
+    _prove_tokenizer(model, network, folder, found)
     return found
 
 

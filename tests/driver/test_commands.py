@@ -1,6 +1,7 @@
 """The commands beside a sweep, on a shared store, and in unfriendly surroundings."""
 
 import http.server
+import json
 import os
 import shutil
 import subprocess
@@ -213,3 +214,14 @@ def test_another_space_of_the_same_name_says_that_it_replaces_the_tables(
     assert (
         f"replaces the tables in {out / 'small'}, which came from {elsewhere}/small.yaml" in other
     )
+
+
+def test_the_plan_says_which_rows_of_a_corpus_were_left_out(tmp_path, capsys):
+    dialogs = [{"turns": [f"hello {n}", "hi"][: 1 + (n > 2)]} for n in range(40)]
+    (tmp_path / "c.jsonl").write_text("\n".join(map(json.dumps, dialogs)))
+    file = space(tmp_path, corpus={"name": "c", "file": "c.jsonl"})
+    for _ in range(2):  # the second time, the file is not read
+        result = sweeper.sweep(file, out=tmp_path, inline=True, dry_run=True, progress=True)
+        [note] = result.notes
+        assert "single turn, as do 3 of the 40 rows" in note
+        assert note in capsys.readouterr().out

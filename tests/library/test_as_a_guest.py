@@ -56,7 +56,7 @@ def test_a_wheel_gives_one_table_inline_and_on_ray_and_leaves_no_trace(tmp_path)
         text=True,
         timeout=900,
     )
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert (done.returncode, done.stdout + done.stderr) == (0, ""), done.stdout + done.stderr
     tables = [(work / out / "small/results.csv").read_bytes() for out in ("inline", "tuned")]
     assert tables[0] == tables[1]
     assert all(

@@ -1,5 +1,6 @@
 """Sweeps that are stopped, killed or lose workers, against one that is left alone."""
 
+import math
 import os
 import random
 import shutil
@@ -12,6 +13,7 @@ import psutil
 import pytest
 from command import descendants, jobs, markers, mlflow_runs, start, still_running, sweep, until
 from inline import finish, plan_of
+from safetensors.torch import load_file, save_file
 from spaces import MODEL, space
 
 from sweeper.output.collect import collect
@@ -125,16 +127,19 @@ def test_a_job_that_always_loses_its_worker_is_given_up(tmp_path):
 
 def test_a_job_that_always_fails_costs_only_its_own_cells(tmp_path, checkpoint):
     shutil.copytree(checkpoint("bert"), tmp_path / "broken")
-    (tmp_path / "broken/model.safetensors").write_text("not weights")
+    weights = load_file(tmp_path / "broken/model.safetensors")
+    save_file(
+        {name: w * math.nan for name, w in weights.items()}, tmp_path / "broken/model.safetensors"
+    )
     broken = {"name": "broken", "path": "broken"}
     file = space(tmp_path, models=[broken, MODEL], search=ONE_POINT)
     done = sweep("--space", file, "--limit", 30, cwd=tmp_path, expect=1)
     assert jobs(done.stdout) == (6, 0, 1)
     assert "Incomplete: broken" in done.stdout
-    assert "SafetensorError" in done.stdout
+    assert "not numbers" in done.stdout
     folder = tmp_path / "runs/small-limit-30"
     assert "Traceback" in (folder / "sweep.log").read_text()
     assert len((folder / "results.csv").read_text().splitlines()) == 1 + 2
     status = sweep("status", cwd=tmp_path).stdout
     assert "1 of 2 cells complete" in status
-    assert "SafetensorError" in status
+    assert "not numbers" in status

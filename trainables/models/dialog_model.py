@@ -19,7 +19,6 @@ from transformers import (
 from trainables.models import lstm, weights  # noqa: F401 (registers the LSTM with transformers)
 from trainables.models.checkpoint_files import CheckpointError
 from trainables.models.families import Family, family_of, position_limit, t5_encoder
-from trainables.models.quiet import quietly
 from trainables.models.tokens import Layout, layout_of
 
 LOADERS = {
@@ -64,8 +63,7 @@ class DialogModel:
         return self.word_table(ids) * getattr(self.encoder, "embed_scale", 1)
 
     def save(self, folder: Path) -> None:
-        with quietly():
-            self.network.save_pretrained(folder)
+        self.network.save_pretrained(folder)
         # One file for the template, since an entry of the store has no subfolders.
         self.tokenizer.save_pretrained(folder, save_jinja_files=False)
 
@@ -78,14 +76,13 @@ def load(
     trust_remote_code: bool = False,
 ) -> DialogModel:
     """No weight that the model uses is left random, and none depends on the files any longer."""
-    with quietly():
-        config, loader = configuration(folder, trust_remote_code)
-        if dropout is not None:  # before the layers are built, which is when they read it
-            config.update(dict.fromkeys(family_of(config.to_dict()).dropouts, dropout))
-        network, report = loader.from_pretrained(
-            folder, config=config, trust_remote_code=trust_remote_code, **REPORTING
-        )
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    config, loader = configuration(folder, trust_remote_code)
+    if dropout is not None:  # before the layers are built, which is when they read it
+        config.update(dict.fromkeys(family_of(config.to_dict()).dropouts, dropout))
+    network, report = loader.from_pretrained(
+        folder, config=config, trust_remote_code=trust_remote_code, **REPORTING
+    )
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
     faults, missing_head = weights.judge(network, report, folder)
     if faults:
         raise CheckpointError("\n".join(f"The checkpoint {folder} {fault}" for fault in faults))
