@@ -10,6 +10,7 @@ import os
 import shutil
 import socket
 import tempfile
+import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -65,13 +66,17 @@ class Store:
         """Make the store if it is new, and refuse one that a later release wrote."""
         found = self.result("format")
         if found is None:
-            self.put("format", {"version": FORMAT})
+            self.put("format", {"version": FORMAT, "id": uuid.uuid4().hex})
         elif found["version"] > FORMAT:
             raise StoreError(
                 f"{self.uri} has format {found['version']} and this release reads up to {FORMAT}. "
                 "Upgrade sweeper, or choose another --out."
             )
         return self
+
+    def identity(self) -> str | None:
+        """It tells a store from a new one in its place. The first release gave its stores none."""
+        return (self.result("format") or {}).get("id")
 
     def close(self) -> None:
         """The folders that it has handed out may be removed from the cache from now on."""

@@ -1,13 +1,16 @@
 """The user's own vectors and labels, checked and split as a task file would be."""
 
 import hashlib
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sweeper.errors import BadInput
-from trainables.data.records import SPLITS, Example, Split
+from trainables.data.classes import check_held_out, check_labels
+from trainables.data.records import SPLITS, DataError, Example, Split, Splits
+from trainables.data.rows import Row
 from trainables.data.splits import complete
 
 Labelled = tuple[Any, Any]  # vectors [examples, features], and a label for each
@@ -34,19 +37,27 @@ def given_splits(train: Labelled, test: Labelled, validation: Labelled | None) -
         by_hash |= zip(hashes, vectors, strict=True)
         pairs = zip(hashes, labels, strict=True)
         found[split] = [Example((h,), names.setdefault(label, str(label))) for h, label in pairs]
+    _check_classes(found)
     found = complete(found)
-    classes = {example.label for example in found["train"]}
-    if len(classes) < 2:
-        raise BadInput("`train` has one class, and a probe needs two or more.")
     if not found["validation"]:
         raise BadInput("No example of `train` can be spared for validation. Give `validation`.")
-    for split, part in found.items():
-        if classes.isdisjoint(example.label for example in part):
-            raise BadInput(f"No label of `{split}` occurs in `train`; one is {part[0].label!r}.")
     return {
         split: Rows(np.stack([by_hash[example.turns[0]] for example in part]), part)
         for split, part in found.items()
     }
+
+
+def _check_classes(splits: Splits) -> None:
+    """By the rules of a task file. A line in a message is a position in a split, counted from 1."""
+    examples = [example for part in splits.values() for example in part]
+    rows = [Row(Path(split), n + 1, {}) for split, part in splits.items() for n in range(len(part))]
+    if len({example.label for example in splits["train"]}) < 2:
+        raise BadInput("`train` has one class, and a probe needs two or more.")
+    try:
+        check_labels(rows, examples, note=lambda _: None)
+        check_held_out(rows, examples, splits)
+    except DataError as error:
+        raise BadInput(str(error)) from error
 
 
 def _checked(split: str, pair: Labelled) -> tuple[np.ndarray, list[Any]]:

@@ -42,6 +42,12 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
 
 def notes(plan: Plan) -> Iterator[str]:
     inputs = plan.inputs
+    if inputs.replaces:
+        yield (
+            f"Note: running this space replaces the tables of `{inputs.name}`, which came from "
+            f"{inputs.replaces}. Its results stay in the store; to keep its tables too, give this "
+            "space another name."
+        )
     yield from (f"Left out for {reason}." for reason in plan.selection.left_out)
     yield from (f"Note: {note}" for note in plan.selection.unmatched)
     for stage in ("pretrain", "finetune"):

@@ -32,7 +32,10 @@ def run(
         "text": [turns[-1] for turns in dialogs],
         "predicted": predict(dialogs),
     }
-    text = as_csv(pd.DataFrame(table))
+    frame = pd.DataFrame(table)
+    if frame.predicted.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all():  # -1 needs no guard in a sheet
+        frame = frame.astype({"predicted": int})
+    text = as_csv(frame)
     if to:
         write_whole(to, text)
     else:

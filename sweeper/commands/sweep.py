@@ -81,6 +81,8 @@ class Command(Progress):
 
 
 def run(inputs: SweepInputs, options: sweep.Options) -> bool:
-    """The command for a space that is loaded already. Returns whether all of it is complete."""
+    """The released `sweeper.run.sweep`. It fills in `inputs`, and says whether it is complete."""
     plan = sweep.run(inputs, options, Command(options.program, inline=options.inline))
+    for name, value in plan.inputs:
+        setattr(inputs, name, value)
     return options.dry_run or plan.complete

@@ -41,16 +41,21 @@ def borrowed_torch(threads: int | None = None) -> Iterator[None]:
     """torch as a new worker has it, and afterwards as the caller had it."""
     import torch
 
-    from trainables.training.device import forget_accelerators
+    from trainables.training.device import accelerators_set_aside
 
     before = torch.get_num_threads(), torch.get_default_dtype()
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []
     try:
         torch.set_num_threads(threads or before[0])
         torch.set_default_dtype(torch.float32)
-        gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []
-        with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
+        with (
+            accelerators_set_aside(),
+            torch.random.fork_rng(gpus),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast("cuda" if gpus else "cpu", enabled=False),
+        ):
             yield
     finally:
         torch.set_num_threads(before[0])
         torch.set_default_dtype(before[1])
-        forget_accelerators()

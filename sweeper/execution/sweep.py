@@ -112,13 +112,9 @@ def _checked_plan(
     tallies = Forecast(plan, gpu=gpu).tallies()
     if problems := disk_problems(tallies, store):
         raise BadInput(*problems)
+    if last and _is_another_space(last, inputs):
+        inputs.replaces = last.source or "another space of that name"
     listener.planned(plan, tallies, _long_jobs_at_once(backend) if work else 1, gpu=gpu)
-    if last and last.source != inputs.source and last.space != inputs.space:
-        listener.say(
-            f"Note: this run replaces the tables in {options.out / inputs.name}, which came from "
-            f"{last.source or 'another space of that name'}. Its results stay in the store; to "
-            "keep both sets of tables, rename one of the spaces."
-        )
     if work and not options.dry_run:
         _fetch_models(inputs, pins, listener)
         if isinstance(backend, RayCluster):
@@ -131,6 +127,16 @@ def _last_run(name: str, out: Path) -> SweepInputs | None:
     with suppress(BadInput):
         return SweepInputs.load(out, name)
     return None
+
+
+def _is_another_space(last: SweepInputs, inputs: SweepInputs) -> bool:
+    """A file may be edited or moved, and a dict may grow, and still be the same space."""
+    if last.source or inputs.source:
+        return last.source != inputs.source and last.space != inputs.space
+    lists = ("models", "tasks", "methods")
+    return any(
+        e not in getattr(inputs.space, key) for key in lists for e in getattr(last.space, key)
+    )
 
 
 def _fetch_models(inputs: SweepInputs, pins: Pins, listener: Listener) -> None:

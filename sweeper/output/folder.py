@@ -59,7 +59,7 @@ def is_busy(out: Path) -> bool:
 def open_store(inputs: SweepInputs, out: Path, *, create: bool = True) -> Store:
     try:
         store = Store(inputs.storage or str(out / "store"))
-        if not create and store.result("format") is None:
+        if not create and (not store.result("format") or store.identity() != inputs.store_id):
             raise StoreError(
                 f"The store of `{inputs.name}` is not at {store.uri}. Mount it or move it back; "
                 "if it is lost, run the sweep again."

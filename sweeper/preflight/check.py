@@ -52,6 +52,7 @@ def gather(
     def read(method: Method) -> None:
         inputs.probes[method.name] = own_probes.read(str(method.code))
 
+    inputs.store_id = store.identity()
     models, _ = _in_use(inputs)
     problems = _each(find, [model for model in models if model.path])
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ValidationError, field_serializer
+from pydantic import BaseModel, Field, ValidationError, field_serializer
 
 from sweeper.config.cells import Config, own_config
 from sweeper.config.space import Corpus, DataSpec, Limit, ModelSpec, Pretrain, Space
@@ -50,6 +50,8 @@ class SweepInputs(BaseModel):
     probes: dict[str, ProbeFile] = {}  # the user's own, by method
     definitions: Definitions = Definitions()
     source: str | None = None  # the space's file
+    store_id: str | None = None
+    replaces: str | None = Field(None, exclude=True)  # another space whose tables have this name
 
     @field_serializer("space")
     def _as_given(self, space: Space) -> Any:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from importlib.util import decode_source
+from importlib.util import decode_source, find_spec
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -34,7 +34,9 @@ def read(code: str) -> ProbeFile:
         raise BadInput(f"The probe {code} cannot be read: {error}") from error
     for module in sorted(imported - {"sweeper", "trainables"}):
         beside = Path(path).parent / module
-        if beside.with_suffix(".py").is_file() or (beside / "__init__.py").is_file():
+        # A folder without __init__.py is imported too, unless a package of its name is installed.
+        is_loose = beside.is_dir() and not getattr(find_spec(module), "origin", None)
+        if is_loose or beside.with_suffix(".py").is_file() or (beside / "__init__.py").is_file():
             raise BadInput(
                 f"The probe {code} imports `{module}` from beside it. Only the probe's own file "
                 "reaches the workers and counts in its results' keys, so move that code into it."

@@ -13,7 +13,7 @@ import namespaces
 import pytest
 from command import SWEEP, start, sweep
 from inline import finish, plan_of
-from spaces import space
+from spaces import SMALL, space
 
 import sweeper
 from sweeper.commands import clean, report, status
@@ -60,6 +60,16 @@ def test_without_its_store_nothing_is_written(elsewhere):
             command()
     assert contents(elsewhere) == before
     assert not (elsewhere / "disk").exists()
+    sweeper.sweep(
+        elsewhere / "small.yaml",
+        out=out,
+        storage=elsewhere / "disk/store",
+        inline=True,
+        dry_run=True,
+    )
+    with pytest.raises(sweeper.StoreError, match="Mount it"):  # a new store in its place is not it
+        report.run([], out, None)
+    shutil.rmtree(elsewhere / "disk")
     (elsewhere / "away").rename(elsewhere / "disk")
     assert sweeper.load("small", out).complete
 
@@ -211,9 +221,7 @@ def test_another_space_of_the_same_name_says_that_it_replaces_the_tables(
     assert "replaces" not in said(elsewhere / "small.yaml", set="seeds=3")
     assert "replaces" not in said(space(tmp_path / "moved", **BASELINE))
     other = said(space(tmp_path / "b", seeds=3, **BASELINE))
-    assert (
-        f"replaces the tables in {out / 'small'}, which came from {elsewhere}/small.yaml" in other
-    )
+    assert f"replaces the tables of `small`, which came from {elsewhere}/small.yaml" in other
 
 
 def test_the_plan_says_which_rows_of_a_corpus_were_left_out(tmp_path, capsys):
@@ -225,3 +233,16 @@ def test_the_plan_says_which_rows_of_a_corpus_were_left_out(tmp_path, capsys):
         [note] = result.notes
         assert "single turn, as do 3 of the 40 rows" in note
         assert note in capsys.readouterr().out
+
+
+def test_a_dict_that_drops_what_the_last_one_had_says_so_too(tmp_path):
+    def notes(*tasks, saved=False):
+        own = SMALL | BASELINE | {"tasks": tasks}
+        result = sweeper.sweep(own, "s", tmp_path, inline=True, dry_run=True)
+        if saved:
+            result._plan.inputs.save(tmp_path)
+        return "".join(result.notes)
+
+    notes("synthetic-intent", saved=True)
+    assert "replaces" not in notes("synthetic-intent", "synthetic-topic")
+    assert "replaces the tables of `s`" in notes("synthetic-topic")

@@ -64,6 +64,13 @@ def test_mappings_merge_lists_replace_and_paths_follow_their_file(load, tmp_path
     assert (len(space.search.learning_rate), space.search.dropout) == (5, [0.2])
 
 
+def test_a_stage_that_names_another_corpus_does_not_inherit_the_file(load, tmp_path):
+    own = "finetune: {corpus: {name: mine, file: c.jsonl}}"
+    (tmp_path / "a.yaml").write_text(f"extends: msp\n{own}")
+    corpus = load("extends: a.yaml\nfinetune: {corpus: dailydialog}").models[0].finetune.corpus
+    assert (corpus.name, corpus.file) == ("dailydialog", None)
+
+
 def test_set_finds_entries_by_name(load, tmp_path, monkeypatch):
     (tmp_path / "here").mkdir()
     monkeypatch.chdir(tmp_path / "here")

@@ -243,7 +243,7 @@ def test_model_seeds_and_shuffling_give_models_of_their_own(tmp_path):
     results = table(plan)
     assert len(results) == 8
     assert results.groupby(["dialog_training", "model_seed"]).perplexity.first().nunique() == 4
-    assert set(frames.correlations([collect(plan)]).n) == {4}
+    assert set(frames.correlations([collect(plan)]).n) == {2}  # a model's seeds are one point
 
 
 def test_the_score_is_reported_with_and_without_dialogs_seen_in_training(tmp_path, checkpoint):

@@ -108,11 +108,13 @@ def test_probe_takes_the_class_itself():
         (SOURCE.replace(", dropout):", "):"), {}, "takes 3 positional arguments"),
         (SOURCE.replace("classes))", "7))"), {}, r"here \[5, 3\], and returned \[5, 7\]"),
         ("import helpers" + SOURCE, {}, "imports `helpers` from beside it"),
+        ("from blocks.gates import Gate" + SOURCE, {}, "imports `blocks` from beside it"),
     ],
 )
 def test_a_faulty_probe_is_refused_in_the_check(folder, source, entry, message):
     (folder / "probes.py").write_text(source)
     (folder / "helpers.py").touch()
+    (folder / "blocks").mkdir()
     with pytest.raises(sweeper.BadInput, match=message):
         plan_of(space(folder, methods=[OWN | entry]), folder / "out")
 

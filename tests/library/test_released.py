@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from library.surface import arguments
+from spaces import space
 
 from sweeper.config.schema import schema
 from sweeper.released import RELEASED
@@ -71,3 +72,15 @@ def test_the_table_imports_nothing_until_it_is_asked():
 def test_a_released_module_still_runs_as_a_program():
     printed = subprocess.check_output([sys.executable, "-m", "sweeper.schema"])
     assert json.loads(printed) == schema()
+
+
+def test_a_program_of_the_first_release_runs_a_sweep(tmp_path):
+    from sweeper.inputs import Inputs
+    from sweeper.plan import Plan
+    from sweeper.results import Results
+
+    from sweeper import folder, run, space_file
+
+    inputs = Inputs(name="small", space=space_file.load(space(tmp_path)))
+    assert run.sweep(inputs, run.Options(out=tmp_path, dry_run=True)) is True
+    assert Plan(inputs, Results(folder.open_store(inputs, tmp_path))).advance()

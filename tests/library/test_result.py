@@ -12,13 +12,16 @@ import pytest
 import tiny
 import torch
 import transformers
+from accelerate import Accelerator
 from command import sweep as command
 from inline import finish, plan_of
 from optuna.trial import TrialState
 from spaces import MODEL, SMALL, space, task_file
 
 import sweeper
+from sweeper.commands import predict
 from trainables.jobs import WEIGHTS
+from trainables.training.device import forget_accelerators
 
 KEPT = Path(__file__).parents[1] / "driver/format-1"
 LONG = {"max_epochs": 40, "patience": 40, "batch_size": 16}
@@ -131,7 +134,9 @@ def test_probe_finds_a_signal_and_no_other_whatever_type_the_labels_have():
         ((np.eye(20), [0, 1]), "one label for each"),
         ((np.eye(20) * np.nan, [0, 1] * 10), "NaN"),
         ((np.eye(20), [0, None] * 10), "the label None"),
-        ((np.eye(20), ["a", "b"] * 10), "No label of `test` occurs"),
+        ((np.eye(20), ["a", "b"] * 10), "nor any other test label occurs in train"),
+        ((np.eye(20), [0, -1] * 10), "stands for a hidden label"),
+        ((np.eye(20), ["0", "1.0"] * 10), "how the value is written"),
     ],
 )
 def test_probe_names_bad_input(test, message):
@@ -154,6 +159,25 @@ def test_a_pooled_probe_labels_dialogs_as_it_labelled_the_test_split(result):
     assert repeats_its_test_predictions(result, seed=1, **MLP)
     [commonest] = set(result.predictions(model="majority").predicted)
     assert result.predict(["a", "b"], model="majority") == [commonest] * 2
+
+
+@pytest.mark.parametrize(("label", "written"), [("-1", "-1"), ("01", "01"), ("=1+1", "'=1+1")])
+def test_a_predicted_label_is_written_as_it_is_unless_a_sheet_would_run_it(
+    tmp_path, label, written
+):
+    (tmp_path / "new.csv").write_text("text\nHi\n")
+    predict.run(lambda _: [label], tmp_path / "new.csv", tmp_path / "to.csv", "", "utf-8")
+    assert (tmp_path / "to.csv").read_text() == f"history,text,predicted\n[],Hi,{written}\n"
+
+
+def test_the_callers_accelerator_and_autocast_neither_suffer_nor_matter(checkpoint):
+    plain = sweeper.encode(checkpoint("bert"), ["hi ok"])
+    forget_accelerators()
+    own, weight = Accelerator(cpu=True, mixed_precision="bf16"), torch.ones(1, requires_grad=True)
+    with own.autocast():
+        assert np.array_equal(sweeper.encode(checkpoint("bert"), ["hi ok"]), plain)
+    own.backward(weight.sum())
+    assert (own.mixed_precision, weight.grad) == ("bf16", 1)
 
 
 def test_the_command_labels_a_file(result, tmp_path):

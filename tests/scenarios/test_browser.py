@@ -62,7 +62,7 @@ def test_the_report_shows_the_table_and_its_figures(served, page):
         expect(page.locator("#accuracy-table")).to_contain_text(f"{mean:.1f}")
     widths = page.locator("img").evaluate_all("images => images.map(i => i.naturalWidth)")
     assert widths and all(widths)
-    page.get_by_text("The p-values behind the marks").click()
+    page.get_by_text("The p-values behind the stars").click()
     expect(page.get_by_text("after Holm's adjustment")).to_be_visible()
 
 

@@ -201,10 +201,18 @@ def test_predictions_that_do_not_fit_the_test_set_are_refused():
         (["a", "x", "ab", "abc", "xy"], [0, 1, 0, 0, 1]),
         (["ab", "abcde", "xbc"], [0, 0, 1]),
         (["abc", "bcd", "cde", "xyz"], [0, 0, 0, 1]),
+        (["ab", "bc", "cd", "xy"], [0, 0, 0, 1]),
         (["pa", "pb", "qa"], [0, 0, 1]),
         (["h" + turn for turn in "abcdefgijklm"], list(range(12))),
     ],
-    ids=["every turn", "a sample", "a window", "one premise", "a stock greeting"],
+    ids=[
+        "every turn",
+        "a sample",
+        "a window",
+        "a window of one turn",
+        "one premise",
+        "a stock greeting",
+    ],
 )
 def test_dialogs_are_recognized_by_their_turns(examples, dialogs):
     assert inferred_dialogs(examples) == dialogs  # a letter is a turn

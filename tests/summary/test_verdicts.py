@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scipy import stats
-from summary.simulated import DESIGNS, correlation, false_alarms, power
+from summary.simulated import DESIGNS, correlation, false_alarms, power, two_methods
 
 from sweeper.summary.stats.intervals import Intervals, usual_variances
 from sweeper.summary.stats.noise import Noise, Seeds
+from sweeper.summary.tables import frames
 
 
 @pytest.mark.parametrize("title", DESIGNS)
@@ -18,6 +19,13 @@ def test_without_an_effect_a_verdict_comes_at_most_about_one_time_in_twenty(titl
 @pytest.mark.parametrize("title", DESIGNS)
 def test_a_clear_effect_is_found(title):
     assert power(DESIGNS[title], 3 if title.startswith(("20", "bold")) else 20) >= 0.75
+
+
+def test_the_intervals_hold_together_also_where_the_effects_are_real():
+    rng, sweeps = np.random.default_rng(0), 20
+    tables = (frames.comparisons([two_methods(rng, 25, tasks=20)]) for _ in range(sweeps))
+    missed = sum(not ((rows.low <= 25) & (rows.high >= 25)).all() for rows in tables)
+    assert missed <= stats.binom.ppf(0.95, sweeps, 0.05)
 
 
 @pytest.mark.parametrize("runs", [2, 3, 5])

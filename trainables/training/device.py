@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 from accelerate import Accelerator
-from accelerate.state import AcceleratorState, GradientState
+from accelerate.state import AcceleratorState, GradientState, PartialState
 
 
 def accelerator(precision: str) -> Accelerator:
@@ -22,10 +22,23 @@ def accelerator(precision: str) -> Accelerator:
 
 def forget_accelerators() -> None:
     """accelerate keeps its settings for the life of the process, and has no public way to forget
-    them. The next job, or the user's own training, would otherwise inherit the last precision.
+    them. The next job would otherwise inherit the last one's precision.
     """
     AcceleratorState._reset_state(reset_partial_state=True)
     GradientState._reset_state()
+
+
+@contextmanager
+def accelerators_set_aside() -> Iterator[None]:
+    """For jobs that run in a process whose owner may have an accelerator of their own."""
+    states = [kind._shared_state for kind in (PartialState, AcceleratorState, GradientState)]
+    saved = [dict(state) for state in states]
+    try:
+        yield
+    finally:
+        forget_accelerators()
+        for state, theirs in zip(states, saved, strict=True):
+            state.update(theirs)
 
 
 def prepare(module: torch.nn.Module, on: Accelerator) -> None:

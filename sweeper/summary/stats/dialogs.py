@@ -18,7 +18,7 @@ def inferred_dialogs(examples: Iterable[Sequence[str]]) -> list[int]:
         starts = (turns[:end] for end in range(len(turns) - 1, 0, -1))
         earlier = next((start for start in starts if start in whole), ())
         # With a history of fixed length, the next example has dropped the oldest turn.
-        window = turns[1:] if len(turns) > 2 and turns[1:] in histories else ()
+        window = turns[1:] if turns[1:] in histories else ()
         return {turns, turns[:-1], earlier, window} - {()}
 
     marked = [marks(turns) for turns in dialogs]

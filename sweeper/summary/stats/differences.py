@@ -14,6 +14,8 @@ from sweeper.summary.stats.significance import LEVEL, holm
 from sweeper.summary.study import Cell, Study
 from sweeper.summary.text import wording
 
+JUST_ABOVE_ZERO = 1e-9
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -59,15 +61,17 @@ class Comparisons:
         intervals = Intervals([noises[i] for i in judged], self._usual)
         p_values = intervals.p_values().tolist()
         adjusted = holm(p_values)
-        # At the level where Holm's steps end, an interval excludes zero just where they reject.
         self._undecided = max(1, sum(p >= LEVEL for p in adjusted))
-        margins = intervals.margins(LEVEL / self._undecided).tolist()
+        margins = intervals.margins(LEVEL / max(1, len(judged))).tolist()
 
         self.gaps = [Gap(_rounded(noise.size), math.nan, math.nan) for noise in noises]
         for i, margin, p, holm_p in zip(judged, margins, p_values, adjusted, strict=True):
             size = noises[i].size
-            low, high = _rounded(max(size - margin, -100)), _rounded(min(size + margin, 100))
-            self.gaps[i] = Gap(_rounded(size), low, high, p, holm_p)
+            # Holm's steps can show a sign that the margin does not, and then nothing more.
+            floor = JUST_ABOVE_ZERO if holm_p < LEVEL and size > 0 else -100
+            ceiling = -JUST_ABOVE_ZERO if holm_p < LEVEL and size < 0 else 100
+            low, high = max(size - margin, floor), min(size + margin, ceiling)
+            self.gaps[i] = Gap(_rounded(size), _rounded(low), _rounded(high), p, holm_p)
 
     def lead(self, claims: Sequence[tuple[Cell, Sequence[Cell]]]) -> list[bool]:
         """Whether each cell is ahead of all its rivals, by a test no laxer than the family's."""
