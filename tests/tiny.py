@@ -14,6 +14,7 @@ from trainables.models.shapes import Shape
 POSITIONS = 128
 LETTERS = string.ascii_lowercase + string.digits + "!.,?'"
 WORDS = ["hi", "ok", "book", "flight", "hotel", "cancel", "the", "a", "yes", "no"]
+ROLES = ("pad", "bos", "eos")
 CHAT = "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
 
 
@@ -133,6 +134,25 @@ def mixtral(folder):
     return hf.MixtralForCausalLM(config), tokenizer
 
 
+def built(kind, like, **settings):
+    """A network of the class `kind`, with the tokenizer of the family `like`."""
+
+    def make(folder):
+        _, tokenizer = like(folder)
+        ids = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ROLES}
+        network = getattr(hf, kind)
+        config = network.config_class(vocab_size=len(tokenizer), **ids, **BERT_LIKE | settings)
+        return network(config), tokenizer
+
+    return make
+
+
+def mbart(folder):
+    _, tokenizer = bart(folder)
+    config = bart_like(hf.MBartConfig, tokenizer, decoder_start_token_id=2)
+    return hf.MBartForConditionalGeneration(config), tokenizer
+
+
 def t5_encoder(folder):
     network, tokenizer = t5(folder)
     return hf.T5EncoderModel(network.config), tokenizer
@@ -168,16 +188,33 @@ MAKERS = {
 }
 # For the tests of loading alone, and not for the contract tests.
 RARER = {"mixtral": mixtral, "t5-encoder": t5_encoder, "mt5-encoder": mt5_encoder}
+GROUPED = {"num_key_value_heads": 1, "head_dim": 8}
+# For the tests of decoder probes alone.
+OTHERS = {
+    "qwen3": built("Qwen3ForCausalLM", llama, **GROUPED),
+    "gemma3": built("Gemma3ForCausalLM", llama, sliding_window=4, **GROUPED),
+    "phi": built("PhiForCausalLM", llama),
+    "gpt-neox": built("GPTNeoXForCausalLM", llama),
+    "opt": built("OPTForCausalLM", bart, ffn_dim=24, init_std=0.3),
+    "narrow-opt": built("OPTForCausalLM", bart, ffn_dim=24, init_std=0.3, word_embed_proj_dim=12),
+    "granite": built("GraniteForCausalLM", llama, embedding_multiplier=3.0, logits_scaling=8.0),
+    "distilbert": built("DistilBertForMaskedLM", bert, hidden_dim=24),
+    "modernbert": built("ModernBertForMaskedLM", bert),
+    "albert": built("AlbertForMaskedLM", bert, embedding_size=12),
+    "deberta": built("DebertaV2ForMaskedLM", bert, relative_attention=True),
+    "mbart": mbart,
+    "longformer": built("LongformerForMaskedLM", roberta, attention_window=32),  # it has none
+}
 ALL = list(MAKERS)
 TRANSFORMERS = [name for name in ALL if not name.startswith("rnn")]
 GENERATORS = [name for name in ALL if name not in ("bert", "roberta")]
-WITH_DECODER_PROBES = [name for name in TRANSFORMERS if name not in ("llama", "roberta", "pegasus")]
+LISTED = [name for name in TRANSFORMERS if name not in ("llama", "roberta", "pegasus")]
 
 
 def save(name, folder, seed=0):
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
-    for part in (MAKERS | RARER)[name](folder):
+    for part in (MAKERS | RARER | OTHERS)[name](folder):
         part.save_pretrained(folder)
     return folder
 

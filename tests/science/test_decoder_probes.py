@@ -14,7 +14,7 @@ from trainables.training.loop import train
 
 CLASSES = ["book flight", "book hotel"]
 DECODER_METHODS = [name for name, method in METHODS.items() if isinstance(method, Decoder)]
-every_family = pytest.mark.parametrize("family", tiny.WITH_DECODER_PROBES)
+every_family = pytest.mark.parametrize("family", tiny.LISTED)
 
 
 def probe_of(model, method="msp", dropout=0.0):

@@ -17,7 +17,7 @@ class Family:
     separator: str = "{eos}"  # after each turn
     opening: str = ""  # before the first turn, where pre-training always had one
     closing: str | None = None  # after the last turn, if not the separator
-    cross_attention: bool = True  # has, or can be given, a decoder with a mask per position
+    cross_attention: bool = True  # is known to have, or to add, its own; see `trainables.probes`
 
     @property
     def generates(self) -> bool:
@@ -57,7 +57,7 @@ def t5_encoder(config: Mapping[str, Any]) -> str | None:
 
 
 def family_of(config: Mapping[str, Any]) -> Family:
-    """The family of a `config.json`. An unlisted one gets everything but the decoder probes."""
+    """The family of a `config.json`. Of an unlisted one, all is read from the configuration."""
     if t5_encoder(config):
         return Family("encoder", ("dropout_rate",), cross_attention=False)
     if config.get("model_type") in FAMILIES:
