@@ -186,6 +186,7 @@ class Probe(Training):
     permuted: bool = False  # the labels of train and validation, as a control
     online_code: bool = False  # measure the description length of the training labels instead
     code: Code | None = None  # in place of one of our methods
+    decoder_layers: int | None = None  # only where it is fewer than the decoder has
     # Its entry must hold the trained weights. They are the same probe's, so the key is the same.
     keep_weights: bool = Field(False, exclude=True)
 

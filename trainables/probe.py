@@ -1,5 +1,6 @@
 """The stage that trains probes on stored features."""
 
+import gc
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -17,13 +18,15 @@ from trainables.predictions import record_predictions
 from trainables.probes import classification
 from trainables.probes.classification import Inputs, Labelled
 from trainables.probes.decoder import DecoderProbe
-from trainables.probes.inputs import Vectors
+from trainables.probes.inputs import TokenStates, Vectors
+from trainables.probes.isolation import prove_isolation
 from trainables.probes.methods import MSP, Decoder, method_kind
 from trainables.probes.online_code import codelength
 from trainables.probes.own import OwnProbe, class_in
 from trainables.probes.pooled import Mlp, width_for
+from trainables.probes.stacks import weights_in
 from trainables.store import Store
-from trainables.training.device import accelerator
+from trainables.training.device import accelerator, prepare
 from trainables.training.learner import Learner
 
 
@@ -45,6 +48,10 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
         )
         for each in jobs
     ]
+    for learner in learners:
+        if isinstance(probe := learner.module, DecoderProbe):
+            prepare(probe, on)  # which chooses the attention's kernel
+            prove_isolation(probe.decoder, probe.soft_tokens, probe.state_width)
     goal = classification.objective(train, validation, job.batch_size)
     checkpoints.train_resumably(jobs, learners, goal, store, on)
 
@@ -104,7 +111,8 @@ def _run_mdl(
 def build(job: Probe, inputs: Inputs, classes: Sequence[str], store: Store) -> nn.Module:
     method = method_kind(job.method)
     if isinstance(method, Decoder):
-        return _decoder_probe(job, method, classes, store)
+        assert isinstance(inputs, TokenStates)
+        return _decoder_probe(job, method, classes, store, inputs.states.shape[1])
     assert isinstance(inputs, Vectors)
     size = inputs.features.shape[1]
     if code := job.code:
@@ -113,16 +121,26 @@ def build(job: Probe, inputs: Inputs, classes: Sequence[str], store: Store) -> n
         return OwnProbe(kind, size, len(classes), job.dropout)
     width = method.width
     if width is None:
-        weights = sum(p.numel() for p in _decoder_probe(job, MSP, classes, store).parameters())
+        weights = weights_in(_decoder_probe(job, MSP, classes, store))
         width = width_for(weights, size, method.hidden_layers)
     torch.manual_seed(job.seed)
     return Mlp([size, *[width] * method.hidden_layers, len(classes)], job.dropout)
 
 
-def _decoder_probe(job: Probe, method: Decoder, classes: Sequence[str], store: Store) -> nn.Module:
+def _decoder_probe(
+    job: Probe,
+    method: Decoder,
+    classes: Sequence[str],
+    store: Store,
+    state_width: int | None = None,
+) -> nn.Module:
     model = loading.load(job.features.model, store, job.dropout)
     torch.manual_seed(job.seed)
-    return DecoderProbe(model, classes, method, job.dropout)
+    probe = DecoderProbe(model, classes, method, job.dropout, job.decoder_layers, state_width)
+    if job.decoder_layers:  # a network can lie in a cycle, which would keep its other blocks
+        del model
+        gc.collect()
+    return probe
 
 
 def _split(

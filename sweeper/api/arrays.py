@@ -123,7 +123,9 @@ def probe(
             code=code,
             seed=FIRST_SEARCH_SEED,
             precision="fp32",
-            **POOLED.under(space.probe, spec.probe).model_dump(exclude={"keep_weights"}),
+            **POOLED.under(space.probe, spec.probe).model_dump(
+                exclude={"keep_weights", "decoder_layers"}
+            ),
             **NO_POINT,
         )
         results = JobResults(store)

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, product
+from itertools import chain, count, islice, product
 from typing import Any, NamedTuple
 
 from sweeper.config.coordinates import Coordinates
-from sweeper.config.space import ModelSpec, Space, suggestion
+from sweeper.config.space import Method, ModelSpec, Space, suggestion
 from sweeper.errors import BadInput
-from trainables.models.families import family_of
+from trainables.models.families import family_of, t5_encoder
 from trainables.probes.methods import Decoder, method_kind, needs_decoder
 
 MOST_CELLS = 100_000
@@ -45,6 +45,33 @@ def layers_of(config: Config) -> int:
     return next((config[name] for name in names if config.get(name)), 0)
 
 
+def decoder_depth(config: Config) -> int:
+    """How many blocks a decoder probe would copy if it were not cut; 0 if that is not known."""
+    parts = (config.get("decoder"), config.get("text_config"), config)
+    part = next(part for part in parts if isinstance(part, Mapping))
+    own = part.get("decoder_layers") or part.get("num_decoder_layers")
+    # The configuration of a T5 encoder still counts the blocks of the decoder that it has lost.
+    return own if own and not t5_encoder(config) else layers_of(part)
+
+
+def decoder_cut(space: Space, model: ModelSpec, method: Method, config: Config) -> int | None:
+    """`decoder_layers`, where it changes what the method trains on this model."""
+    if not needs_decoder(method_kind(method.name)):
+        return None
+    layers = space.probe.under(method.probe, model.probe).decoder_layers
+    return None if layers is None or 0 < decoder_depth(config) <= layers else layers
+
+
+def decoder_cuts(space: Space, model: ModelSpec, config: Config) -> set[int | None]:
+    """Of the model's cells that need a decoder; None stands for a whole one."""
+    cells = islice(_combinations(space, model, layers_of(config)), MOST_CELLS)
+    used = {
+        at.method for at in cells if not (_excluded(at, space, model) or _meaningless(at, config))
+    }
+    methods = (m for m in space.methods if m.name in used and needs_decoder(method_kind(m.name)))
+    return {decoder_cut(space, model, method, config) for method in methods}
+
+
 class Variant(NamedTuple):
     """What the `model` of a cell names: a model of the space, or a snapshot of its training."""
 
@@ -71,8 +98,13 @@ def possible(space: Space, configs: Mapping[str, Config]) -> Selection:
     return select(space, configs, next(n for n in count() if f"layer-{n}" not in excluded))
 
 
-def select(space: Space, configs: Mapping[str, Config], assumed_depth: int = 0) -> Selection:
-    """A checkpoint whose configuration is not given is taken to support everything."""
+def select(
+    space: Space, configs: Mapping[str, Config], assumed_depth: int = 0, *, any_decoder: bool = True
+) -> Selection:
+    """A checkpoint whose configuration is not given is taken to support everything.
+
+    Without `any_decoder`, only the listed families have decoder probes, as in earlier releases.
+    """
     cells: list[Coordinates] = []
     reasons: dict[str, dict[str, None]] = defaultdict(dict)
     everything: list[Coordinates] = []
@@ -82,10 +114,9 @@ def select(space: Space, configs: Mapping[str, Config], assumed_depth: int = 0) 
             everything.append(cell)
             if len(everything) > MOST_CELLS:
                 raise BadInput(f"The space has over {MOST_CELLS:,} cells. Split it into several.")
-            names = (cell, cell._replace(model=model.name))  # a model's name covers its snapshots
-            if any(_matches(rule, name) for rule in space.exclude for name in names):
+            if _excluded(cell, space, model):
                 continue
-            if reason := _meaningless(cell, config):
+            if reason := _meaningless(cell, config, any_decoder):
                 reasons[reason][model.name] = None
             else:
                 cells.append(cell)
@@ -114,6 +145,11 @@ def _combinations(space: Space, model: ModelSpec, depth: int) -> Iterator[Coordi
     return (Coordinates(*at) for at in product(names, *axes))
 
 
+def _excluded(cell: Coordinates, space: Space, model: ModelSpec) -> bool:
+    names = (cell, cell._replace(model=model.name))  # a model's name covers its snapshots
+    return any(_matches(rule, name) for rule in space.exclude for name in names)
+
+
 def _matches(rule: Any, cell: Coordinates) -> bool:
     return all(values is None or getattr(cell, axis) in values for axis, values in rule)
 
@@ -128,7 +164,7 @@ def _unmatched(space: Space, cells: list[Coordinates]) -> Iterator[str]:
                     yield f"`exclude` names no {axis} `{value}`; {suggestion(value, known[axis])}"
 
 
-def _meaningless(cell: Coordinates, config: Config | None) -> str | None:
+def _meaningless(cell: Coordinates, config: Config | None, any_decoder: bool = True) -> str | None:
     if cell.method == "majority":
         return None
     method = method_kind(cell.method)
@@ -137,10 +173,15 @@ def _meaningless(cell: Coordinates, config: Config | None) -> str | None:
     if config is None:
         return None
     family = family_of(config)
-    if needs_decoder(method) and not family.cross_attention:
+    if needs_decoder(method) and family.kind in ("lstm", "vectors"):
         return (
-            "no decoder probe and no `mlp-deep`, which need a Transformer decoder that takes "
-            "cross-attention masks; `linear` and `mlp` are available"
+            "no decoder probe and no `mlp-deep`, which need a Transformer; "
+            "`linear` and `mlp` are available"
+        )
+    if needs_decoder(method) and not (any_decoder or family.cross_attention):
+        return (
+            "no decoder probe and no `mlp-deep`, which this architecture did not have when the "
+            "sweep ran; run it again to add them"
         )
     if family.kind == "vectors" and cell.representation != "embeddings":
         return "only `embeddings`, since word vectors have no states"

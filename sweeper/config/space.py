@@ -141,6 +141,7 @@ class ProbeSettings(Settings):
     batch_size: Count | None = None
     max_epochs: Count | None = None
     patience: Count | None = None
+    decoder_layers: Count | None = None  # a decoder probe copies only so many of the first blocks
     keep_weights: bool | None = None  # of a decoder probe's replicates; a pooled probe's always are
 
 

@@ -124,6 +124,7 @@ def _cell(cell: CellPlan) -> CellOutcome:
         winner=study.winner if study else None,
         replicates=replicates,
         truncated=next((result.get("truncated", 0) for result in finished), 0),
+        decoder_layers=cell.decoder_layers,
     )
 
 

@@ -65,17 +65,18 @@ def _cell(merged: Cell) -> Iterator[Run]:
         metrics |= {"mean": merged.mean, "sd": merged.sd, "n": len(merged.scored)}
     if cell.winner:  # no params: a wider search may find another
         metrics |= {f"best_{name}": value for name, value in cell.winner._asdict().items()}
+    cut = {"decoder_layers": cell.decoder_layers} if cell.decoder_layers else {}
     yield Run(
         key=cell.key,
         name=" / ".join(part for part in at if part != "none"),
         role="cell",
         status=STATUS[cell.state],
-        params=at._asdict(),
+        params=at._asdict() | cut,
         metrics=metrics,
         tags={"data": ", ".join(flags) or "complete", "failure": cell.reason},
     )
     for trial in [*cell.search, *cell.replicates]:
-        params: dict[str, object] = at._asdict()
+        params: dict[str, object] = at._asdict() | cut
         name, role, own = _point(trial), "search", {}
         if isinstance(trial, Replicate):
             name, role = f"seed {trial.seed}", "replicate"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sweeper.config.cells import decoder_cut, decoder_depth
 from sweeper.config.coordinates import Coordinates
 from sweeper.config.space import ProbeSettings
 from sweeper.planning import costs
@@ -34,6 +35,8 @@ class CellPlan:
         self.study: SearchPlan | None = None
         self.replicates: list[tuple[int, Probe | Majority]] = []  # with their model seeds
         self.codes: dict[str, Probe] = {}  # description lengths, by their replicate's key
+        self.decoder_layers: int | None = None  # only where the decoder is cut
+        self.decoder_depth = 0
         self.steps = [Step("replicate", 1, Cost(), self._baseline)]
         if subject:
             method = next(method for method in space.methods if method.name == at.method)
@@ -41,6 +44,9 @@ class CellPlan:
             own = ProbeSettings(batch_size=subject.spec.batch_size)
             defaults = POOLED if self.pooled else DECODER.under(own)
             self.settings = defaults.under(space.probe, method.probe, subject.spec.probe)
+            config = inputs.config(subject.spec) or {}
+            self.decoder_depth = decoder_depth(config)
+            self.decoder_layers = decoder_cut(space, subject.spec, method, config)
             self.search = space.search_of(method)
             self.steps = list(self._steps(subject))
         self.process = Process(in_order(self.steps), results)
@@ -82,6 +88,8 @@ class CellPlan:
         yield Step("encode", count, cost.times(one_pass not in subject.encoded), lambda: iter(()))
         subject.encoded |= {one_pass, features}
 
+        if self.decoder_layers and self.decoder_depth:
+            size = size.cut(self.decoder_layers / self.decoder_depth)
         settings = self.settings.model_dump()
         epoch = costs.probe_epoch(size, self.task, at.method, settings["batch_size"])
         paused = costs.paused_probe(size, at.method)
@@ -112,7 +120,8 @@ class CellPlan:
             permuted=self.at.perturbation == "permuted-labels",
             seed=FIRST_SEARCH_SEED,
             precision=inputs.precision,
-            **self.settings.model_dump(exclude={"keep_weights"}),
+            decoder_layers=self.decoder_layers,
+            **self.settings.model_dump(exclude={"keep_weights", "decoder_layers"}),
             **NO_POINT,
         )
         self.study = SearchPlan(self.search, template, self.results)

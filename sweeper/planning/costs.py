@@ -1,8 +1,8 @@
 """Rough costs of jobs, from the sizes of models and data. They may be off by a factor of 2."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from sweeper.config.cells import Config, layers_of
+from sweeper.config.cells import Config, decoder_depth, layers_of
 from sweeper.preflight.datasets import Prepared
 from trainables.data.records import Split
 from trainables.models.families import family_of
@@ -47,7 +47,7 @@ class Size:
         width = first("d_model", "hidden_size", "n_embd", "dim", default=768)
         inner = first("encoder_ffn_dim", "d_ff", "intermediate_size", default=4 * width)
         layers = layers_of(config)
-        decoder_layers = first("decoder_layers", "num_decoder_layers", default=layers)
+        decoder_layers = decoder_depth(config)
         layer, half_attention = 4 * width**2 + 2 * width * inner, 2 * width**2
         return cls(
             width=width,
@@ -57,6 +57,10 @@ class Size:
             table=width * min(first("vocab_size", default=0), 13 * words**0.5),
             causal=family_of(config).kind == "decoder",
         )
+
+    def cut(self, share: float) -> "Size":
+        """With only this share of the decoder's blocks."""
+        return replace(self, decoder=self.decoder * share, reading=self.reading * share)
 
 
 def reading_dialogs(size: Size, corpus: Prepared, split: Split) -> Cost:

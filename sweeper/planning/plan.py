@@ -13,7 +13,9 @@ from trainables.jobs import Job, Probe
 class Plan:
     def __init__(self, inputs: SweepInputs, results: JobResults) -> None:
         self.inputs, self.results = inputs, results
-        self.selection = cells.select(inputs.space, inputs.configs)
+        self.selection = cells.select(
+            inputs.space, inputs.configs, any_decoder=inputs.definitions.any_decoder
+        )
         subjects: dict[tuple[str, str], ModelPlan] = {}
         variants = {v.name: v for model in inputs.space.models for v in cells.variants(model)}
         for name, training in dict.fromkeys(at[:2] for at in self.selection.cells):

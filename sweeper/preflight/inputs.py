@@ -32,6 +32,7 @@ class Definitions(BaseModel):
     methods: dict[str, Changes] = {}
     layouts: dict[str, Changes] = {}  # by model
     dropouts: dict[str, Changes] = {}
+    any_decoder: bool = False  # whether every Transformer had decoder probes, or only a few
 
 
 class SweepInputs(BaseModel):
@@ -84,7 +85,7 @@ class SweepInputs(BaseModel):
         return checkpoint.config if checkpoint else own_config(model)
 
     def todays_definitions(self) -> Definitions:
-        found = Definitions()
+        found = Definitions(any_decoder=True)
         for method in self.space.methods:
             if not method.code and (changes := method_changes(method.name)):
                 found.methods[method.name] = changes

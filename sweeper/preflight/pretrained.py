@@ -10,6 +10,7 @@ from typing import Any
 import huggingface_hub as hub
 from pydantic import BaseModel, Field, ValidationError
 
+from sweeper.config.cells import decoder_cuts
 from sweeper.config.space import ModelSpec, Space
 from sweeper.errors import BadInput
 from sweeper.preflight import file_faults
@@ -27,7 +28,6 @@ from trainables.models.checkpoint_files import (
 )
 from trainables.models.families import FAMILIES, family_of
 from trainables.models.identity import identity_of, verified
-from trainables.probes.methods import method_kind, needs_decoder
 
 SECONDS_TO_ANSWER = 5
 PROOF_VERSION = 1  # raise it when the proof asks for more, or can find a new correction
@@ -63,7 +63,8 @@ def resolve(model: ModelSpec, pins: Pins, space: Space | None = None) -> Checkpo
         found, folder = _in_folder(model, Path(path)), Path(path)
     else:
         found, folder = _on_hub(model, pins)
-    found.writes = _writes(model, found, space)
+    cuts = decoder_cuts(space, model, found.config) if space else set()
+    found.writes = bool(model.finetune or cuts or (space and space.corpus))
     problems = []
     if model.finetune and not family_of(found.config).generates:
         problems.append(
@@ -74,6 +75,8 @@ def resolve(model: ModelSpec, pins: Pins, space: Space | None = None) -> Checkpo
         if folder:
             with_weights = not found.on_hub or _has_weights(folder)
             found = _checked(model, found, folder, pins, with_weights=with_weights)
+            for layers in sorted(cuts, key=str):
+                _check_decoder(model, found, folder, pins, layers)
         else:
             _check_type(model, found)
     except BadInput as error:
@@ -163,11 +166,27 @@ def _check_type(model: ModelSpec, checkpoint: Checkpoint) -> None:
         )
 
 
-def _writes(model: ModelSpec, checkpoint: Checkpoint, space: Space | None) -> bool:
-    if model.finetune or space is None:
-        return model.finetune is not None
-    probes = any(needs_decoder(method_kind(method.name)) for method in space.methods)
-    return space.corpus is not None or (probes and family_of(checkpoint.config).cross_attention)
+def _check_decoder(
+    model: ModelSpec, checkpoint: Checkpoint, folder: Path, pins: Pins, layers: int | None
+) -> None:
+    """That each soft token would read only its own source. The listed families are known to."""
+    name = "decoder:" + digest(
+        [checkpoint.identity, layers, PROOF_VERSION, version("transformers")]
+    )
+    if family_of(checkpoint.config).cross_attention or pins.get(name):
+        return
+    with _one_at_a_time:
+        from sweeper.preflight.proof import decoder_fault
+
+        fault = decoder_fault(model, folder, layers)
+    if fault:
+        cut = f" with `decoder_layers: {layers}`" if layers else ""
+        raise _problem(
+            model,
+            f"can have no decoder probe and no `mlp-deep`{cut}, since {fault}\n"
+            "Leave those methods out for it with `exclude`, or use --set 'methods=[mlp]'",
+        )
+    pins.set(name, True)
 
 
 def _cannot_write(model: ModelSpec, reason: str) -> str:

@@ -18,6 +18,7 @@ from trainables.models import weights
 from trainables.models.checkpoint_files import CheckpointError, first_line
 from trainables.models.dialog_model import REPORTING, DialogModel, configuration
 from trainables.models.tokens import words_with_a_role
+from trainables.probes import rehearsal
 
 QUANTIZED = "has quantized weights ({}), which cannot be loaded exactly\nUse the unquantized model."
 
@@ -42,6 +43,11 @@ def prove(model: ModelSpec, folder: Path, *, with_weights: bool) -> Findings:
         _prove_weights(network, folder, found)
     _prove_tokenizer(model, network, folder, found)
     return found
+
+
+def decoder_fault(model: ModelSpec, folder: Path, layers: int | None) -> str:
+    """Why a model that has passed `prove` can have no decoder probe, as far as its shape tells."""
+    return rehearsal.fault_of(_empty_network(model, folder), layers)
 
 
 def _empty_network(model: ModelSpec, folder: Path) -> Any:

@@ -46,6 +46,7 @@ class CellOutcome:
     winner: Point | None = None
     replicates: Sequence[Replicate] = ()
     truncated: int = 0  # examples that lost their oldest tokens to the position limit
+    decoder_layers: int | None = None  # the blocks that were kept, where the decoder was cut
 
 
 @dataclass(frozen=True, kw_only=True)

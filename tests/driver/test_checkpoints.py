@@ -301,7 +301,7 @@ def test_an_output_layer_is_needed_only_to_predict_words(copy, tmp_path, case):
         return pretrained.resolve(loaded.models[0], Pins(tmp_path), loaded)
 
     asking = [{}, {"corpus": None, "models": [model | {"finetune": {}}]}]
-    asking += [{"corpus": None, "methods": ["msp"]}] if "t5" in HEADLESS[case] else []
+    asking += [{"corpus": None, "methods": ["msp"]}]
     for changes in asking:
         with pytest.raises(BadInput, match="cannot predict words") as caught:
             check(**changes)

@@ -53,7 +53,7 @@ def test_every_family_goes_through_every_method(tmp_path, checkpoint, family):
         seeds=1,
     )
     results = table(plan)
-    expected = list(METHODS) if family in tiny.WITH_DECODER_PROBES else ["linear", "mlp"]
+    expected = list(METHODS) if family in tiny.TRANSFORMERS else ["linear", "mlp"]
     assert sorted(results.method) == sorted(expected)
     assert results.test_accuracy.between(0, 100).all()
     assert (results.perplexity > 1).all() == generates

@@ -10,6 +10,7 @@ from sweeper.summary.analysis import analyse
 from sweeper.summary.stats import published
 from sweeper.summary.tables import frames
 from sweeper.summary.tables.sheets import against_papers, fits
+from sweeper.summary.text import wording
 
 TASKS = ["trec", "dnli", "multiwoz", "sgd", "snips", "wnli", "scenariosa", "topic", "average"]
 TABLE_6 = {
@@ -100,3 +101,19 @@ def test_nothing_published_stands_beside_a_swapped_model_or_a_rehearsal():
     assert not against_papers(swapped)
     assert "published perplexity" not in fits(swapped).heads
     assert not against_papers(analyse([replace(replication(), limit=10**6)]))
+
+
+def test_a_cut_decoder_is_named_and_never_set_beside_the_papers_figure():
+    def analysed(**cut):
+        at = {"model": "bart", "dialog_training": "none", "method": "msp"}
+        cells = [cell(**at, task="trec", **cut), cell(**at, task="snips", representation="layer-1")]
+        return analyse([outcome(cells, models=[model("bart", None, "none", as_published=True)])])
+
+    whole, cut = analysed(), analysed(decoder_layers=2)
+    assert against_papers(whole)
+    assert not against_papers(cut)
+    assert wording.caveats(whole.study) == []
+    assert [wording.stamp(each.study) for each in (whole, cut)] == ["", "A decoder was cut"]
+    assert wording.caveats(cut.study) == [
+        "The decoder of bart was cut to its first 2 blocks for msp (trec)."
+    ]

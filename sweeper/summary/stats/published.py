@@ -52,7 +52,8 @@ def perplexities() -> dict[tuple[str, str], Published]:
 def accuracy_of(cell: Cell) -> Published | None:
     models = [model.outcome.as_published for model in cell.models.values()]
     comparable = models and all(models) and _whole(cell.task) and cell.sweep.limit is None
-    return accuracies().get(cell.outcome.coordinates) if comparable and cell.complete else None
+    finished_whole = cell.complete and cell.outcome.decoder_layers is None
+    return accuracies().get(cell.outcome.coordinates) if comparable and finished_whole else None
 
 
 def perplexity_of(model: TrainedModel) -> Published | None:

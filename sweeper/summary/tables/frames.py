@@ -26,6 +26,7 @@ RESULTS = {
     "best_epoch": "Int64",
     "diverged": bool,
     **_ORIGIN,
+    "decoder_layers": "Int64",
 }
 SUMMARY = {
     **_COORDINATES,
@@ -37,6 +38,7 @@ SUMMARY = {
     **dict.fromkeys(("selectivity", *MDL), float),
     **_ORIGIN,
     "reason": str,
+    "decoder_layers": "Int64",
 }
 CORRELATIONS = {
     **dict.fromkeys(("group", "task", "method", "representation", "perturbation"), str),
@@ -141,7 +143,8 @@ def comparisons(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
 def _describe(cell: Cell) -> dict[str, Any]:
     flags = {caveat: caveat in cell.caveats for caveat in CAVEATS}
-    return {**cell.at._asdict(), "space": cell.sweep.name, **flags}
+    cut = {"decoder_layers": cell.outcome.decoder_layers}
+    return {**cell.at._asdict(), "space": cell.sweep.name, **flags, **cut}
 
 
 def _point(point: Point | None) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """How names, numbers and caveats are put into words, the same way in every output."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from sweeper.config.coordinates import Coordinates
 from sweeper.summary.stats.correlation import Correlation, Setting
@@ -111,7 +111,22 @@ def caveats(study: Study) -> list[str]:
             lines.append(f"{sweep.name} is a rehearsal, limited to {sweep.limit:,} per split.")
         if sweep.overrides:
             lines.append(f"{sweep.name} was overridden: {'; '.join(sweep.overrides)}.")
-    return list(dict.fromkeys(lines))
+    return list(dict.fromkeys([*lines, *_cut_decoders(study)]))
+
+
+def _cut_decoders(study: Study) -> Iterator[str]:
+    """The tasks are named only where sweeps with different decoders share a row."""
+    rows: dict[tuple[str, str], dict[int | None, list[str]]] = defaultdict(dict)
+    for at, cell in study.cells.items():
+        rows[at.model, at.method].setdefault(cell.outcome.decoder_layers, []).append(at.task)
+    methods: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for (model, method), cuts in rows.items():
+        for layers in filter(None, cuts):
+            tasks = f" ({listed(cuts[layers], most=len(cuts[layers]))})" if len(cuts) > 1 else ""
+            methods[model, layers].append(method + tasks)
+    for (model, layers), names in methods.items():
+        blocks = "block" if layers == 1 else f"{layers} blocks"
+        yield f"The decoder of {model} was cut to its first {blocks} for {', '.join(names)}."
 
 
 def left_out(study: Study) -> list[str]:
@@ -126,7 +141,9 @@ def left_out(study: Study) -> list[str]:
 def stamp(study: Study) -> str:
     """The caveats in a few words, for a figure that may travel without its report."""
     found = [c for c in DATA_CAVEATS if any(c in cell.caveats for cell in study.cells.values())]
-    return f"{' and '.join(found).capitalize()} data" if found else ""
+    parts = [f"{' and '.join(found)} data"] if found else []
+    parts += ["a decoder was cut"] if any(_cut_decoders(study)) else []
+    return "; ".join(parts).capitalize()
 
 
 def capitalized(text: str) -> str:
