@@ -86,6 +86,8 @@ RELEASED = {
     "sweeper.sites:Remote": "sweeper.execution.backends:RayCluster",
     "sweeper.sites:Site": "sweeper.execution.backends:Backend",
     "sweeper.space:Model": "sweeper.config.space:ModelSpec",
+    "sweeper.space:Name": "sweeper.config.settings:Name",
+    "sweeper.space:T": "sweeper.config.settings:T",
     "sweeper.subjects:Subject": "sweeper.planning.model_plan:ModelPlan",
     "sweeper.subjects:SnapshotSubject": "sweeper.planning.model_plan:SnapshotPlan",
     "sweeper.summary.canvas:develop": "sweeper.summary.plots.canvas:render",

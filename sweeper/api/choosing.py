@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from sweeper.config.coordinates import Coordinates
-from sweeper.config.space import suggestion
+from sweeper.config.settings import suggestion
 from sweeper.errors import BadInput
 from sweeper.planning.cell_plan import CellPlan
 from sweeper.planning.plan import Plan

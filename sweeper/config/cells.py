@@ -7,7 +7,8 @@ from itertools import chain, count, islice, product
 from typing import Any, NamedTuple
 
 from sweeper.config.coordinates import Coordinates
-from sweeper.config.space import Method, ModelSpec, Space, suggestion
+from sweeper.config.settings import suggestion
+from sweeper.config.space import Method, ModelSpec, Space
 from sweeper.errors import BadInput
 from trainables.models.families import family_of, t5_encoder
 from trainables.probes.methods import Decoder, method_kind, needs_decoder

@@ -6,7 +6,8 @@ from typing import Any
 
 from sweeper.config import catalogue, yaml_text
 from sweeper.config.layering import layered
-from sweeper.config.space import Space, suggestion
+from sweeper.config.settings import suggestion
+from sweeper.config.space import Space
 from sweeper.errors import BadInput
 from trainables.data.records import SPLITS
 

@@ -1,99 +1,34 @@
 """What a space may say, with its defaults. docs/spaces.md is the reference."""
 
-import difflib
 import re
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    StringConstraints,
     model_validator,
 )
 
 from sweeper.config import catalogue
-from sweeper.config.layering import layered
+from sweeper.config.representation_names import canonical
+from sweeper.config.settings import (
+    Count,
+    Dropout,
+    Named,
+    Rate,
+    Seeds,
+    Settings,
+    Several,
+    Verbatim,
+    listed,
+    suggestion,
+)
 from trainables.data.catalogue import CORPORA, TASKS
 from trainables.data.files import Column
 from trainables.data.glove import VECTORS
 from trainables.models.shapes import Shape
 from trainables.probes.methods import METHODS
-
-T = TypeVar("T")
-
-
-def suggestion(word: object, known: Any) -> str:
-    near = difflib.get_close_matches(str(word), list(known), n=1)
-    return f"did you mean `{near[0]}`?" if near else f"the choices are {', '.join(known)}"
-
-
-def _listed(value: Any) -> Any:
-    if value is None:
-        return []
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _distinct(values: list[Any]) -> list[Any]:
-    names = [getattr(value, "name", value) for value in values]
-    if repeated := {str(name) for name in names if names.count(name) > 1}:
-        raise ValueError(f"{', '.join(sorted(repeated))} is listed twice")
-    return values
-
-
-def _representation(name: str) -> str:
-    layer = name.removeprefix("layer-")
-    if layer != name and layer.isdecimal():
-        return f"layer-{int(layer)}"
-    if name not in (known := ("embeddings", "states", "combined", "layers")):
-        raise ValueError(f"`{name}` is unknown; {suggestion(name, [*known, 'layer-0'])}")
-    return name
-
-
-def _not_a_fraction(value: Any) -> Any:
-    """YAML reads `1.10` as 1.1, which may name another revision or folder."""
-    if isinstance(value, float):
-        raise ValueError(f"this was read as the number {value}. Put it in quotes")
-    return value
-
-
-# One value may stand for a list of one.
-Several = Annotated[
-    list[T],
-    Field(min_length=1, max_length=1000),
-    AfterValidator(_distinct),
-    BeforeValidator(_listed),
-]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-Verbatim = Annotated[str, BeforeValidator(_not_a_fraction)]
-Count = Annotated[int, Field(gt=0, strict=True)]
-Seeds = Annotated[Count, Field(le=1000)]
-Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Dropout = Annotated[float, Field(ge=0, lt=1)]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-    def under(self, *others: Self) -> Self:
-        """These settings, overridden by whatever each of the others sets."""
-        layers = (
-            each.model_dump(exclude_unset=True, exclude_none=True) for each in (self, *others)
-        )
-        return self.model_validate(layered(*layers))
-
-
-class Named(Settings):
-    """An entry of a list, for which its name alone may stand."""
-
-    name: Name
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str | int) else value
 
 
 class Limit(Settings):
@@ -287,7 +222,7 @@ class Space(Settings):
     models: Several[ModelSpec]
     tasks: Several[Task]
     methods: Several[Method] = [Method(name="mlp"), Method(name="prompt"), Method(name="msp")]
-    representations: Several[Annotated[str, AfterValidator(_representation)]] = [
+    representations: Several[Annotated[str, AfterValidator(canonical)]] = [
         "embeddings",
         "states",
     ]
@@ -298,7 +233,7 @@ class Space(Settings):
     search: Search = Search()
     seeds: Seeds = 5
     probe: ProbeSettings = ProbeSettings()
-    exclude: Annotated[list[Exclusion], BeforeValidator(_listed)] = []
+    exclude: Annotated[list[Exclusion], BeforeValidator(listed)] = []
     corpus: Corpus | None = Corpus(name=catalogue.STAGES["finetune"])
     # `catalogue.fill_in` lays these two under each model's own, where they are validated.
     pretrain: dict[str, Any] | None = None

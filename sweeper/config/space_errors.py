@@ -6,7 +6,8 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from sweeper.config.space import Space, suggestion
+from sweeper.config.settings import suggestion
+from sweeper.config.space import Space
 
 
 def explain(error: ValidationError, raw: dict[str, Any]) -> list[str]:

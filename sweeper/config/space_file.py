@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from sweeper.config import catalogue, yaml_text
 from sweeper.config.layering import layered
 from sweeper.config.overrides import overridden, shadowed, undone
-from sweeper.config.space import Space, suggestion
+from sweeper.config.settings import suggestion
+from sweeper.config.space import Space
 from sweeper.config.space_errors import explain
 from sweeper.errors import BadInput
 
