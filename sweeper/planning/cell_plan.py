@@ -74,7 +74,7 @@ class CellPlan:
             pooled=self.pooled,
             precision=self.inputs.precision,
             # An LSTM's cells are unbounded, and as they are they kill a probe's ReLUs.
-            standardized=recurrent and self.at.representation != "embeddings",
+            standardized=recurrent and not self.at.representation.startswith("embeddings"),
         )
 
     def _steps(self, subject: ModelPlan) -> Iterator[Step]:
