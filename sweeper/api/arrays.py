@@ -32,6 +32,7 @@ from sweeper.preflight.pins import Pins
 from trainables import examples, worker
 from trainables.data.records import Split
 from trainables.jobs import Code, Data, Encode, Pretrained, Probe
+from trainables.models.readout import Readout
 from trainables.probes.methods import method_kind, needs_decoder
 from trainables.store import Store
 
@@ -55,11 +56,12 @@ def encode(
     dialogs
         Each is a text, or a list of turns of which the last is the current one.
     representation
-        `embeddings`, `states`, `combined` or `layer-N`.
+        `embeddings`, `states`, `combined` or `layer-N`, with `:words` or `:last` for a pooling
+        other than the mean of all tokens.
     history
         Whether a vector is the mean of the history followed by that of the current turn, or only
         the second. By default it has both if any dialog has several turns; set it when several
-        calls must give vectors of one width.
+        calls must give vectors of one width. It does not change `:last`.
     """
     if not (turns := turns_in(dialogs)):
         raise BadInput("There is no dialog to encode.")
@@ -68,7 +70,7 @@ def encode(
         models = [{"name": "model", **plain(entry, folder)}]
         space = _space(models=models, representations=[representation], methods=["linear"])
         [spec], [name] = space.models, space.representations
-        if not spec.path or name == "layers":
+        if not spec.path or Readout.of(name).vectors == "layers":
             raise BadInput("`encode` takes a model that has a `path`, and one representation.")
         spec, pins = spec.model_copy(update={"finetune": None, "pretrain": None}), Pins(folder)
         checkpoint = pretrained.resolve(spec, pins)

@@ -7,10 +7,12 @@ from itertools import chain, count, islice, product
 from typing import Any, NamedTuple
 
 from sweeper.config.coordinates import Coordinates
+from sweeper.config.representation_names import expanded
 from sweeper.config.settings import suggestion
 from sweeper.config.space import Method, ModelSpec, Space
 from sweeper.errors import BadInput
 from trainables.models.families import family_of, t5_encoder
+from trainables.models.readout import Readout
 from trainables.probes.methods import Decoder, method_kind, needs_decoder
 
 MOST_CELLS = 100_000
@@ -95,8 +97,9 @@ def possible(space: Space, configs: Mapping[str, Config]) -> Selection:
     """As `select`, while configurations are still being fetched: a model of unknown depth may have
     a layer that `exclude` does not name.
     """
-    excluded = {name for rule in space.exclude for name in rule.representation or ()}
-    return select(space, configs, next(n for n in count() if f"layer-{n}" not in excluded))
+    names = (name for rule in space.exclude for name in rule.representation or ())
+    excluded = {Readout.of(name).layer for name in names}
+    return select(space, configs, next(n for n in count() if n not in excluded))
 
 
 def select(
@@ -128,9 +131,8 @@ def select(
 
 
 def _combinations(space: Space, model: ModelSpec, depth: int) -> Iterator[Coordinates]:
-    layers = [f"layer-{n}" for n in range(depth + 1)]
-    expanded = (layers if name == "layers" else [name] for name in space.representations)
-    representations = list(dict.fromkeys(chain.from_iterable(expanded)))
+    asked = (expanded(name, depth) for name in space.representations)
+    representations = list(dict.fromkeys(chain.from_iterable(asked)))
     tasks = [task.name for task in space.tasks]
     methods = [method.name for method in space.methods]
     axes: list[Sequence[str]] = [
@@ -168,9 +170,11 @@ def _unmatched(space: Space, cells: list[Coordinates]) -> Iterator[str]:
 def _meaningless(cell: Coordinates, config: Config | None, any_decoder: bool = True) -> str | None:
     if cell.method == "majority":
         return None
-    method = method_kind(cell.method)
-    if isinstance(method, Decoder) and cell.representation == "combined":
+    method, readout = method_kind(cell.method), Readout.of(cell.representation)
+    if isinstance(method, Decoder) and readout.vectors == "combined":
         return "no decoder probe of `combined`, which exists only as a pooled vector"
+    if isinstance(method, Decoder) and readout.pooling:
+        return "no decoder probe of `:words` or `:last`, since a decoder reads every token"
     if config is None:
         return None
     family = family_of(config)
@@ -184,13 +188,15 @@ def _meaningless(cell: Coordinates, config: Config | None, any_decoder: bool = T
             "no decoder probe and no `mlp-deep`, which this architecture did not have when the "
             "sweep ran; run it again to add them"
         )
-    if family.kind == "vectors" and cell.representation != "embeddings":
+    if family.kind == "vectors" and readout.vectors != "embeddings":
         return "only `embeddings`, since word vectors have no states"
     if family.kind == "vectors" and cell.perturbation == "random-weights":
         return "no `random-weights`, which for word vectors is `random-embeddings`"
-    if cell.representation.startswith("layer-"):
+    if readout.layer is not None:
         if family.kind == "lstm":
             return "no `layer-N`, which is defined for Transformers"
-        if int(cell.representation.removeprefix("layer-")) > (layers := layers_of(config)):
+        if readout.layer > (layers := layers_of(config)):
             return f"no layer above `layer-{layers}`, the encoder's last"
+    if family.kind == "lstm" and readout.pooling and readout.vectors != "embeddings":
+        return "`:words` and `:last` only of `embeddings`, since an LSTM pools its own states"
     return None

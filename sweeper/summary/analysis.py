@@ -13,6 +13,7 @@ from sweeper.summary.stats.differences import Comparisons, Difference, differenc
 from sweeper.summary.stats.significance import Welch, welch_tests
 from sweeper.summary.study import AVERAGE, Cell, Study, merge
 from sweeper.summary.tables.layout import AccuracyTable, accuracy_table
+from trainables.models.readout import Readout
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Analysis:
                 row.setting.perturbation != "none",
                 -len(row.tasks),
                 -row.n,
+                Readout.of(row.setting.representation).vectors != "states",
                 row.setting.representation != "states",
             )
         )

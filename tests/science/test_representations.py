@@ -34,7 +34,7 @@ def test_features_do_not_depend_on_the_batch(load, family):
 
 @pytest.mark.parametrize("family", tiny.TRANSFORMERS)
 def test_pooling_is_the_mean_of_the_history_then_of_the_current_turn(load, family):
-    found, [source] = represented(load(family), [LONG], ["states", "combined"])
+    found, [source] = represented(load(family), [LONG], ["embeddings", "states", "combined"])
     [tokens], [pooled] = found["states"]
     assert len(tokens) == len(source.ids)
     expected = torch.cat([tokens[: source.border].mean(0), tokens[source.border :].mean(0)])

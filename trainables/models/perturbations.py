@@ -16,11 +16,10 @@ def shuffled_source(layout: Layout, turns: Sequence[Ids], random: np.random.Gene
     Truncation comes first, so the model reads the very words that it reads unshuffled.
     """
     source = layout.source(turns)
-    is_word = np.array(layout.source([[-1] * len(turn) for turn in turns]).ids) == -1
-    ids = np.array(source.ids, int)
+    ids, is_word = np.array(source.ids, int), source.is_word
     for side in (slice(source.border), slice(source.border, None)):
         ids[side][is_word[side]] = random.permutation(ids[side][is_word[side]])
-    return source._replace(ids=ids.tolist())
+    return replace(source, ids=ids.tolist())
 
 
 @torch.no_grad()

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from trainables.models.dialog_model import DialogModel
+from trainables.models.readout import Readout
 from trainables.models.tokens import Source
 from trainables.training.batches import padded
 
@@ -34,44 +36,68 @@ def means(tokens: Tensor, masks: Tensor) -> Tensor:
         return masks.float() @ tokens.float() / masks.sum(-1, keepdim=True).clamp(min=1)
 
 
+def pooling_masks(sources: Sequence[Source], *, has_history: bool) -> dict[str, Tensor]:
+    """By pooling, [batch, means, tokens]: the tokens of each mean in a pooled vector.
+
+    Without `has_history` both means would be the same, and only one is kept. A history that has
+    no word is no history to `words`. A current turn without one has no token, and pools to zeros.
+    """
+    words = pad_sequence([torch.from_numpy(source.is_word) for source in sources], batch_first=True)
+    borders, lengths = torch.tensor([(source.border, len(source.ids)) for source in sources]).T
+    sides = source_masks(borders, lengths, words.shape[1])[:, :2]
+    history, current = (sides & words[:, None]).unbind(1)
+    history = torch.where(history.any(1, keepdim=True), history, current)
+    last = current & (current.cumsum(1) == current.sum(1, keepdim=True))
+    first = 0 if has_history else 1
+    return {
+        "": sides[:, first:],
+        "words": torch.stack([history, current], 1)[:, first:],
+        "last": last[:, None],
+    }
+
+
 def represent(
     model: DialogModel, sources: Sequence[Source], names: Collection[str], *, has_history: bool
 ) -> dict[str, Represented]:
     """Each of the named representations, from one pass of the encoder.
 
     The opening tokens are read but belong to no turn, so they are left out of the result.
-    Without `has_history` both means would be the same, and only one is kept.
     """
     device = model.word_table.weight.device
     opening = model.layout.opening
     ids, mask = (part.to(device) for part in padded([[*opening, *s.ids] for s in sources]))
-    borders = torch.tensor([source.border for source in sources], device=device)
-    masks = source_masks(borders, mask.sum(1) - len(opening), ids.shape[1] - len(opening))
-    masks = masks[:, :2] if has_history else masks[:, 1:2]
+    masks = pooling_masks(sources, has_history=has_history)
 
-    def averaged(tokens: Tensor) -> Represented:
+    def pooled(tokens: Tensor, pooling: str) -> Represented:
         tokens = tokens[:, len(opening) :]
-        return Represented(tokens, means(tokens, masks).flatten(1))
+        return Represented(tokens, means(tokens, masks[pooling].to(device)).flatten(1))
 
-    found = {"embeddings": averaged(model.embed(ids))}
-    if set(names) == {"embeddings"}:
-        return _finite(found, names)
-    if model.family.kind == "lstm":  # whatever the decoder is handed
-        # In bf16 a cell stops counting at 256, and a saturated unit has few values left.
-        with torch.autocast(device.type, enabled=False):
-            outputs, *last = model.network.encode(ids, mask)
-        hidden, cell = (state.transpose(0, 1).flatten(1) for state in last)
-        first = averaged(outputs).pooled if model.network.config.attention else hidden
-        found["states"] = Represented(None, torch.cat([first, cell], 1))
-    else:
-        layers = {name: int(name.removeprefix("layer-")) for name in names if "layer-" in name}
-        output = model.encoder(
-            input_ids=ids, attention_mask=mask.long(), output_hidden_states=bool(layers)
-        )
-        found["states"] = averaged(output.last_hidden_state)
-        found |= {name: averaged(output.hidden_states[layer]) for name, layer in layers.items()}
-    both = torch.cat([found["embeddings"].pooled, found["states"].pooled], 1)
-    return _finite(found | {"combined": Represented(None, both)}, names)
+    readouts = {name: Readout.of(name) for name in names}
+    vectors = {"embeddings": model.embed(ids)}
+    recurrent = None
+    if deeper := {readout.vectors for readout in readouts.values()} - {"embeddings"}:
+        if model.family.kind == "lstm":  # whatever the decoder is handed
+            # In bf16 a cell stops counting at 256, and a saturated unit has few values left.
+            with torch.autocast(device.type, enabled=False):
+                outputs, *last = model.network.encode(ids, mask)
+            hidden, cell = (state.transpose(0, 1).flatten(1) for state in last)
+            first = pooled(outputs, "").pooled if model.network.config.attention else hidden
+            recurrent = Represented(None, torch.cat([first, cell], 1))
+        else:
+            layers = {name: n for name in deeper if (n := Readout(name).layer) is not None}
+            output = model.encoder(
+                input_ids=ids, attention_mask=mask.long(), output_hidden_states=bool(layers)
+            )
+            vectors["states"] = output.last_hidden_state
+            vectors |= {name: output.hidden_states[layer] for name, layer in layers.items()}
+
+    def read(name: str, pooling: str) -> Represented:
+        if name == "combined":
+            both = [read(half, pooling).pooled for half in ("embeddings", "states")]
+            return Represented(None, torch.cat(both, 1))
+        return recurrent if recurrent and name == "states" else pooled(vectors[name], pooling)
+
+    return _finite({name: read(*readout) for name, readout in readouts.items()}, names)
 
 
 def _finite(found: dict[str, Represented], names: Collection[str]) -> dict[str, Represented]:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from trainables.models.families import Family
 
@@ -13,12 +15,25 @@ DIALOGS_AT_ONCE = 2000
 MARKER = re.compile(r"<.*\w.*>|\[.*\w.*\]|__\w+__")  # as `</s>`, `[PAD]` and `__end__`
 
 
-class Source(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Source:
     """One example as the encoder reads it after the opening: `ids[border:]` is the current turn."""
 
     ids: list[int]
     border: int  # 0 when there is no history
     truncated: bool
+    marks: Sequence[int] = ()  # where in `ids` the separators and a template's tokens are
+
+    def __iter__(self) -> Iterator[Any]:
+        """It unpacks into the three fields that it was released with."""
+        return iter((self.ids, self.border, self.truncated))
+
+    @property
+    def is_word(self) -> np.ndarray:
+        """For each id, whether it is a turn's own."""
+        own = np.ones(len(self.ids), bool)
+        own[list(self.marks)] = False
+        return own
 
 
 @dataclass(frozen=True)
@@ -39,10 +54,16 @@ class Layout:
 
     def source(self, turns: Sequence[Ids]) -> Source:
         """Over the position limit, the oldest tokens are dropped."""
-        history = [id for n, turn in enumerate(turns[:-1]) for id in (*turn, *self.separator(n))]
-        ids = [*history, *turns[-1], *self.closing]
+        after = [*map(self.separator, range(len(turns) - 1)), self.closing]
+        ids: list[int] = []
+        marks: list[int] = []
+        for turn, separator in zip(turns, after, strict=True):
+            border = len(ids)
+            ids += [*turn, *separator]
+            marks += range(border + len(turn), len(ids))
         excess = max(0, len(ids) - self.room)
-        return Source(ids[excess:], max(0, len(history) - excess), excess > 0)
+        marks = [at - excess for at in marks if at >= excess]
+        return Source(ids[excess:], max(0, border - excess), excess > 0, marks)
 
 
 def tokenize(tokenizer: Any, dialogs: Iterable[Sequence[str]]) -> Iterator[list[list[int]]]:

@@ -10,6 +10,7 @@ from sweeper.summary.analysis import Analysis
 from sweeper.summary.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, blank, render, short
 from sweeper.summary.study import Cell, Study
 from sweeper.summary.text import wording
+from trainables.models.readout import Readout
 
 MOST_PANELS = 12
 MOST_LINES = 8
@@ -41,9 +42,10 @@ def by_layer(study: Study) -> Panels:
     panels: dict[str, dict[str, list[Spot]]] = defaultdict(lambda: defaultdict(list))
     for cell in study.probes:
         at = cell.at
-        if cell.complete and at.representation.startswith("layer-"):
-            layer = int(at.representation.removeprefix("layer-"))
-            probe = wording.perturbed(at.method, at)
+        readout = Readout.of(at.representation)
+        if cell.complete and (layer := readout.layer) is not None:
+            method = f"{at.method} on layers:{readout.pooling}" if readout.pooling else at.method
+            probe = wording.perturbed(method, at)
             line = f"{wording.model_name(*at[:2])}: {probe}"
             panels[at.task][line].append(Spot(layer, layer, cell))
     return _with_lines(panels)

@@ -1,5 +1,6 @@
 """Which pairs of cells are compared."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from sweeper.config.coordinates import Coordinates
 from sweeper.summary.study import Cell, Study
+from trainables.models.readout import Readout
 
 GLOVES = ("glove-mini", "glove")
 # Every comparison costs the others power. Beyond so many rivals, each meets the first alone.
@@ -39,6 +41,15 @@ class Pair(NamedTuple):
         return "model" if self.one.at.model != self.other.at.model else self.contrast.axis
 
 
+def with_vectors(at: Coordinates, vectors: str) -> Coordinates:
+    """The cell that reads other vectors under the same pooling."""
+    return at._replace(representation=Readout.of(at.representation).with_vectors(vectors))
+
+
+def _states(cell: Cell) -> list[Coordinates]:
+    return [with_vectors(cell.at, "states")]
+
+
 def _swap(axis: str, first: str, second: str) -> Contrast:
     def rivals(cell: Cell) -> list[Coordinates]:
         return [cell.at._replace(**{axis: second.lower()})]
@@ -57,13 +68,13 @@ def _gloves(cell: Cell) -> list[Coordinates]:
     """Saleh sets the small models against GloVe Mini, and the pretrained ones against GloVe."""
     scratch = all(model.outcome.group == "scratch" for model in cell.models.values())
     return [
-        cell.at._replace(model=name, dialog_training="none", representation="embeddings")
+        with_vectors(cell.at, "embeddings")._replace(model=name, dialog_training="none")
         for name in (GLOVES if scratch else reversed(GLOVES))
     ]
 
 
 CONTRASTS = (
-    _swap("representation", "embeddings", "states"),
+    Contrast("embeddings", "states", "representation", "embeddings", _states),
     Contrast("combined", "GloVe", "representation", "combined", _gloves),
     _swap("dialog_training", "ordered", "shuffled"),
     _swap("method", "MSP", "MLP"),
@@ -73,13 +84,14 @@ CONTRASTS = (
 MODELS = Contrast("one model", "another", "model")
 METHODS = Contrast("one method", "another", "method")
 LAYERS = Contrast("a layer", "the last", "representation")
+POOLINGS = Contrast("another pooling", "the mean", "representation")
 PERTURBATIONS = Contrast("unperturbed", "perturbed", "perturbation")
 
 
 def pairs(study: Study) -> list[Pair]:
     """Of complete cells, each pair once."""
     found: dict[frozenset[Coordinates], Pair] = {}
-    for kind in (_named, _models, _methods, _layers, _perturbations):
+    for kind in (_named, _models, _methods, _layers, _poolings, _perturbations):
         for pair in kind(study):
             if pair.one.complete and pair.other.complete:
                 found.setdefault(frozenset((pair.one.at, pair.other.at)), pair)
@@ -89,7 +101,8 @@ def pairs(study: Study) -> list[Pair]:
 def _named(study: Study) -> Iterator[Pair]:
     for contrast in CONTRASTS:
         for cell in study.probes:
-            if getattr(cell.at, contrast.axis) == contrast.value:
+            any_pooling = cell.at._replace(representation=_readout(cell).vectors)
+            if getattr(any_pooling, contrast.axis) == contrast.value:
                 rivals = [study.cells[at] for at in contrast.rivals(cell) if at in study.cells]
                 if rivals:
                     yield Pair(contrast, cell, rivals[0])
@@ -119,12 +132,27 @@ def _methods(study: Study) -> Iterator[Pair]:
 
 
 def _layers(study: Study) -> Iterator[Pair]:
-    """Without `states`, the deepest layer that was probed stands for the last."""
+    """Under each pooling. Without `states`, the deepest probed layer stands for the last."""
     for cells in _alike_but_for("representation", study):
-        depths = {c.at.representation.removeprefix("layer-"): c for c in cells}
-        layers = [depths[n] for n in sorted(filter(str.isdecimal, depths), key=int)]
-        layers += [depths["states"]] if "states" in depths else []
-        yield from (Pair(LAYERS, cell, layers[-1]) for cell in layers[:-1])
+        by_pooling: dict[str, dict[float, Cell]] = defaultdict(dict)
+        for cell in cells:
+            readout = _readout(cell)
+            if (depth := math.inf if readout.vectors == "states" else readout.layer) is not None:
+                by_pooling[readout.pooling][depth] = cell
+        for depths in by_pooling.values():
+            *lower, last = (depths[n] for n in sorted(depths))
+            yield from (Pair(LAYERS, cell, last) for cell in lower)
+
+
+def _poolings(study: Study) -> Iterator[Pair]:
+    for cell in _unperturbed(study):
+        mean = study.cells.get(cell.at._replace(representation=_readout(cell).vectors))
+        if mean and mean is not cell:
+            yield Pair(POOLINGS, cell, mean)
+
+
+def _readout(cell: Cell) -> Readout:
+    return Readout.of(cell.at.representation)
 
 
 def _perturbations(study: Study) -> Iterator[Pair]:

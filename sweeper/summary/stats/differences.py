@@ -13,6 +13,7 @@ from sweeper.summary.stats.noise import NoiseMeter
 from sweeper.summary.stats.significance import LEVEL, holm
 from sweeper.summary.study import Cell, Study
 from sweeper.summary.text import wording
+from trainables.models.readout import Readout
 
 JUST_ABOVE_ZERO = 1e-9
 
@@ -119,6 +120,9 @@ def _label(pair: Pair) -> str:
         for axis in ("method", "representation", "perturbation")
         if axis != contrast.axis and getattr(at, axis) != "none"
     ]
+    pooling = Readout.of(at.representation).pooling
+    if pooling and contrast.axis == "representation" and contrast.value:
+        shared.append(f"pooled as :{pooling}")
     training = "none" if contrast.axis == "dialog_training" else at.dialog_training
     name = wording.model_name(at.model, training)
     if contrast.axis == "model":

@@ -7,7 +7,9 @@ import numpy as np
 from scipy import stats
 
 from sweeper.config.coordinates import Coordinates
+from sweeper.summary.stats.contrasts import with_vectors
 from sweeper.summary.study import Cell, Study
+from trainables.models.readout import Readout
 
 LEVEL = 0.05
 
@@ -32,8 +34,8 @@ def welch_tests(study: Study) -> dict[Coordinates, Welch]:
     pairs = [
         (cell, rival)
         for cell in study.probes
-        if cell.at.representation == "states"
-        and (rival := study.cells.get(cell.at._replace(representation="embeddings")))
+        if Readout.of(cell.at.representation).vectors == "states"
+        and (rival := study.cells.get(with_vectors(cell.at, "embeddings")))
         and _testable(cell, rival)
     ]
     if not pairs:
