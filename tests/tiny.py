@@ -147,6 +147,16 @@ def built(kind, like, **settings):
     return make
 
 
+def nested(folder):
+    """Gemma 3 with its vision tower, which keeps the text model's sizes in `text_config`."""
+    _, tokenizer = llama(folder)
+    text = {"vocab_size": len(tokenizer), **BERT_LIKE, **GROUPED, "num_hidden_layers": 3}
+    eyes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    eyes |= {"num_attention_heads": 2, "image_size": 28, "patch_size": 14}
+    config = hf.Gemma3Config(text_config=text, vision_config=eyes, mm_tokens_per_image=4)
+    return hf.Gemma3ForConditionalGeneration(config), tokenizer
+
+
 def mbart(folder):
     _, tokenizer = bart(folder)
     config = bart_like(hf.MBartConfig, tokenizer, decoder_start_token_id=2)
@@ -203,6 +213,8 @@ OTHERS = {
     "albert": built("AlbertForMaskedLM", bert, embedding_size=12),
     "deberta": built("DebertaV2ForMaskedLM", bert, relative_attention=True),
     "mbart": mbart,
+    "nested": nested,
+    "reward": built("LlamaForSequenceClassification", llama),
     "longformer": built("LongformerForMaskedLM", roberta, attention_window=32),  # it has none
 }
 ALL = list(MAKERS)
@@ -219,12 +231,25 @@ def save(name, folder, seed=0):
     return folder
 
 
+def save_adapter(base, folder, kind=None, **settings):
+    """A random LoRA of the checkpoint `base`, loaded as the class `kind`. It returns peft's model."""
+    import peft
+
+    torch.manual_seed(0)
+    kind = kind or hf.AutoConfig.from_pretrained(base).architectures[0]
+    settings = {"r": 4, "init_lora_weights": False, "target_modules": "all-linear"} | settings
+    network = getattr(hf, kind).from_pretrained(base)
+    adapted = peft.get_peft_model(network, peft.LoraConfig(**settings))
+    adapted.save_pretrained(folder, save_embedding_layers=False)
+    return adapted.eval()
+
+
 def edit_json(file, **changes):
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
 
-def edit_weights(folder, change):
+def edit_weights(folder, change, name="model.safetensors"):
     """`change` takes the tensors by name, and returns those to save in their place."""
-    file = folder / "model.safetensors"
+    file = folder / name
     tensors = {name: tensor.clone() for name, tensor in load_file(file).items()}
     save_file(change(tensors), file, {"format": "pt"})

@@ -11,6 +11,7 @@ from accelerate import Accelerator
 from trainables import examples, features, loading
 from trainables.data.records import SPLITS, Split
 from trainables.jobs import Encode
+from trainables.models.budgets import TOKENS_AT_ONCE
 from trainables.models.dialog_model import DialogModel
 from trainables.models.perturbations import randomize_embeddings, shuffled_source, untrained
 from trainables.models.representations import represent
@@ -18,8 +19,6 @@ from trainables.models.tokens import Source, tokenize
 from trainables.store import Store
 from trainables.training.batches import within_budget
 from trainables.training.device import accelerator
-
-TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16384}
 
 
 def run(jobs: Sequence[Encode], store: Store) -> None:
@@ -46,6 +45,7 @@ def frozen_model(job: Encode, store: Store, on: Accelerator) -> DialogModel:
     if job.perturbation == "random-embeddings":
         randomize_embeddings(model)
     if job.perturbation == "random-weights":
+        model.network.to("meta")  # so that only one network's weights are held
         model = untrained(model)
     model.network.to(on.device).eval()
     return model

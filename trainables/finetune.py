@@ -38,7 +38,7 @@ def run(jobs: Sequence[Finetune], store: Store) -> None:
 
 def set_up(job: Finetune, store: Store, on: Accelerator) -> tuple[DialogModel, Objective]:
     torch.manual_seed(job.seed)
-    model = loading.load(job.base, store, job.dropout)
+    model = loading.for_training(job, store)
     dialogs = examples.column(store, job.train, "turns")
     train = Responses(model, shuffle_turns(dialogs, job.seed) if job.shuffled else dialogs)
     validation = Responses(model, examples.column(store, job.validation, "turns"))

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from trainables.models.shapes import Shape
+from trainables.models.shapes import Lora, Shape
 
 Precision = Literal["fp32", "bf16"]
 WEIGHTS = "probe.safetensors"  # in a replicate's entry
@@ -67,6 +67,15 @@ class Untrained(Record):
     definition: tuple[str, ...] = ()  # of its family; see `trainables.definitions`
 
 
+class Companion(Record):
+    """An adapter or a tokenizer that goes with a checkpoint, on the Hub or in a folder."""
+
+    stage = "companion"
+    identity: str
+    path: str = Field(exclude=True)
+    hub_files: tuple[str, ...] = Field((), exclude=True)
+
+
 class Pretrained(Untrained):
     """A checkpoint on the Hub or in a folder."""
 
@@ -75,6 +84,9 @@ class Pretrained(Untrained):
     separator: str | None = None
     trust_remote_code: bool = False
     corrections: tuple[str, ...] = ()  # mended faults that had changed this model's results
+    adapter: Companion | None = None
+    tokenizer: Companion | None = None  # in place of the checkpoint's own
+    dtype: Precision = "fp32"  # of the weights, wherever they are frozen
     path: str = Field(exclude=True)
     hub_files: tuple[str, ...] = Field((), exclude=True)  # at least one; none for a folder
 
@@ -131,6 +143,7 @@ class Finetune(Training):
     shuffled: bool = False
     warmup: int | None = None
     data_parallel: int = 1  # processes that share each batch; each draws its own dropout
+    lora: Lora | None = None  # train and store only an adapter, whose dropout `dropout` is
 
 
 class Snapshot(Record):

@@ -14,6 +14,7 @@ from torch import nn
 
 from trainables import checkpoints, examples, features, loading
 from trainables.jobs import WEIGHTS, Probe
+from trainables.models.stacks import weights_in
 from trainables.predictions import record_predictions
 from trainables.probes import classification
 from trainables.probes.classification import Inputs, Labelled
@@ -24,7 +25,6 @@ from trainables.probes.methods import MSP, Decoder, method_kind
 from trainables.probes.online_code import codelength
 from trainables.probes.own import OwnProbe, class_in
 from trainables.probes.pooled import Mlp, width_for
-from trainables.probes.stacks import weights_in
 from trainables.store import Store
 from trainables.training.device import accelerator, prepare
 from trainables.training.learner import Learner
@@ -134,11 +134,11 @@ def _decoder_probe(
     store: Store,
     state_width: int | None = None,
 ) -> nn.Module:
-    model = loading.load(job.features.model, store, job.dropout)
+    model = loading.load(job.features.model, store, job.dropout, job.decoder_layers)
     torch.manual_seed(job.seed)
     probe = DecoderProbe(model, classes, method, job.dropout, job.decoder_layers, state_width)
-    if job.decoder_layers:  # a network can lie in a cycle, which would keep its other blocks
-        del model
+    del model
+    if job.decoder_layers:  # a network can lie in a cycle, which would keep its word tables
         gc.collect()
     return probe
 

@@ -7,19 +7,19 @@ import numpy as np
 
 from trainables import examples, loading
 from trainables.jobs import Score, digest
-from trainables.models.likelihood import totals
+from trainables.models.budgets import RESPONSES_AT_ONCE
+from trainables.models.likelihood import keep_logits_exact, totals
 from trainables.models.responses import Responses
 from trainables.models.tokens import tokenize
 from trainables.store import Store
 from trainables.training.device import accelerator
-
-RESPONSES_AT_ONCE = 32
 
 
 def run(jobs: Sequence[Score], store: Store) -> None:
     [job] = jobs
     on = accelerator("fp32")
     model = loading.load(job.model, store)
+    keep_logits_exact(model.network)
     dialogs = list(examples.column(store, job.test, "turns"))
     unseen = ~np.array(list(examples.column(store, job.test, "seen")))
     responses = Responses(model, dialogs)

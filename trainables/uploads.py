@@ -7,16 +7,16 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from trainables.models.checkpoint_files import CheckpointError
+from trainables.models.checkpoint_files import CheckpointError, Part
 from trainables.models.identity import check_cached, identity_of, is_hash
 from trainables.store import MARKER, Store, StoreError
 
 STAGE = "uploads"
 
 
-def send(store: Store, identity: str, files: Iterable[Path]) -> None:
+def send(store: Store, identity: str, files: Iterable[Path], part: Part = "model") -> None:
     """Store a copy of the files, unless they are no longer those that `identity` names."""
-    if store.result(f"{STAGE}/{identity}") is not None:
+    if store.result(key := _key(identity, part)) is not None:
         return
     files = list(files)
     changed = StoreError(
@@ -24,7 +24,7 @@ def send(store: Store, identity: str, files: Iterable[Path]) -> None:
         "they were not sent. When nothing writes to them any more, run the sweep again."
     )
     try:
-        with store.writing(f"{STAGE}/{identity}") as draft:
+        with store.writing(key) as draft:
             copies = [shutil.copyfile(file, draft.folder / _stored_name(file)) for file in files]
             if not is_hash(identity):
                 check_cached(files)
@@ -36,14 +36,19 @@ def send(store: Store, identity: str, files: Iterable[Path]) -> None:
         raise StoreError(str(error)) from error
 
 
+def _key(identity: str, part: Part) -> str:
+    """The parts of one Hub revision have the same identity and different files."""
+    return f"{STAGE}/{identity}" + ("" if part == "model" else f"-{part}")
+
+
 def _stored_name(file: Path) -> str:
     """A model that a sweep has fine-tuned lies beside a file that is named as the marker is."""
     return f"{MARKER}.own" if file.name == MARKER else file.name
 
 
-def received(store: Store, identity: str) -> Path | None:
+def received(store: Store, identity: str, part: Part = "model") -> Path | None:
     """None where nothing was sent, as in a sweep on one machine."""
-    key = f"{STAGE}/{identity}"
+    key = _key(identity, part)
     if not (result := store.result(key)):
         return None
     folder, files = store.folder(key), sorted(result["files"])

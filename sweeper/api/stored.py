@@ -88,12 +88,11 @@ def _check_usable(cell: CellPlan, job: Encode, out: Path, method: str = "") -> N
         )
     if isinstance(job.model, Pretrained):
         probed, pins = inputs.checkpoints[spec.name], Pins(out)
-        found = (
-            pretrained.fetch(spec, probed, pins)
-            if probed.on_hub
-            else pretrained.resolve(spec, pins)
-        )
-        if (found.identity, found.corrections) != (probed.identity, probed.corrections):
+        if all(files.on_hub for files in probed.parts.values()):
+            found = pretrained.fetch(spec, probed, pins)
+        else:
+            found = pretrained.fetch(spec, pretrained.resolve(spec, pins), pins)
+        if (found.identities, found.corrections) != (probed.identities, probed.corrections):
             raise BadInput(f"{probed.path} is no longer what was probed. {_again(cell)}.")
 
 

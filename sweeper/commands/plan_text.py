@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sweeper.output.publish import Publisher
+from sweeper.planning import memory
 from sweeper.planning.forecast import Tally, disk_left
 from sweeper.planning.plan import Plan
 from sweeper.summary.text.wording import duration
@@ -33,6 +34,9 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
         f"({duration(seconds / workers)} with {workers} at a time), "
         f"{disk_left(tallies) / 1e9:.1f} GB of disk"
     )
+    if peaks := memory.highest(memory.needs(plan, lambda _: gpu)):
+        each = (f"{peak / 1e9:.1f} GB for {memory.NAMES[kind]}" for kind, peak in peaks.items())
+        yield f"Peak {'GPU ' if gpu else ''}memory of one job: about {', '.join(each)}"
     if not gpu and seconds > TOO_LONG_WITHOUT_A_GPU:
         yield (
             "This is a paper-sized space and there is no GPU here. "
@@ -48,6 +52,12 @@ def notes(plan: Plan) -> Iterator[str]:
             f"{inputs.replaces}. Its results stay in the store; to keep its tables too, give this "
             "space another name."
         )
+    for name, checkpoint in inputs.checkpoints.items():
+        if checkpoint.lacks:
+            yield (
+                f"Note: {checkpoint.path} has no {checkpoint.lacks}, so `{name}` is planned from "
+                "its configuration and cannot run yet."
+            )
     yield from (f"Left out for {reason}." for reason in plan.selection.left_out)
     yield from (f"Note: {note}" for note in plan.selection.unmatched)
     for stage in ("pretrain", "finetune"):

@@ -27,7 +27,7 @@ from sweeper.config.settings import (
 from trainables.data.catalogue import CORPORA, TASKS
 from trainables.data.files import Column
 from trainables.data.glove import VECTORS
-from trainables.models.shapes import Shape
+from trainables.models.shapes import Lora, Shape
 from trainables.probes.methods import METHODS
 
 
@@ -114,6 +114,7 @@ class Pretrain(Settings):
     batch_size: Count | None = None  # the model's
     warmup: Count | None = None
     data_parallel: Count = 1
+    lora: Lora | None = None
     search: Search = Search()
 
     @property
@@ -131,6 +132,9 @@ class Finetune(Pretrain):
 class ModelSpec(Named):
     path: Verbatim | None = None
     revision: Verbatim | None = None
+    base: Verbatim | None = None  # of an adapter, in place of the one that it names
+    tokenizer: Verbatim | None = None
+    dtype: Literal["fp32", "bf16"] = "fp32"  # of the frozen weights
     trust_remote_code: bool = False
     separator: Annotated[str, Field(min_length=1)] | None = None
     scratch: Shape | None = None
@@ -160,6 +164,11 @@ class ModelSpec(Named):
             raise ValueError("a `scratch` model may have at most 1,000 `layers`")
         if self.scratch and not self.finetune:
             raise ValueError("a `scratch` model needs `finetune`")
+        has_lora = any(stage and stage.lora for stage in (self.pretrain, self.finetune))
+        if not self.path and (self.base or self.tokenizer or self.dtype != "fp32" or has_lora):
+            raise ValueError(
+                "`base`, `tokenizer`, `dtype` and `lora` are for a model with a `path`"
+            )
         if self.pretrain and self.path and not self.finetune:
             raise ValueError("`pretrain` comes before `finetune`, which this model lacks")
         return self

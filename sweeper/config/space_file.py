@@ -106,7 +106,7 @@ def _anchored(value: Any, folder: Path, key: object = None) -> Any:
     if key == "code" and isinstance(value, str) and ":" in value:
         file, _, name = value.rpartition(":")
         return f"{_anchored(file, folder, 'file')}:{name}"
-    if key in ("file", "path") and isinstance(value, str):
+    if key in ("file", "path", "base", "tokenizer") and isinstance(value, str):
         with _reaching(value):
             path = folder / Path(value).expanduser()
             # A `path` that is no folder and does not look like one is a Hub id.

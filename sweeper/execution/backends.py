@@ -18,6 +18,7 @@ from sweeper.config.space import Resources, Space
 from sweeper.errors import BadInput
 from sweeper.execution import inline, ray_runtime
 from sweeper.execution.resources import Machine, Placement
+from sweeper.planning import memory
 from sweeper.planning.forecast import Forecast
 from sweeper.planning.plan import Plan
 from trainables import worker
@@ -38,6 +39,22 @@ class Backend(ABC):
     @cached_property
     def hardware(self) -> dict[str, Any]:
         return _hardware(self.placement.uses_gpus)
+
+    def make_room(self, plan: Plan) -> list[str]:
+        """Reserve memory for the large jobs, and return what cannot fit. Where `resources` says
+        how much a kind of job needs, that holds.
+        """
+        on_gpu = self.placement.on_gpu
+        needs = memory.needs(plan, on_gpu)
+        open_needs = [n for n in needs if not getattr(self.space.resources, n.kind).memory_gb]
+        for kind, peak in memory.highest(open_needs).items():
+            if peak > ray_runtime.BYTES_PER_WORKER and not on_gpu(kind):
+                self.placement.reserve(kind, peak)
+        refusals = (
+            memory.refusal(need, self.hardware["gpu_memory" if on_gpu(need.kind) else "memory"])
+            for need in open_needs
+        )
+        return list(dict.fromkeys(filter(None, refusals)))
 
     def start(self) -> None:  # noqa: B027 (only a local Ray has anything to start)
         """Before the first job."""
@@ -92,13 +109,13 @@ class LocalRay(Backend):
         import torch
 
         ray_runtime.refuse_a_running_ray()
-        memory = psutil.virtual_memory().total * ray_runtime.SHARE_OF_MEMORY_FOR_JOBS
-        return _checked(self.space, [Machine(self.cpus, torch.cuda.device_count(), memory)])
+        for_jobs = psutil.virtual_memory().total * ray_runtime.SHARE_OF_MEMORY_FOR_JOBS
+        return _checked(self.space, [Machine(self.cpus, torch.cuda.device_count(), for_jobs)])
 
     def start(self) -> None:
-        memory = self.placement.machines[0].memory
+        for_jobs = self.placement.machines[0].memory
         self.stack.enter_context(
-            ray_runtime.local(self.cpus, memory, worker_output=self.worker_output)
+            ray_runtime.local(self.cpus, for_jobs, worker_output=self.worker_output)
         )
 
 
@@ -195,6 +212,11 @@ def _checked(space: Space, machines: Sequence[Machine]) -> Placement:
 
 
 def _hardware(gpu: bool) -> dict[str, Any]:
-    from trainables.training.device import describe, has_bf16
+    from trainables.training.device import describe, gpu_memory, has_bf16
 
-    return {"name": describe(gpu=gpu), "bf16": has_bf16(gpu=gpu)}
+    return {
+        "name": describe(gpu=gpu),
+        "bf16": has_bf16(gpu=gpu),
+        "memory": psutil.virtual_memory().total,
+        "gpu_memory": gpu_memory() if gpu else 0,
+    }

@@ -1,5 +1,6 @@
 """What each kind of job asks for, and whether the machines can ever give it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -57,7 +58,19 @@ class Placement:
 
     @property
     def heaviest(self) -> Request:
-        return max(self.requests.values(), key=lambda request: (request.gpus, request.cpus))
+        return max(
+            self.requests.values(), key=lambda request: (request.gpus, request.cpus, request.memory)
+        )
+
+    def on_gpu(self, kind: str) -> bool:
+        return self.requests[kind].gpus > 0
+
+    def reserve(self, kind: str, memory: float) -> None:
+        """So that Ray runs no more such jobs side by side than fit, and still runs one."""
+        request = self.requests[kind]
+        most = max(machine.memory for machine in self.machines if machine.room_for(request))
+        if math.isfinite(most):
+            self.requests[kind] = request._replace(memory=int(min(memory, most)))
 
     def room_for(self, request: Request) -> int:
         """How many such jobs can run at once."""

@@ -98,6 +98,7 @@ def _checked_plan(
     data = check.DataFolder(default_folder(), listener.download)
     if options.data_dir:
         data = check.DataFolder(options.data_dir, None)
+    asked = asked.model_copy(update={"dry_run": options.dry_run})
     inputs = check.resolve(asked, data, store, pins, lambda: backend.hardware["bf16"])
 
     plan = Plan(inputs, JobResults(store))
@@ -110,7 +111,10 @@ def _checked_plan(
     inputs.environment = last.environment if last and not work else _environment(plan, backend)
     gpu = work and backend.placement.uses_gpus
     tallies = Forecast(plan, gpu=gpu).tallies()
-    if problems := disk_problems(tallies, store):
+    problems = disk_problems(tallies, store)
+    if work:
+        problems += backend.make_room(plan)
+    if problems:
         raise BadInput(*problems)
     if last and _is_another_space(last, inputs):
         inputs.replaces = last.source or "another space of that name"
@@ -142,15 +146,17 @@ def _is_another_space(last: SweepInputs, inputs: SweepInputs) -> bool:
 def _fetch_models(inputs: SweepInputs, pins: Pins, listener: Listener) -> None:
     for model in (m for m in inputs.space.models if m.name in inputs.checkpoints):
         checkpoint = inputs.checkpoints[model.name]
-        if checkpoint.on_hub and not checkpoint.files:
-            listener.say(f"Fetching {checkpoint.path}")
+        for files in checkpoint.parts.values():
+            if files.on_hub and not files.files:
+                listener.say(f"Fetching {files.path}")
         inputs.checkpoints[model.name] = checkpoint = pretrained.fetch(model, checkpoint, pins)
         pretrained.check_layout(model, checkpoint)
 
 
 def _upload_models(inputs: SweepInputs, store: Store) -> None:
     for checkpoint in inputs.checkpoints.values():
-        uploads.send(store, checkpoint.identity, pretrained.files_of(checkpoint))
+        for part, files in checkpoint.parts.items():
+            uploads.send(store, files.identity, pretrained.files_of(files, part), part)
     for vectors in inputs.vectors.values():
         uploads.send(store, vectors.identity, [Path(vectors.path)])
     store.close()

@@ -181,7 +181,11 @@ def _configured_vocabulary(subject: ModelPlan, seed: int) -> int | None:
 def _source(subject: ModelPlan) -> str:
     spec, inputs, origin = subject.spec, subject.inputs, str(subject.spec.vectors)
     if checkpoint := inputs.checkpoints.get(spec.name):
-        origin = f"{checkpoint.path} at {checkpoint.identity}"
+        origin = ", ".join(
+            ("" if part == "model" else f"with the {part} ") + f"{files.path} at {files.identity}"
+            for part, files in checkpoint.parts.items()
+        )
+        origin += f", in {spec.dtype}" if spec.dtype != "fp32" else ""
     elif shape := spec.scratch:
         origin = (
             f"{shape.architecture}, {shape.layers} + {shape.layers} layers of width {shape.width}"

@@ -104,6 +104,7 @@ class ModelPlan:
             shuffled=stage is self.spec.finetune and self.training == "shuffled",
             warmup=stage.warmup,
             data_parallel=stage.data_parallel,
+            lora=stage.lora,
             seed=0,
             batch_size=stage.batch_size or self.spec.batch_size,
             max_epochs=stage.epochs,

@@ -44,7 +44,8 @@ def gather(
     """Fill in `inputs` and return the problems. Datasets are downloaded only if there are none."""
 
     def find(model: ModelSpec) -> None:
-        inputs.checkpoints[model.name] = pretrained.resolve(model, pins, inputs.space)
+        found = pretrained.resolve(model, pins, inputs.space, dry_run=inputs.dry_run)
+        inputs.checkpoints[model.name] = found
 
     def prepare(specs: list[DataSpec]) -> None:
         inputs.prepared |= datasets.prepare(specs, folder.path, store)

@@ -12,9 +12,11 @@ from sweeper.config.writing import write_whole
 from sweeper.errors import BadInput
 from sweeper.preflight.datasets import Prepared, request_id
 from sweeper.preflight.own_probes import ProbeFile
-from sweeper.preflight.pretrained import Checkpoint
+from sweeper.preflight.parts import Checkpoint
+from sweeper.preflight.places import Files
 from trainables.definitions import Changes, dropout_changes, layout_changes, method_changes
-from trainables.jobs import Precision, Pretrained
+from trainables.jobs import Companion, Precision, Pretrained
+from trainables.models.checkpoint_files import ADAPTER_CONFIG
 from trainables.models.families import family_of
 
 FILE = "sweep.json"
@@ -53,6 +55,7 @@ class SweepInputs(BaseModel):
     source: str | None = None  # the space's file
     store_id: str | None = None
     replaces: str | None = Field(None, exclude=True)  # another space whose tables have this name
+    dry_run: bool = Field(False, exclude=True)
 
     @field_serializer("space")
     def _as_given(self, space: Space) -> Any:
@@ -106,6 +109,9 @@ class SweepInputs(BaseModel):
             definition=self.definitions.layouts.get(model.name, ()),
             separator=model.separator,
             trust_remote_code=model.trust_remote_code,
+            adapter=_companion(checkpoint.adapter, ADAPTER_CONFIG),
+            tokenizer=_companion(checkpoint.tokenizer),
+            dtype=model.dtype,
             path=checkpoint.path,
             hub_files=("config.json",) if checkpoint.on_hub else (),
         )
@@ -147,6 +153,14 @@ class SweepInputs(BaseModel):
             yield from self.text_of(model)
             if corpus := self.scoring_corpus(model):
                 yield corpus
+
+
+def _companion(source: Files | None, *known: str) -> Companion | None:
+    """`known` is a file that it is sure to have."""
+    if source is None:
+        return None
+    names = (known or source.files[:1]) if source.on_hub else ()
+    return Companion(identity=source.identity, path=source.path, hub_files=names)
 
 
 def names_in(out: Path) -> list[str]:

@@ -4,19 +4,24 @@ transformers does the loading, on the meta device, so that its own renaming, tyi
 weights apply.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 from transformers import AutoTokenizer
+from transformers.pytorch_utils import Conv1D
 
 from sweeper.config.space import ModelSpec
 from sweeper.preflight import tokenizer_faults
-from trainables.models import weights
+from sweeper.preflight.parts import Counts, Folders
+from trainables.models import adapters, networks, weights
 from trainables.models.checkpoint_files import CheckpointError, first_line
-from trainables.models.dialog_model import REPORTING, DialogModel, configuration
+from trainables.models.dialog_model import DialogModel
+from trainables.models.stacks import NoDecoder, blocks_of, refusing, stack_of, weights_in
 from trainables.models.tokens import words_with_a_role
 from trainables.probes import rehearsal
 
@@ -30,18 +35,23 @@ class Findings:
     faults: list[str] = field(default_factory=list)
     cannot_write: str = ""  # why it can have no perplexity and no fine-tuning
     corrections: tuple[str, ...] = ()
+    implied: dict[str, Any] = field(default_factory=dict)  # to be laid over its config.json
+    counts: Counts | None = None
 
 
-def prove(model: ModelSpec, folder: Path, *, with_weights: bool) -> Findings:
+def prove(model: ModelSpec, folders: Folders, at_hand: Collection[str]) -> Findings:
     """It changes global state of torch and transformers, so only one thread may be in it."""
-    found = Findings()
     try:
-        network = _empty_network(model, folder)
+        network = _empty_network(model, folders["model"])
     except CheckpointError as error:
         return Findings([str(error)])
-    if with_weights:
-        _prove_weights(network, folder, found)
-    _prove_tokenizer(model, network, folder, found)
+    found = Findings(implied=networks.implied(network.config), counts=_counts(network))
+    if found.implied:  # it used to be read as an encoder, or with default sizes
+        found.corrections += ("implied-configuration",)
+    if "weights" in at_hand:
+        _prove_weights(network, folders, found)
+    if "tokenizer" in at_hand:
+        _prove_tokenizer(model, network, folders.get("tokenizer", folders["model"]), found)
     return found
 
 
@@ -52,12 +62,7 @@ def decoder_fault(model: ModelSpec, folder: Path, layers: int | None) -> str:
 
 def _empty_network(model: ModelSpec, folder: Path) -> Any:
     try:
-        config, loader = configuration(folder, model.trust_remote_code)
-        with torch.device("meta"):
-            if hasattr(loader, "from_config"):
-                network = loader.from_config(config, trust_remote_code=model.trust_remote_code)
-            else:
-                network = loader(config)
+        network = networks.empty(folder, model.trust_remote_code)
         is_text = network.get_input_embeddings().weight.dim() == 2
     except Exception as error:  # a configuration can make a model's own code raise anything
         raise CheckpointError(
@@ -65,12 +70,30 @@ def _empty_network(model: ModelSpec, folder: Path) -> Any:
         ) from error
     if not is_text:
         raise CheckpointError("has no table of word embeddings, so it is not a text model")
-    if getattr(config, "quantization_config", None):
+    if getattr(network.config, "quantization_config", None):
         raise CheckpointError(QUANTIZED.format("config.json has a `quantization_config`"))
     return network
 
 
-def _prove_weights(empty: Any, folder: Path, found: Findings) -> None:
+def _counts(network: Any) -> Counts:
+    blocks: tuple[int, ...] = ()
+    with suppress(NoDecoder), refusing("it has no stack"):
+        blocks = tuple(map(weights_in, blocks_of(stack_of(network))))
+    head = network.get_output_embeddings()
+    linear = [m for m in network.modules() if isinstance(m, nn.Linear | Conv1D) and m is not head]
+    words, width = network.get_input_embeddings().weight.shape
+    return Counts(
+        weights=weights_in(network),
+        blocks=blocks,
+        width=width,
+        widest=max((max(layer.weight.shape) for layer in linear), default=width),
+        words=words,
+        linear_sides=sum(sum(layer.weight.shape) for layer in linear),
+    )
+
+
+def _prove_weights(empty: Any, folders: Folders, found: Findings) -> None:
+    folder = folders["model"]
     try:
         tensors = weights.headers(folder)
     except CheckpointError as error:
@@ -81,14 +104,7 @@ def _prove_weights(empty: Any, folder: Path, found: Findings) -> None:
         found.faults.append(QUANTIZED.format(weights.listed(coarse)))
         return
     try:
-        network, report = type(empty).from_pretrained(
-            None,
-            config=empty.config,
-            state_dict=tensors,
-            device_map="meta",
-            use_kernels=False,
-            **REPORTING,
-        )
+        network, report = networks.filled(empty, tensors, device="meta")
     except Exception as error:  # as when experts of different shapes cannot be stacked
         found.faults.append(
             f"has weights that transformers cannot convert to its layout: {first_line(error)}\n"
@@ -97,6 +113,11 @@ def _prove_weights(empty: Any, folder: Path, found: Findings) -> None:
         return
     faults, missing_head = weights.judge(network, report, folder)
     found.faults += faults
+    if "adapter" in folders and not faults:
+        try:
+            adapters.apply(network, folders["adapter"], merge=False)
+        except CheckpointError as error:
+            found.faults.append(str(error))
     if missing_head:
         found.cannot_write = f"lacks its output layer ({weights.listed(missing_head)})"
 

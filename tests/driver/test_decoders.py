@@ -17,8 +17,8 @@ from sweeper.summary.study import merge
 from sweeper.summary.text.wording import caveats
 from trainables import checkpoints
 from trainables.jobs import WEIGHTS
+from trainables.models.stacks import NoDecoder
 from trainables.probes.cross_attention import CrossAttention
-from trainables.probes.stacks import NoDecoder
 
 CUT = "The decoder of m was cut to its first block for mlp-deep, msp."
 

@@ -10,6 +10,7 @@ import tiny
 import torch
 
 from trainables.models.representations import represent, source_masks
+from trainables.models.stacks import NoDecoder, blocks_of, stack_of
 from trainables.models.tokens import tokenize
 from trainables.probes import classification, rehearsal
 from trainables.probes.cross_attention import CrossAttention
@@ -17,7 +18,6 @@ from trainables.probes.decoder import DecoderProbe
 from trainables.probes.inputs import TokenStates
 from trainables.probes.isolation import prove_isolation
 from trainables.probes.methods import METHODS
-from trainables.probes.stacks import NoDecoder, blocks_of, stack_of
 from trainables.training.device import accelerator, prepare
 from trainables.training.learner import Learner
 from trainables.training.loop import train

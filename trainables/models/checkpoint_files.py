@@ -3,6 +3,9 @@
 import json
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Literal
+
+Part = Literal["model", "adapter", "tokenizer"]  # each may lie in a folder of its own
 
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.py")
 WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the first kind that it has
@@ -14,6 +17,14 @@ ENTRY_POINTS = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+# For each part, the kinds of weight file that it may have.
+PATTERNS: dict[Part, tuple[str, ...]] = {
+    "model": WEIGHTS,
+    "adapter": ADAPTER_WEIGHTS,
+    "tokenizer": (),
+}
 
 
 class CheckpointError(Exception):
@@ -24,17 +35,22 @@ def matches(name: str, *patterns: str) -> bool:
     return any(fnmatch(name, pattern) for pattern in patterns)
 
 
-def files_that_matter(folder: Path) -> tuple[str, ...]:
-    """The names of the files that a folder's identity is a hash of, in that order."""
+def files_that_matter(folder: Path, part: Part = "model") -> tuple[str, ...]:
+    """The names of the files that a part's identity is a hash of, in that order."""
     names = sorted(file.name for file in folder.iterdir() if file.is_file())
-    entry = next((name for name in ENTRY_POINTS if name in names), ENTRY_POINTS[0])
-    weights = next(kind for kind in WEIGHTS if matches(entry.removesuffix(".index.json"), kind))
-    return tuple(name for name in names if matches(name, *SMALL_FILES, weights))
+    entry = (_entry_point(folder, part) or "").removesuffix(".index.json")
+    weights = [kind for kind in PATTERNS[part] if matches(entry, kind)] or PATTERNS[part][:1]
+    return tuple(name for name in names if matches(name, *SMALL_FILES, *weights))
 
 
-def weight_files(folder: Path) -> list[str]:
-    """The names of the files that transformers would read weights from. A shard may be absent."""
-    entry = next((name for name in ENTRY_POINTS if (folder / name).is_file()), None)
+def _entry_point(folder: Path, part: Part) -> str | None:
+    names = ENTRY_POINTS if part == "model" else PATTERNS[part]
+    return next((name for name in names if (folder / name).is_file()), None)
+
+
+def weight_files(folder: Path, part: Part = "model") -> list[str]:
+    """The names of the files that weights would be read from. A shard may be absent."""
+    entry = _entry_point(folder, part)
     if entry is None or not entry.endswith(".json"):
         return [entry] if entry else []
     try:

@@ -1,34 +1,21 @@
 """A network with its tokenizer, whichever family it is of, and how it is loaded and saved."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
-import transformers
 from torch import Tensor, nn
-from transformers import (
-    AutoConfig,
-    AutoModel,
-    AutoModelForCausalLM,
-    AutoModelForSeq2SeqLM,
-    AutoTokenizer,
-)
+from transformers import AutoTokenizer
 
-from trainables.models import lstm, weights  # noqa: F401 (registers the LSTM with transformers)
+from trainables.models import adapters, networks, weights
 from trainables.models.checkpoint_files import CheckpointError
-from trainables.models.families import Family, family_of, position_limit, t5_encoder
+from trainables.models.families import Family, family_of, position_limit
+from trainables.models.layers import Layers
+from trainables.models.networks import LOADERS  # noqa: F401 (a released name)
+from trainables.models.stacks import stack_of
 from trainables.models.tokens import Layout, layout_of
-
-LOADERS = {
-    "encoder-decoder": AutoModelForSeq2SeqLM,
-    "lstm": AutoModelForSeq2SeqLM,
-    "decoder": AutoModelForCausalLM,
-    "encoder": AutoModel,
-}
-# Weights of the wrong shape go into the report too, so that all faults are named together.
-REPORTING = {"dtype": torch.float32, "output_loading_info": True, "ignore_mismatched_sizes": True}
 
 
 @dataclass(frozen=True)
@@ -36,22 +23,27 @@ class DialogModel:
     network: Any  # a transformers model
     tokenizer: Any
     separator: str | None = None  # in place of the family's
+    adapter: Any = None  # peft's wrapper of the network, while only an adapter is trained
 
     @cached_property
     def family(self) -> Family:
-        return family_of(self.network.config.to_dict())
+        return family_of(networks.settings_of(self.network.config))
 
     @cached_property
     def layout(self) -> Layout:
-        positions = position_limit(self.network.config.to_dict())
+        positions = position_limit(networks.settings_of(self.network.config))
         return layout_of(self.tokenizer, self.family, positions, self.separator)
 
-    @property
+    @cached_property
     def encoder(self) -> Any:
         """A decoder-only or encoder-only model is its own encoder."""
         if self.network.config.is_encoder_decoder:
             return self.network.get_encoder()
-        return self.network.base_model
+        return stack_of(self.network) if self.family.kind == "decoder" else self.network.base_model
+
+    @cached_property
+    def layers(self) -> Layers:
+        return Layers(self.encoder, caches=self.family.kind == "decoder")
 
     @property
     def word_table(self) -> nn.Embedding:
@@ -63,6 +55,10 @@ class DialogModel:
         return self.word_table(ids) * getattr(self.encoder, "embed_scale", 1)
 
     def save(self, folder: Path) -> None:
+        if self.adapter:
+            self.adapter.save_pretrained(folder, save_embedding_layers=False)
+            (folder / "README.md").unlink()  # an empty form of a model card
+            return
         self.network.save_pretrained(folder)
         # One file for the template, since an entry of the store has no subfolders.
         self.tokenizer.save_pretrained(folder, save_jinja_files=False)
@@ -74,28 +70,31 @@ def load(
     dropout: float | None = None,
     separator: str | None = None,
     trust_remote_code: bool = False,
+    tokenizer: Path | None = None,
+    adapted_by: Sequence[Path] = (),
+    dtype: str = "fp32",
+    layers: int | None = None,
+    to_adapt: bool = False,
 ) -> DialogModel:
-    """No weight that the model uses is left random, and none depends on the files any longer."""
-    config, loader = configuration(folder, trust_remote_code)
-    if dropout is not None:  # before the layers are built, which is when they read it
-        config.update(dict.fromkeys(family_of(config.to_dict()).dropouts, dropout))
-    network, report = loader.from_pretrained(
-        folder, config=config, trust_remote_code=trust_remote_code, **REPORTING
-    )
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
-    faults, missing_head = weights.judge(network, report, folder)
-    if faults:
-        raise CheckpointError("\n".join(f"The checkpoint {folder} {fault}" for fault in faults))
+    """No weight that the model uses is left random, and none depends on the files any longer.
+
+    `layers` loads only so many blocks of the stack that a decoder probe copies. Adapters are merged
+    in order, but bf16 would round much of one away, so there the last stays beside the weights,
+    unless the model is loaded `to_adapt` it further.
+    """
+    empty = networks.empty(folder, trust_remote_code, dropout)
+    try:
+        with weights.opened(folder) as tensors:
+            network, report = networks.filled(empty, tensors, dtype, layers)
+        faults, missing_head = weights.judge(network, report, folder)
+        if faults:
+            raise CheckpointError("\nIt also ".join(faults))
+        for number, adapter in enumerate(adapted_by, 1):
+            merge = dtype == "fp32" or to_adapt or number < len(adapted_by)
+            adapters.apply(network, adapter, merge=merge, is_cut=bool(layers))
+    except CheckpointError as error:
+        raise CheckpointError(f"The checkpoint {folder} {error}") from error
     if missing_head:
         weights.remove_head(network)
-    weights.unmap(network)
-    return DialogModel(network, tokenizer, separator)
-
-
-def configuration(folder: Path, trust_remote_code: bool) -> tuple[Any, Any]:
-    """A checkpoint's configuration, and the class that loads its network."""
-    config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
-    if encoder := t5_encoder(config.to_dict()):
-        config.is_encoder_decoder = False
-        return config, getattr(transformers, encoder)
-    return config, LOADERS[family_of(config.to_dict()).kind]
+    words = AutoTokenizer.from_pretrained(tokenizer or folder, trust_remote_code=trust_remote_code)
+    return DialogModel(network, words, separator)

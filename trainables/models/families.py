@@ -18,10 +18,11 @@ class Family:
     opening: str = ""  # before the first turn, where pre-training always had one
     closing: str | None = None  # after the last turn, if not the separator
     cross_attention: bool = True  # is known to have, or to add, its own; see `trainables.probes`
+    has_head: bool = True  # a reward model is causal, and yet cannot predict words
 
     @property
     def generates(self) -> bool:
-        return self.kind in ("encoder-decoder", "decoder", "lstm")
+        return self.has_head and self.kind in ("encoder-decoder", "decoder", "lstm")
 
 
 FAMILIES = {
@@ -40,6 +41,7 @@ FAMILIES = {
     "dialog-lstm": Family("lstm", ("dropout",), cross_attention=False),
     "word-vectors": Family("vectors", (), separator="", cross_attention=False),
 }
+CAUSAL = "sweeper_causal"  # a field that `trainables.models.networks.implied` adds
 T5_ENCODERS = {
     "t5": "T5EncoderModel",
     "mt5": "MT5EncoderModel",
@@ -69,9 +71,16 @@ def family_of(config: Mapping[str, Any]) -> Family:
     )
     if config.get("is_encoder_decoder"):
         return Family("encoder-decoder", dropouts, cross_attention=False)
-    if any(re.search("CausalLM|LMHead", name) for name in config.get("architectures") or ()):
-        return Family("decoder", dropouts, opening="{bos}", cross_attention=False)
+    if names_a_causal_model(config) or CAUSAL in config:
+        has_head = config.get(CAUSAL) != "without head"
+        return Family(
+            "decoder", dropouts, opening="{bos}", cross_attention=False, has_head=has_head
+        )
     return Family("encoder", dropouts, separator="{sep}", opening="{cls}", cross_attention=False)
+
+
+def names_a_causal_model(config: Mapping[str, Any]) -> bool:
+    return any(re.search("CausalLM|LMHead", name) for name in config.get("architectures") or ())
 
 
 def position_limit(config: Mapping[str, Any]) -> int:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from trainables.models.checkpoint_files import CheckpointError, files_that_matter
+from trainables.models.checkpoint_files import CheckpointError, Part, files_that_matter
 
 Version = tuple[int, ...]
 
@@ -23,13 +23,13 @@ def is_hash(identity: str) -> bool:
 
 
 @contextmanager
-def verified(source: Path, identity: str) -> Iterator[None]:
+def verified(source: Path, identity: str, part: Part = "model") -> Iterator[None]:
     """Raise unless a checkpoint's folder, or an archive, has this identity from start to end."""
     changed = CheckpointError(
         f"{source} has changed since the check, so it no longer holds the model that this sweep's "
         "results are stored under. When nothing writes to it any more, run the sweep again."
     )
-    before = _versions(source)
+    before = _versions(source, part)
     try:
         if not before or (is_hash(identity) and identity_of(before) != identity):
             raise changed
@@ -37,10 +37,10 @@ def verified(source: Path, identity: str) -> Iterator[None]:
             check_cached(before)
         yield
     except Exception as error:  # a file that is being rewritten can cause any error
-        if error is not changed and _versions(source) != before:
+        if error is not changed and _versions(source, part) != before:
             raise changed from error
         raise
-    if _versions(source) != before:
+    if _versions(source, part) != before:
         raise changed
 
 
@@ -55,11 +55,12 @@ def check_cached(files: Iterable[Path]) -> None:
             )
 
 
-def _versions(source: Path) -> dict[Path, Version]:
+def _versions(source: Path, part: Part) -> dict[Path, Version]:
     """Empty if anything has vanished."""
     try:
-        files = [source / n for n in files_that_matter(source)] if source.is_dir() else [source]
-        return {file: _version(file) for file in files}
+        if not source.is_dir():
+            return {source: _version(source)}
+        return {source / name: _version(source / name) for name in files_that_matter(source, part)}
     except OSError:
         return {}
 

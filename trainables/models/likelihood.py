@@ -1,6 +1,7 @@
 """The loss of a dialog model on its responses, token by token."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.utils.checkpoint import checkpoint
 
+from trainables.models.budgets import LOGITS_AT_ONCE
 from trainables.models.responses import UNSCORED, Responses
 from trainables.training.batches import by_length
 
@@ -24,15 +27,47 @@ def token_losses(network: Any, batch: Mapping[str, Tensor]) -> Tensor:
     """One loss per scored token, row after row.
 
     Logits are computed for those tokens alone: a hook hands the output layer only their states,
-    and each family's own forward pass still applies its scale or bias.
+    and each family's own forward pass still applies its scale or bias. Where they are many, they
+    are computed a chunk at a time, and again for the backward pass.
     """
     inputs = {name: tensor.to(network.device) for name, tensor in batch.items()}
     labels = inputs.pop("labels")
     scored = labels != UNSCORED
-    output_layer = network.get_output_embeddings()
-    with output_layer.register_forward_pre_hook(lambda _, states: states[0][scored][None]):
-        logits = network(**inputs, use_cache=False).logits[0]
-    return cross_entropy(logits.float(), labels[scored], reduction="none")
+    targets, head = labels[scored], network.get_output_embeddings()
+
+    def logits(inputs: Mapping[str, Tensor], choose: Callable[[Tensor], Tensor]) -> Tensor:
+        def hand_over(_: Any, states: tuple[Tensor]) -> Tensor:
+            return choose(states[0])[None].to(head.weight.dtype)
+
+        with head.register_forward_pre_hook(hand_over):
+            return network(**inputs, use_cache=False).logits[0].float()
+
+    at_once = max(1, LOGITS_AT_ONCE // len(head.weight))
+    if len(targets) <= at_once:
+        return cross_entropy(logits(inputs, lambda s: s[scored]), targets, reduction="none")
+
+    kept: list[Tensor] = []
+
+    def keep(states: Tensor) -> Tensor:
+        kept.append(states[scored])
+        return kept[0][:1]
+
+    def losses(states: Tensor, targets: Tensor) -> Tensor:
+        """The network runs on one token, whose states are replaced, and draws no dropout."""
+        one_token = {name: tensor[:1, :1] for name, tensor in inputs.items()}
+        with torch.random.fork_rng([states.device] if states.is_cuda else []):
+            return cross_entropy(logits(one_token, lambda _: states), targets, reduction="none")
+
+    logits(inputs, keep)
+    chunks = zip(kept[0].split(at_once), targets.split(at_once), strict=True)
+    return torch.cat([checkpoint(losses, *chunk, use_reentrant=False) for chunk in chunks])
+
+
+def keep_logits_exact(network: Any) -> None:
+    """Give bf16 weights an output layer in fp32, since rounded logits inflate a perplexity."""
+    head = network.get_output_embeddings()
+    if head.weight.dtype != torch.float32:
+        network.set_output_embeddings(copy.deepcopy(head).float())
 
 
 @torch.no_grad()

@@ -19,7 +19,8 @@ def shuffled_source(layout: Layout, turns: Sequence[Ids], random: np.random.Gene
     ids, is_word = np.array(source.ids, int), source.is_word
     for side in (slice(source.border), slice(source.border, None)):
         ids[side][is_word[side]] = random.permutation(ids[side][is_word[side]])
-    return replace(source, ids=ids.tolist())
+    source.ids[:] = ids.tolist()
+    return source
 
 
 @torch.no_grad()
@@ -33,4 +34,9 @@ def randomize_embeddings(model: DialogModel) -> None:
 def untrained(model: DialogModel) -> DialogModel:
     """The same architecture and tokenizer, with weights as transformers first draws them."""
     torch.manual_seed(0)
-    return replace(model, network=type(model.network)(model.network.config))
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(model.word_table.weight.dtype)
+    try:
+        return replace(model, network=type(model.network)(model.network.config))
+    finally:
+        torch.set_default_dtype(usual)

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from trainables.models.dialog_model import DialogModel
+from trainables.models.layers import LAST
 from trainables.models.readout import Readout
 from trainables.models.tokens import Source
 from trainables.training.batches import padded
@@ -84,12 +85,11 @@ def represent(
             first = pooled(outputs, "").pooled if model.network.config.attention else hidden
             recurrent = Represented(None, torch.cat([first, cell], 1))
         else:
-            layers = {name: n for name in deeper if (n := Readout(name).layer) is not None}
-            output = model.encoder(
-                input_ids=ids, attention_mask=mask.long(), output_hidden_states=bool(layers)
-            )
-            vectors["states"] = output.last_hidden_state
-            vectors |= {name: output.hidden_states[layer] for name, layer in layers.items()}
+            numbers = {name: Readout(name).layer for name in deeper}
+            depths = {name: LAST if n is None else n for name, n in numbers.items()}
+            layers = model.layers.read(ids, mask, set(depths.values()))
+            for name, depth in depths.items():
+                vectors["states" if depth == LAST else name] = layers[depth]
 
     def read(name: str, pooling: str) -> Represented:
         if name == "combined":

@@ -1,4 +1,4 @@
-"""The size of a model that is trained from scratch."""
+"""The size of what is trained from scratch: a model, or an adapter."""
 
 from typing import Literal, Self
 
@@ -23,3 +23,12 @@ class Shape(BaseModel):
         if self.architecture == "transformer" and self.width % self.heads:
             raise ValueError(f"width {self.width} is not a multiple of {self.heads} heads")
         return self
+
+
+class Lora(BaseModel):
+    """Defaults stay out of job keys, so they must never change."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    rank: PositiveInt = 16
+    alpha: PositiveInt | None = None  # twice the rank

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,18 +15,19 @@ DIALOGS_AT_ONCE = 2000
 MARKER = re.compile(r"<.*\w.*>|\[.*\w.*\]|__\w+__")  # as `</s>`, `[PAD]` and `__end__`
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
-    """One example as the encoder reads it after the opening: `ids[border:]` is the current turn."""
-
+class _Tokens(NamedTuple):
     ids: list[int]
     border: int  # 0 when there is no history
     truncated: bool
-    marks: Sequence[int] = ()  # where in `ids` the separators and a template's tokens are
 
-    def __iter__(self) -> Iterator[Any]:
-        """It unpacks into the three fields that it was released with."""
-        return iter((self.ids, self.border, self.truncated))
+
+class Source(_Tokens):
+    """One example as the encoder reads it after the opening: `ids[border:]` is the current turn.
+
+    What follows are attributes and not fields, since programs unpack a source into three.
+    """
+
+    marks: Sequence[int] = ()  # where in `ids` the separators and a template's tokens are
 
     @property
     def is_word(self) -> np.ndarray:
@@ -62,8 +63,9 @@ class Layout:
             ids += [*turn, *separator]
             marks += range(border + len(turn), len(ids))
         excess = max(0, len(ids) - self.room)
-        marks = [at - excess for at in marks if at >= excess]
-        return Source(ids[excess:], max(0, border - excess), excess > 0, marks)
+        source = Source(ids[excess:], max(0, border - excess), excess > 0)
+        source.marks = [at - excess for at in marks if at >= excess]
+        return source
 
 
 def tokenize(tokenizer: Any, dialogs: Iterable[Sequence[str]]) -> Iterator[list[list[int]]]:

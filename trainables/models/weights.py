@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from itertools import chain
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+import torch
+from safetensors import safe_open
 from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
@@ -36,6 +38,24 @@ def headers(folder: Path) -> dict[str, Tensor]:
             raise CheckpointError(damaged(name, error)) from error
         tensors |= found
     return tensors
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[dict[str, Any]]:
+    """Every tensor of a checkpoint, to be read when it is needed, where the format allows that.
+
+    Nothing is memory-mapped: such a weight would change along with its file, and a copy of it
+    would take the memory twice.
+    """
+    tensors: dict[str, Any] = {}
+    with ExitStack() as files:
+        for name in weight_files(folder):
+            if name.endswith(".safetensors"):
+                file = files.enter_context(safe_open(folder / name, "pt", backend="pread"))
+                tensors |= {key: file.get_slice(key) for key in file.keys()}  # noqa: SIM118
+            else:
+                tensors |= torch.load(folder / name, map_location="cpu", weights_only=True)
+        yield tensors
 
 
 def judge(network: Any, report: Mapping[str, Any], folder: Path) -> Verdict:
@@ -84,13 +104,6 @@ class _AbsentHead(nn.Module):
 
 def remove_head(network: Any) -> None:
     network.set_submodule(_name_of(network, network.get_output_embeddings()), _AbsentHead())
-
-
-def unmap(network: nn.Module) -> None:
-    """Copy the weights that are memory-mapped, since they would change along with their file."""
-    for tensor in chain(network.parameters(), network.buffers()):
-        if not tensor.untyped_storage().resizable():
-            tensor.data = tensor.data.clone()
 
 
 def _is_needed(network: Any, name: str) -> bool:

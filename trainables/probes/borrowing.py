@@ -10,11 +10,11 @@ from transformers import AutoModel
 
 from trainables.data.labels import label_words
 from trainables.models.dialog_model import DialogModel
+from trainables.models.stacks import NoDecoder, blocks_of, copied, refusing, stack_of
 from trainables.models.tokens import tokenize
 from trainables.probes.causal import CausalCopy
 from trainables.probes.cross_attention import AddedCrossAttention
 from trainables.probes.methods import SOFT_TOKENS
-from trainables.probes.stacks import NoDecoder, blocks_of, copied, refusing, stack_of
 
 
 class Borrowed(NamedTuple):

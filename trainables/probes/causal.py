@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from trainables.models.stacks import NoDecoder, blocks_of, copied, refusing
 from trainables.probes.methods import SOFT_TOKENS
-from trainables.probes.stacks import NoDecoder, blocks_of, copied, refusing
 
 AfterBlock = Callable[[int, Tensor], Tensor]  # takes a block's number and its output
 # The ways to be causal, cheapest first. A decoder is so already, and most encoders take a mask.

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from trainables.models.stacks import NoDecoder, refusing
 from trainables.probes.cross_attention import CrossAttention
 from trainables.probes.decoder import attend
-from trainables.probes.stacks import NoDecoder, refusing
 
 FIRST, SECOND, PADDING = range(3)
 

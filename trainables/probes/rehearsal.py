@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from trainables.models.stacks import NoDecoder, copied, refusing, stack_of, weights_in
 from trainables.probes.causal import CausalCopy
 from trainables.probes.cross_attention import AddedCrossAttention
 from trainables.probes.isolation import prove_isolation
 from trainables.probes.methods import SOFT_TOKENS
-from trainables.probes.stacks import NoDecoder, copied, refusing, stack_of, weights_in
 
 FEW_BLOCKS = 2
 MOST_WEIGHTS = 150_000_000  # beyond which the proof is left to the job

@@ -1,5 +1,6 @@
 """The device and precision of a job."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -74,6 +75,13 @@ def has_bf16(*, gpu: bool = True) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def gpu_memory() -> float:
+    """In bytes. Where no GPU can be seen, nothing is known of it."""
+    return (
+        torch.cuda.get_device_properties().total_memory if torch.cuda.is_available() else math.inf
+    )
 
 
 def describe(*, gpu: bool = True) -> str:

@@ -1,0 +1,165 @@
+"""Finding the files of a model, an adapter or a tokenizer, in a folder or on the Hub.
+
+A `CheckpointError` from here continues a sentence about what was looked for.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import huggingface_hub as hub
+from huggingface_hub.errors import RemoteEntryNotFoundError
+from pydantic import BaseModel, Field
+
+from sweeper.preflight import file_faults
+from sweeper.preflight.pins import Pins
+from trainables.models.checkpoint_files import (
+    ADAPTER_CONFIG,
+    PATTERNS,
+    SMALL_FILES,
+    CheckpointError,
+    Part,
+    files_that_matter,
+    first_line,
+    matches,
+    weight_files,
+)
+from trainables.models.identity import identity_of
+
+SECONDS_TO_ANSWER = 5
+SIGNS = ("config.json", ADAPTER_CONFIG, "tokenizer_config.json")  # a repository has one at least
+
+
+class Files(BaseModel):
+    path: str
+    identity: str  # the Hub revision, or a hash of the folder's files
+    on_hub: bool
+    files: tuple[str, ...] = ()  # from the Hub, once they are downloaded
+    pin: str = Field("", exclude=True)  # the name under which a Hub revision is to be kept
+
+
+AnyFiles = TypeVar("AnyFiles", bound=Files)
+
+
+class Place(NamedTuple):
+    path: str
+    folder: Path  # for the Hub, the one in its cache, which may have no weights yet
+    pin: str = ""  # none for a folder of the user's
+
+    def files(self, part: Part, pins: Pins) -> Files:
+        if not self.pin:
+            with _failing("has no readable config.json and weights"):
+                names = files_that_matter(self.folder, part)
+                identity = identity_of(self.folder / name for name in names)
+            return Files(path=self.path, identity=identity, on_hub=False)
+        name = _pin_name(self.pin, part)
+        found = Files(path=self.path, identity=self.folder.name, on_hub=True, pin=name)
+        if not PATTERNS[part]:  # it has no weights to wait for
+            found.files = files_that_matter(self.folder, part)
+        elif (pinned := pins.get(name, Files)) and pinned.identity == found.identity:
+            found.files = pinned.files
+        return found
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """The content of config.json, or of an adapter's."""
+        with _failing(f"has no readable {name}"):
+            if pointer := file_faults.pointer_fault(self.folder, [name]):
+                raise CheckpointError(pointer)
+            found = json.loads((self.folder / name).read_bytes())
+            if not isinstance(found, dict) or not isinstance(found.get("model_type", ""), str):
+                raise ValueError("it is not the configuration of a model")
+        return found
+
+
+def locate(path: str, revision: str | None, pins: Pins) -> Place:
+    """An absolute path is a folder. Of a Hub id, all but the weights is downloaded."""
+    if Path(path).is_absolute():
+        return Place(path, Path(path))
+    pin = f"{path}@{revision or 'main'}"
+    for part in PATTERNS:
+        pinned = pins.get(_pin_name(pin, part), Files)
+        if pinned and (small := [name for name in pinned.files if matches(name, *SMALL_FILES)]):
+            with _failing("could not be downloaded"):  # they decide the keys of its results
+                cached = [_cached(pinned, name) for name in small]
+            return Place(path, cached[0].parent, pin)
+    with _failing("is no folder, and the Hub said"):
+        try:
+            return Place(path, _snapshot(path, _commit(path, revision), *SMALL_FILES), pin)
+        except Exception:  # with no answer from the Hub, a copy in its cache will do
+            for name in SIGNS:
+                if isinstance(
+                    kept := hub.try_to_load_from_cache(path, name, revision=revision), str
+                ):
+                    return Place(path, Path(kept).parent, pin)
+            raise
+
+
+def fetched(source: AnyFiles, part: Part) -> AnyFiles:
+    """With the names of its files, which are now in the Hub's cache."""
+    if not source.on_hub or source.files:
+        return source
+    with _failing("could not be downloaded"):
+        for weights in PATTERNS[part]:
+            folder = _snapshot(source.path, source.identity, *SMALL_FILES, weights)
+            if has_weights(folder, part):
+                break
+        return source.model_copy(update={"files": files_that_matter(folder, part)})
+
+
+def files_of(source: Files, part: Part = "model") -> list[Path]:
+    """Of what has been fetched, on this machine. It makes no request while the cache has them."""
+    if not source.on_hub:
+        return [Path(source.path, name) for name in files_that_matter(Path(source.path), part)]
+    with _failing("could not be downloaded"):
+        return [_cached(source, name) for name in source.files]
+
+
+def has_weights(folder: Path, part: Part) -> bool:
+    with suppress(CheckpointError):  # a damaged index, which the check goes on to report
+        names = weight_files(folder, part)
+        is_whole = bool(names) and all((folder / name).is_file() for name in names)
+        return is_whole or not PATTERNS[part]
+    return True
+
+
+def _commit(path: str, revision: str | None) -> str | None:
+    absent = []
+    for name in SIGNS:
+        try:
+            url = hub.hf_hub_url(path, name, revision=revision)
+            return hub.get_hf_file_metadata(url, timeout=SECONDS_TO_ANSWER).commit_hash
+        except RemoteEntryNotFoundError as error:
+            absent.append(error)
+    raise absent[0]
+
+
+def _snapshot(path: str, revision: str | None, *patterns: str) -> Path:
+    return Path(
+        hub.snapshot_download(
+            path,
+            revision=revision,
+            allow_patterns=list(patterns),
+            ignore_patterns=["*/*"],
+        )
+    )
+
+
+def _cached(source: Files, name: str) -> Path:
+    return Path(hub.hf_hub_download(source.path, name, revision=source.identity))
+
+
+def _pin_name(pin: str, part: Part) -> str:
+    return pin if part == "model" else f"{pin} ({part})"
+
+
+@contextmanager
+def _failing(fault: str) -> Iterator[None]:
+    """The Hub's client raises its own errors, httpx's and the system's."""
+    try:
+        yield
+    except CheckpointError:
+        raise
+    except Exception as error:
+        raise CheckpointError(f"{fault}: {first_line(error)}") from error

@@ -1,0 +1,62 @@
+"""Running an encoder no further than the highest layer that is asked for."""
+
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trainables.models.stacks import NoDecoder, blocks_of, refusing
+
+LAST = -1  # stands for the encoder's output
+
+
+class _FarEnough(Exception):
+    pass
+
+
+class Layers:
+    """Layer N is transformers' `hidden_states[N]`, which in most models is block N's input."""
+
+    def __init__(self, encoder: Any, *, caches: bool) -> None:
+        self.encoder = encoder
+        self.options = {"use_cache": False} if caches else {}
+
+    def read(self, ids: Tensor, mask: Tensor, wanted: Collection[int]) -> dict[int, Tensor]:
+        inputs = {"input_ids": ids, "attention_mask": mask.long(), **self.options}
+        numbered = set(wanted) - {LAST}
+        if numbered and LAST not in wanted and max(numbered) < self._block_inputs_that_are_layers:
+            return self._block_inputs(inputs, numbered)
+        output = self.encoder(**inputs, output_hidden_states=bool(numbered))
+        return {LAST: output.last_hidden_state} | {n: output.hidden_states[n] for n in numbered}
+
+    @cached_property
+    @torch.no_grad()
+    def _block_inputs_that_are_layers(self) -> int:
+        """How many from the first on, by a trial on a few tokens."""
+        with suppress(NoDecoder), refusing("its blocks cannot be followed"):
+            ids = torch.arange(5, 8, device=self.encoder.device)[None]
+            inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids), **self.options}
+            *layers, _ = self.encoder(**inputs, output_hidden_states=True).hidden_states
+            seen = self._block_inputs(inputs, range(len(layers)))
+            return next(n for n in count() if n not in seen or not torch.equal(seen[n], layers[n]))
+        return 0
+
+    def _block_inputs(self, inputs: dict[str, Any], wanted: Collection[int]) -> dict[int, Tensor]:
+        seen: dict[int, Tensor] = {}
+        calls = count()
+
+        def note(_: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+            if (number := next(calls)) in wanted:
+                seen[number] = arguments[0] if arguments else named["hidden_states"]
+            if len(seen) == len(wanted):
+                raise _FarEnough
+
+        with ExitStack() as hooks, suppress(_FarEnough):
+            for block in blocks_of(self.encoder):
+                hooks.enter_context(block.register_forward_pre_hook(note, with_kwargs=True))
+            self.encoder(**inputs)
+        return seen
