@@ -23,7 +23,8 @@ def test_the_best_row_and_the_comparisons_come_from_the_numbers():
         "2 tasks is 75.0% against a majority baseline of 50.0%, for m, ordered: mlp on sta" in text
     )
     assert "1 of the 2 differences is larger than the noise, 1 in favour of states." in text
-    assert "It is -20.0 points (-28.2 to -11.8), for m, ordered: mlp, trec." in text
+    # With two comparisons each interval is at 97.5%. At 95% it would be -28.2 to -11.8.
+    assert "It is -20.0 points (-29.4 to -10.6), for m, ordered: mlp, trec." in text
     assert "trained only once" not in text
 
 
