@@ -232,7 +232,7 @@ def save(name, folder, seed=0):
 
 
 def save_adapter(base, folder, kind=None, **settings):
-    """A random LoRA of the checkpoint `base`, loaded as the class `kind`. It returns peft's model."""
+    """Save a random LoRA of `base`, loaded as the class `kind`, and return peft's model."""
     import peft
 
     torch.manual_seed(0)

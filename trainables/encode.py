@@ -15,7 +15,7 @@ from trainables.models.budgets import TOKENS_AT_ONCE
 from trainables.models.dialog_model import DialogModel
 from trainables.models.perturbations import randomize_embeddings, shuffled_source, untrained
 from trainables.models.representations import represent
-from trainables.models.tokens import Source, tokenize
+from trainables.models.tokens import Source
 from trainables.store import Store
 from trainables.training.batches import within_budget
 from trainables.training.device import accelerator
@@ -30,7 +30,7 @@ def run(jobs: Sequence[Encode], store: Store) -> None:
         drafts = [stack.enter_context(store.writing(each.key)) for each in jobs]
         truncated = 0
         for split in SPLITS:
-            dialogs = examples.column(store, getattr(job.task, split), "turns")
+            dialogs = examples.dialogs(store, getattr(job.task, split))
             sources = sources_of(model, dialogs, job.perturbation, split)
             truncated += sum(source.truncated for source in sources)
             write(model, sources, history, split, jobs, [draft.folder for draft in drafts])
@@ -58,11 +58,11 @@ def has_history(job: Encode, store: Store) -> bool:
 def sources_of(
     model: DialogModel, dialogs: Iterable[Sequence[str]], perturbation: str, split: Split
 ) -> list[Source]:
-    tokenized = tokenize(model.tokenizer, dialogs)
+    read = model.read(dialogs)
     if perturbation == "shuffled-words":
         random = np.random.default_rng(SPLITS.index(split))
-        return [shuffled_source(model.layout, turns, random) for turns in tokenized]
-    return [model.layout.source(turns) for turns in tokenized]
+        return [shuffled_source(layout, turns, random) for layout, turns in read]
+    return [layout.source(turns) for layout, turns in read]
 
 
 def _count(model: DialogModel) -> int:
@@ -84,7 +84,8 @@ def write(
     names = {job.representation for job in jobs}
     budget = TOKENS_AT_ONCE[model.word_table.weight.device.type]
     files: dict[Path, torch.Tensor] = {}
-    for batch in within_budget(lengths + len(model.layout.opening), budget):
+    openings = [len(model.opening_of(source)) for source in sources]
+    for batch in within_budget(lengths + openings, budget):
         found = represent(model, [sources[n] for n in batch], names, has_history=has_history)
         for job, folder in zip(jobs, folders, strict=True):
             tokens, values = found[job.representation]

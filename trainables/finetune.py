@@ -39,9 +39,9 @@ def run(jobs: Sequence[Finetune], store: Store) -> None:
 def set_up(job: Finetune, store: Store, on: Accelerator) -> tuple[DialogModel, Objective]:
     torch.manual_seed(job.seed)
     model = loading.for_training(job, store)
-    dialogs = examples.column(store, job.train, "turns")
+    dialogs = examples.dialogs(store, job.train)
     train = Responses(model, shuffle_turns(dialogs, job.seed) if job.shuffled else dialogs)
-    validation = Responses(model, examples.column(store, job.validation, "turns"))
+    validation = Responses(model, examples.dialogs(store, job.validation))
     return model, objective(train, validation, job.batch_size, job.warmup, on)
 
 

@@ -20,7 +20,7 @@ def run(jobs: Sequence[Score], store: Store) -> None:
     on = accelerator("fp32")
     model = loading.load(job.model, store)
     keep_logits_exact(model.network)
-    dialogs = list(examples.column(store, job.test, "turns"))
+    dialogs = list(examples.dialogs(store, job.test))
     unseen = ~np.array(list(examples.column(store, job.test, "seen")))
     responses = Responses(model, dialogs)
     rows = max(1, RESPONSES_AT_ONCE * len(responses) // responses.responses)

@@ -115,10 +115,10 @@ class Need(NamedTuple):
 def needs(plan: Plan, on_gpu: Callable[[str], bool]) -> Iterator[Need]:
     """Of the work that is left. `on_gpu` takes a kind of job."""
     for subject in plan.subjects:
-        if not subject.process.done and _counts(subject):
+        if not subject.process.done and subject.counts:
             yield from _model_needs(subject, on_gpu)
     for cell in plan.cells:
-        if cell.subject and not cell.process.done and _counts(cell.subject):
+        if cell.subject and not cell.process.done and cell.subject.counts:
             yield from _cell_needs(cell, cell.subject, on_gpu)
 
 
@@ -139,13 +139,8 @@ def refusal(need: Need, capacity: float) -> str | None:
     )
 
 
-def _counts(subject: ModelPlan) -> Counts | None:
-    checkpoint = subject.inputs.checkpoints.get(subject.spec.name)
-    return checkpoint.counts if checkpoint else None
-
-
 def _footprint(subject: ModelPlan, gpu: bool) -> Footprint:
-    counts, inputs = _counts(subject), subject.inputs
+    counts, inputs = subject.counts, subject.inputs
     assert counts
     has_two = family_of(inputs.config(subject.spec) or {}).kind == "encoder-decoder"
     return Footprint(counts, subject.spec.dtype, inputs.precision, gpu, has_two)

@@ -1,6 +1,7 @@
 """The models of a plan: how each is trained and scored before it is probed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,6 +31,8 @@ class ModelPlan:
         words = sum(inputs.data(corpus).words["train"] for corpus in inputs.text_of(spec))
         config = inputs.config(spec) or {}
         self.size = Size.of(config, words) if spec.scratch else Size.of(config)
+        checkpoint = inputs.checkpoints.get(spec.name)
+        self.counts = checkpoint.counts if checkpoint else None
         self.steps = [*self._training_steps(), *self._scoring_steps()]
         self.process = Process(in_order(self.steps), results)
 
@@ -66,7 +69,10 @@ class ModelPlan:
 
     def _epoch(self, stage: Pretrain) -> Cost:
         corpus = self.inputs.data(self.inputs.training_corpus(stage))
-        return costs.dialog_epoch(self.size, corpus, stage.batch_size or self.spec.batch_size)
+        cost = costs.dialog_epoch(self.size, corpus, stage.batch_size or self.spec.batch_size)
+        if stage.lora and self.counts:
+            return replace(cost, disk=4 * stage.lora.rank * self.counts.linear_sides)
+        return cost
 
     def _other_seeds(self) -> Steps:
         best = self._latest

@@ -4,7 +4,7 @@ transformers does the loading, on the meta device, so that its own renaming, tyi
 weights apply.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,9 +22,10 @@ from trainables.models import adapters, networks, weights
 from trainables.models.checkpoint_files import CheckpointError, first_line
 from trainables.models.dialog_model import DialogModel
 from trainables.models.stacks import NoDecoder, blocks_of, refusing, stack_of, weights_in
-from trainables.models.tokens import words_with_a_role
+from trainables.models.tokens import Ids, Layout, tokenize, words_with_a_role
 from trainables.probes import rehearsal
 
+CHAT = ("Hi", "<think>Who?</think> Hello", "Me", "OK", "Bye")
 QUANTIZED = "has quantized weights ({}), which cannot be loaded exactly\nUse the unquantized model."
 
 
@@ -140,6 +141,8 @@ def _prove_tokenizer(model: ModelSpec, network: Any, folder: Path, found: Findin
         return
     whole = DialogModel(network, tokenizer, model.separator)
     found.faults += faults or _layout_faults(model, whole, rows)
+    if not found.faults and _reads_otherwise(whole):
+        found.corrections += ("own-template",)
     if whole.family.kind in ("encoder-decoder", "lstm") and not found.cannot_write:
         ends = getattr(network.config, "decoder_start_token_id", None), tokenizer.eos_token_id
         if not all(id is not None and id < rows for id in ends):
@@ -150,10 +153,24 @@ def _prove_tokenizer(model: ModelSpec, network: Any, folder: Path, found: Findin
         found.corrections += ("word-with-a-role",)
 
 
+def _reads_otherwise(whole: DialogModel) -> bool:
+    """Whether its template does more than put the same tokens after each speaker's turns."""
+    dialogs = [CHAT[:count] for count in range(1, len(CHAT) + 1)]
+    usual, plain = whole.layout, tokenize(whole.tokenizer, dialogs)
+
+    def tokens(layout: Layout, turns: Sequence[Ids]) -> list[Ids]:
+        ending = layout.separator(len(turns) - 1)[:1]
+        return [layout.opening, layout.source(turns).ids, ending]
+
+    pairs = zip(whole.read(dialogs), plain, strict=True)
+    return any(tokens(*reading) != tokens(usual, turns) for reading, turns in pairs)
+
+
 def _layout_faults(model: ModelSpec, whole: DialogModel, rows: int) -> Iterator[str]:
     remedy = f"Name the text between turns with --set models.{model.name}.separator=TEXT"
     try:
         layout = whole.layout
+        list(whole.read([CHAT[:1], CHAT]))
     except Exception as error:  # a template may raise anything
         yield f"has a tokenizer that cannot mark where turns end: {first_line(error)}\n{remedy}"
         return

@@ -1,9 +1,9 @@
 """What a dataset is. Tasks and corpora share these records; a corpus's examples have no label."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -11,6 +11,33 @@ SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 
 class DataError(Exception):
     """Data that cannot be fetched or read. The message names the file and the remedy."""
+
+
+class Message(NamedTuple):
+    role: str  # `system`, `user` or `assistant`
+    content: str
+
+
+class Chat(tuple[str, ...]):
+    """Turns that do not simply alternate from the user's on, or that come with system messages.
+
+    It is a tuple of the turns. Only a chat template reads its `messages`.
+    """
+
+    messages: tuple[Message, ...]
+
+    @classmethod
+    def of(cls, messages: Iterable[Message]) -> Self:
+        whole = tuple(messages)
+        chat = cls(content for role, content in whole if role != "system")
+        chat.messages = whole
+        return chat
+
+
+def messages_of(turns: Sequence[str]) -> tuple[Message, ...]:
+    if isinstance(turns, Chat):
+        return turns.messages
+    return tuple(Message(("user", "assistant")[n % 2], turn) for n, turn in enumerate(turns))
 
 
 @dataclass(frozen=True, slots=True)

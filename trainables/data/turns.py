@@ -9,6 +9,7 @@ from typing import Any
 
 from trainables.data.reading import tidy
 from trainables.data.rows import Row, parse_json
+from trainables.data.speakers import with_speakers
 
 # Per example. Far more than a model reads, so anything longer is a broken file.
 MAX_CHARACTERS = 100_000
@@ -20,7 +21,8 @@ _TUPLE = re.compile(r"""\((["']|\)$)""")
 # What logs and exports leave behind unseen: colour codes, NULs, zero-width spaces, stray BOMs.
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _NO_HISTORY = ("NA", "nan", "NaN", "<NA>", "null", "NULL", "#N/A", "\\N")  # from R, pandas and SQL
-_NOT_SPEAKERS = ("system", "developer", "tool", "function")
+_INSTRUCTIONS = ("system", "developer")
+_TOOLS = ("tool", "function")
 
 
 def turns_of(row: Row) -> tuple[str, ...]:
@@ -38,11 +40,12 @@ def turns_of(row: Row) -> tuple[str, ...]:
         )
     (form,) = given
     entries = _history(row) + ([row.fields["text"]] if form == "text" else _list(row, form))
-    texts = [clean(row, _said(row, entry)) for entry in entries if not _is_aside(entry)]
+    said = [(_speaker(entry), _text(row, entry)) for entry in entries if not _is_aside(entry)]
+    texts = [text for speaker, text in said if speaker is not None]
     if not texts or not texts[-1]:
         raise row.error("the last turn is empty. Fill it in or remove the row.")
-    turns = tuple(filter(None, texts))
-    characters = sum(map(len, turns))
+    turns = with_speakers([(speaker, text) for speaker, text in said if text])
+    characters = sum(len(text) for _, text in said)
     if characters > MAX_CHARACTERS or len(turns) > MAX_TURNS:
         raise row.error(
             f"{characters:,} characters in {len(turns):,} turns, where the limits are "
@@ -102,11 +105,27 @@ def _parse_cell(row: Row, cell: str) -> object:
 
 
 def _is_aside(entry: object) -> bool:
-    """Instructions and tool traffic in a chat log, which are nobody's turn."""
+    """Tool traffic in a chat log, which is nobody's turn."""
     if not isinstance(entry, dict):
         return False
     only_calls = bool(entry.get("tool_calls")) and not entry.get("content")
-    return only_calls or str(entry.get("role")).lower() in _NOT_SPEAKERS
+    return only_calls or str(entry.get("role")).lower() in _TOOLS
+
+
+def _speaker(entry: object) -> str | None:
+    """Empty if the turn names none, and None for a system message."""
+    if not isinstance(entry, dict):
+        return ""
+    if str(entry.get("role")).lower() in _INSTRUCTIONS:
+        return None
+    name = next((entry[key] for key in ("role", "speaker") if entry.get(key) is not None), "")
+    return str(name).strip().lower()
+
+
+def _text(row: Row, entry: object) -> str:
+    if isinstance(entry, dict) and _speaker(entry) is None and not entry.get("content"):
+        entry = entry.get("text") or ""
+    return clean(row, _said(row, entry))
 
 
 def _said(row: Row, entry: object) -> str:

@@ -36,7 +36,7 @@ def apply(network: Any, folder: Path, *, merge: bool, is_cut: bool = False) -> N
         tensors = _renamed(saved, network)
         wrapped = peft.PeftModel(network, config)
         with warnings.catch_warnings(action="ignore"):
-            report = peft.set_peft_model_state_dict(wrapped, tensors)
+            report: Any = peft.set_peft_model_state_dict(wrapped, tensors)
     except CheckpointError:
         raise
     except Exception as error:  # peft and torch raise errors of many kinds
@@ -104,8 +104,8 @@ def _lora_config(folder: Path, network: Any) -> Any:
     if network.base_model is network:  # and it may have been trained with a head
         prefix = f"{network.base_model_prefix}."
         if not isinstance(config.target_modules, str):
-            config.target_modules = {n.removeprefix(prefix) for n in config.target_modules or ()}
-        for pattern in (config.rank_pattern, config.alpha_pattern):
+            config.target_modules = [n.removeprefix(prefix) for n in config.target_modules or ()]
+        for pattern in filter(None, (config.rank_pattern, config.alpha_pattern)):
             pattern |= {name.removeprefix(prefix): value for name, value in pattern.items()}
     if network.device.type == "meta":  # PiSSA and its kin would decompose weights without data
         config.init_lora_weights = True

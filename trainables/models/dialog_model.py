@@ -1,6 +1,6 @@
 """A network with its tokenizer, whichever family it is of, and how it is loaded and saved."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,8 @@ from trainables.models.families import Family, family_of, position_limit
 from trainables.models.layers import Layers
 from trainables.models.networks import LOADERS  # noqa: F401 (a released name)
 from trainables.models.stacks import stack_of
-from trainables.models.tokens import Layout, layout_of
+from trainables.models.template import Reading, Template
+from trainables.models.tokens import Ids, Layout, Source, has_template, layout_of, tokenize
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,15 @@ class DialogModel:
     def layout(self) -> Layout:
         positions = position_limit(networks.settings_of(self.network.config))
         return layout_of(self.tokenizer, self.family, positions, self.separator)
+
+    def read(self, dialogs: Iterable[Sequence[str]], *, edited: bool = True) -> Iterator[Reading]:
+        """Each dialog's layout and the ids of its turns. For `edited`, see `Template.read`."""
+        if has_template(self.tokenizer, self.family, self.separator):
+            return Template(self.tokenizer, self.layout).read(dialogs, edited=edited)
+        return ((self.layout, turns) for turns in tokenize(self.tokenizer, dialogs))
+
+    def opening_of(self, source: Source) -> Ids:
+        return self.layout.opening if source.opening is None else source.opening
 
     @cached_property
     def encoder(self) -> Any:

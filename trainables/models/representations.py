@@ -65,12 +65,15 @@ def represent(
     The opening tokens are read but belong to no turn, so they are left out of the result.
     """
     device = model.word_table.weight.device
-    opening = model.layout.opening
-    ids, mask = (part.to(device) for part in padded([[*opening, *s.ids] for s in sources]))
+    rows = [[*model.opening_of(source), *source.ids] for source in sources]
+    ids, mask = (part.to(device) for part in padded(rows))
+    firsts = torch.tensor([len(model.opening_of(source)) for source in sources])
+    own = firsts[:, None] + torch.arange(max(len(source.ids) for source in sources))
+    own = own.clamp(max=ids.shape[1] - 1).to(device)  # where each source lies in its row
     masks = pooling_masks(sources, has_history=has_history)
 
     def pooled(tokens: Tensor, pooling: str) -> Represented:
-        tokens = tokens[:, len(opening) :]
+        tokens = tokens.take_along_dim(own[..., None], 1)
         return Represented(tokens, means(tokens, masks[pooling].to(device)).flatten(1))
 
     readouts = {name: Readout.of(name) for name in names}

@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from trainables.models.dialog_model import DialogModel
-from trainables.models.tokens import Ids, tokenize
+from trainables.models.tokens import Ids, Layout
 from trainables.training.batches import padded
 
 UNSCORED = -100
@@ -49,17 +49,20 @@ class Responses:
         self.layout = model.layout
         self.causal = model.family.kind == "decoder"
         config = model.network.config
-        self.start: list[int] = [] if self.causal else [config.decoder_start_token_id]
-        self.start += self.layout.opening
+        first = () if self.causal else (config.decoder_start_token_id,)
+        self.starts: list[Ids] = []  # of each dialog's rows
+        distinct: dict[Ids, Ids] = {}  # so that equal starts are held once
         self.end_token = model.tokenizer.eos_token_id
         size = "H" if len(model.tokenizer) <= 2**16 else "I"
         self.sources, self.targets, self.scored = array(size), array(size), array("b")
         self.responses = 0
         rows = array("q")
         add = self._add_dialog if self.causal else self._add_responses
-        for dialog, turns in enumerate(tokenize(model.tokenizer, dialogs)):
+        for dialog, (layout, turns) in enumerate(model.read(dialogs, edited=False)):
+            start = (*first, *layout.opening)
+            self.starts.append(distinct.setdefault(start, start))
             self.responses += len(turns) - 1
-            for spans in add(turns):
+            for spans in add(layout, turns):
                 rows.extend((dialog, *spans))
         self.rows = np.frombuffer(rows, np.int64).reshape(-1, len(Row._fields))
 
@@ -94,8 +97,9 @@ class Responses:
 
     def _target(self, row: Row) -> tuple[list[int], list[int]]:
         span = range(row.target_start, row.target_end)
-        ids = [*self.start, *self.targets[span.start : span.stop]]
-        labels = [UNSCORED] * len(self.start) + [
+        start = self.starts[row.dialog]
+        ids = [*start, *self.targets[span.start : span.stop]]
+        labels = [UNSCORED] * len(start) + [
             self.targets[at] if at >= row.first_scored and self.scored[at] else UNSCORED
             for at in span
         ]
@@ -106,10 +110,10 @@ class Responses:
         self.scored.extend([scored] * len(ids))
 
     def _windows(self, start: int, first: int) -> Iterator[tuple[int, int, int]]:
-        room = self.layout.positions - len(self.start) + 1  # the last token is never an input
+        room = self.layout.positions - len(self.starts[-1]) + 1  # the last token is no input
         return windows(start, first, len(self.targets), room)
 
-    def _add_responses(self, turns: Sequence[Ids]) -> Iterator[tuple[int, ...]]:
+    def _add_responses(self, layout: Layout, turns: Sequence[Ids]) -> Iterator[tuple[int, ...]]:
         source_start = len(self.sources)
         for n, (turn, response) in enumerate(pairwise(turns)):
             self.sources.extend(turn)
@@ -117,15 +121,15 @@ class Responses:
             self._append([*response, self.end_token], scored=True)
             for window in self._windows(start, start):
                 yield source_start, len(self.sources), *window
-            self.sources.extend(self.layout.separator(n))
+            self.sources.extend(layout.separator(n))
 
-    def _add_dialog(self, turns: Sequence[Ids]) -> Iterator[tuple[int, ...]]:
+    def _add_dialog(self, layout: Layout, turns: Sequence[Ids]) -> Iterator[tuple[int, ...]]:
         start = len(self.targets)
-        self._append([*turns[0], *self.layout.separator(0)], scored=False)
+        self._append([*turns[0], *layout.separator(0)], scored=False)
         first = len(self.targets)
         for n, turn in enumerate(turns[1:], 1):
             # A separator's first token ends the turn; the rest is a template's next header.
-            end, *header = self.layout.separator(n)
+            end, *header = layout.separator(n)
             self._append([*turn, end], scored=True)
             self._append(header if n < len(turns) - 1 else [], scored=False)
         return ((0, 0, *window) for window in self._windows(start, first))

@@ -12,6 +12,7 @@ from trainables.models.families import Family
 
 Ids = Sequence[int]
 DIALOGS_AT_ONCE = 2000
+TURN = "\ue000"  # stands for a turn: a private-use character, which no template writes
 MARKER = re.compile(r"<.*\w.*>|\[.*\w.*\]|__\w+__")  # as `</s>`, `[PAD]` and `__end__`
 
 
@@ -28,6 +29,7 @@ class Source(_Tokens):
     """
 
     marks: Sequence[int] = ()  # where in `ids` the separators and a template's tokens are
+    opening: Ids | None = None  # what the model reads before them; by default its usual opening
 
     @property
     def is_word(self) -> np.ndarray:
@@ -42,9 +44,10 @@ class Layout:
     """The tokens that a model expects around the turns of a dialog."""
 
     opening: Ids
-    separators: Sequence[Ids]  # taken in turn; a chat template has one per speaker
+    separators: Sequence[Ids]  # taken in turn; a chat template has one per turn
     closing: Ids
     positions: int
+    is_cut: bool = False  # whether a system message has lost tokens
 
     def separator(self, turn: int) -> Ids:
         return self.separators[turn % len(self.separators)]
@@ -63,7 +66,8 @@ class Layout:
             ids += [*turn, *separator]
             marks += range(border + len(turn), len(ids))
         excess = max(0, len(ids) - self.room)
-        source = Source(ids[excess:], max(0, border - excess), excess > 0)
+        source = Source(ids[excess:], max(0, border - excess), excess > 0 or self.is_cut)
+        source.opening = self.opening
         source.marks = [at - excess for at in marks if at >= excess]
         return source
 
@@ -114,9 +118,13 @@ def _letters(tokenizer: Any, token: str) -> list[int]:
     return [id for id in ids if id is not None]
 
 
+def has_template(tokenizer: Any, family: Family, separator: str | None) -> bool:
+    return separator is None and family.kind == "decoder" and bool(tokenizer.chat_template)
+
+
 def layout_of(tokenizer: Any, family: Family, positions: int, separator: str | None) -> Layout:
     """A space's own `separator` comes first, then a chat template, then the family's."""
-    if separator is None and family.kind == "decoder" and tokenizer.chat_template:
+    if has_template(tokenizer, family, separator):
         return _chat_layout(tokenizer, positions)
     text = family.separator if separator is None else separator
     between = _ids(tokenizer, text)
@@ -142,14 +150,17 @@ def _ids(tokenizer: Any, text: str) -> list[int]:
     return tokenizer.encode(text, add_special_tokens=False)
 
 
-def _chat_layout(tokenizer: Any, positions: int) -> Layout:
-    """Render three placeholder turns, and keep what the template puts around them."""
-    mark = "\ue000"  # a private-use character, which no template writes
-    chat = [{"role": role, "content": mark} for role in ("user", "assistant", "user")]
+def rendered(tokenizer: Any, messages: Iterable[tuple[str, str]]) -> str:
+    chat = [{"role": role, "content": content} for role, content in messages]
     # Some templates print today's date, which would make results depend on the day.
-    text = tokenizer.apply_chat_template(chat, tokenize=False, date_string="1 Jan 2025")
+    return tokenizer.apply_chat_template(chat, tokenize=False, date_string="1 Jan 2025")
+
+
+def _chat_layout(tokenizer: Any, positions: int) -> Layout:
+    """What the template puts around a user, an assistant and a user. See also `Template`."""
+    text = rendered(tokenizer, [(role, TURN) for role in ("user", "assistant", "user")])
     opening, after_user, after_assistant, _ = (
-        tokenizer.encode(part, add_special_tokens=False) for part in text.split(mark)
+        tokenizer.encode(part, add_special_tokens=False) for part in text.split(TURN)
     )
     if not after_user or not after_assistant:
         raise ValueError("its chat template puts no token between turns")
