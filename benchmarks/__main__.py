@@ -7,7 +7,7 @@ from pathlib import Path
 import transformers
 from threadpoolctl import threadpool_limits
 
-from benchmarks import estimate, halving, parity, scale, space, stages
+from benchmarks import estimate, halving, large_model, parity, scale, space, stages
 from benchmarks.measure import Setup
 from sweeper.config.environment import NO_TELEMETRY
 from trainables.data.download import default_folder
@@ -26,6 +26,7 @@ BENCHMARKS = {
     "parity-decoder-only": partial(parity.dialog, kind="decoder-only"),
     "large-corpus": scale.corpus,
     "large-task": scale.task,
+    "large-model": large_model.run,
     "many-cells": scale.cells,
     "estimate": estimate.run,
 }
@@ -53,4 +54,5 @@ def main() -> None:
             BENCHMARKS[name](setup)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -120,7 +120,7 @@ def test_lora_fine_tuning_stores_an_adapter_that_peft_reads(checkpoint, tmp_path
     ours, ids = loading.load(job, store, dropout=0.0).network, torch.tensor([[5, 9, 7]])
     expected = theirs(input_ids=ids).logits
     torch.testing.assert_close(ours(input_ids=ids).logits, expected, atol=1e-4, rtol=1e-4)
-    assert loading.for_training(job, store).network.is_gradient_checkpointing
+    assert loading.for_training(job, store).network.is_activation_checkpointing
 
 
 def test_lora_on_an_adapter_keeps_both(base, tmp_path):

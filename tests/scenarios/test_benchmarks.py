@@ -17,6 +17,7 @@ def test_every_benchmark_runs_at_tiny_size():
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count(" GB\n") == 3
+    assert done.stdout.count("GB at its peak") == 4
     assert (
         len(re.findall(r"ours(, fp32)? +[\d.]+ s +[\d.]+x +(accuracy|perplexity) \d", done.stdout))
         == 6

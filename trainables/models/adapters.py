@@ -81,7 +81,7 @@ def add(network: Any, lora: Lora, dropout: float, base: str | None) -> Any:
     wrapped = peft.get_peft_model(network, config)
     wrapped.peft_config["default"].base_model_name_or_path = base
     if network.supports_gradient_checkpointing:
-        network.gradient_checkpointing_enable({"use_reentrant": False})
+        network.activation_checkpointing_enable({"use_reentrant": False})
     return wrapped
 
 
