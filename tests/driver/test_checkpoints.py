@@ -430,6 +430,29 @@ def test_a_hub_models_correction_is_known_in_the_check(copy, monkeypatch, pinned
     assert fake.resolve().corrections == ("word-with-a-role",)
 
 
+def test_a_hub_adapter_is_fetched_pinned_and_applied(copy, tmp_path, monkeypatch):
+    base, adapter = copy("llama"), tmp_path / "adapter"
+    merged = tiny.save_adapter(base, adapter).merge_and_unload().state_dict()
+    fake = FakeHub(adapter, monkeypatch)
+
+    def metadata(url, **_):
+        if not (adapter / url.rpartition("/")[2]).exists():
+            absent = SimpleNamespace(headers={}, request=None)
+            raise hub.errors.RemoteEntryNotFoundError("404", response=absent)
+        return SimpleNamespace(commit_hash=REVISION)
+
+    monkeypatch.setattr(hub, "get_hf_file_metadata", metadata)
+    assert fake.resolve().adapter.identity == REVISION
+    assert not (fake.snapshot / "adapter_model.safetensors").exists()
+    fake.fetch()
+    monkeypatch.setattr(hub, "get_hf_file_metadata", None)
+    monkeypatch.setattr(hub, "snapshot_download", None)
+    file = space(tmp_path, models=[{"name": "m", "path": "org/model"}])
+    plan = plan_of(file, tmp_path)
+    loaded = loading.load(plan.subjects[0].models[0], plan.results.store)
+    torch.testing.assert_close(loaded.network.state_dict(), merged)
+
+
 def test_a_cached_hub_model_that_was_overwritten_is_neither_loaded_nor_sent(copy, monkeypatch):
     fake = FakeHub(copy("bert"), monkeypatch)
     found, store = fake.fetch(), Store(str(fake.folder.parent / "store"))
