@@ -16,7 +16,7 @@ from trainables.jobs import Data, digest
 from trainables.predictions import accuracy
 from trainables.store import Store
 
-VERSION = 2  # raise it when the same files give other splits
+VERSION = 3  # raise it when the same files give other splits
 LABELS_SHOWN = 5
 
 _log = getLogger(__name__)

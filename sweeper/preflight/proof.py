@@ -22,7 +22,16 @@ from trainables.models import adapters, networks, weights
 from trainables.models.checkpoint_files import CheckpointError, first_line
 from trainables.models.dialog_model import DialogModel
 from trainables.models.stacks import NoDecoder, blocks_of, refusing, stack_of, weights_in
-from trainables.models.tokens import Ids, Layout, tokenize, words_with_a_role
+from trainables.models.tokens import (
+    DATE_STRING,
+    TURN,
+    Ids,
+    Layout,
+    has_template,
+    rendered,
+    tokenize,
+    words_with_a_role,
+)
 from trainables.probes import rehearsal
 
 CHAT = ("Hi", "<think>Who?</think> Hello", "Me", "OK", "Bye")
@@ -155,6 +164,12 @@ def _prove_tokenizer(model: ModelSpec, network: Any, folder: Path, found: Findin
 
 def _reads_otherwise(whole: DialogModel) -> bool:
     """Whether its template does more than put the same tokens after each speaker's turns."""
+    if not has_template(whole.tokenizer, whole.family, whole.separator):
+        return False
+    first = [{"role": "user", "content": TURN}]
+    dated = whole.tokenizer.apply_chat_template(first, tokenize=False, date_string=DATE_STRING)
+    if dated != rendered(whole.tokenizer, [("user", TURN)]):
+        return True
     dialogs = [CHAT[:count] for count in range(1, len(CHAT) + 1)]
     usual, plain = whole.layout, tokenize(whole.tokenizer, dialogs)
 

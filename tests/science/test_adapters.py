@@ -7,9 +7,12 @@ import tiny
 import torch
 import transformers as hf
 
-from trainables.models import dialog_model
+from trainables.models import adapters, dialog_model
 from trainables.models.checkpoint_files import CheckpointError
+from trainables.models.likelihood import token_losses
 from trainables.models.representations import represent
+from trainables.models.responses import Responses
+from trainables.models.shapes import Lora
 from trainables.models.tokens import tokenize
 
 IDS = torch.tensor([[5, 9, 7, 11, 6]])
@@ -60,6 +63,25 @@ def test_the_logits_are_those_of_peft_also_with_tied_weights(checkpoint, load, t
     ours.save(tmp_path / "saved")
     for network in (ours.network, dialog_model.load(tmp_path / "saved").network):
         torch.testing.assert_close(network(IDS).logits, adapted(IDS).logits, atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_a_bart_with_an_adapted_output_layer_can_be_saved(checkpoint, load, tmp_path):
+    adapted = tiny.save_adapter(checkpoint("bart"), tmp_path, target_modules=["lm_head"])
+    load("bart", adapted_by=[tmp_path]).save(tmp_path / "saved")
+    ours = dialog_model.load(tmp_path / "saved").network(input_ids=IDS).logits
+    torch.testing.assert_close(ours, adapted(input_ids=IDS).logits, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["mixtral", "nested", "dialogpt", "t5"])
+def test_every_weight_of_a_new_adapter_is_trained(load, family):
+    model = load(family)
+    adapters.add(model.network, Lora(rank=2), 0.1, None)
+    batch = Responses(model, [["Hi", "OK"]]).batch([0])
+    token_losses(model.network.train(), batch).sum().backward()
+    trained = {name: p for name, p in model.network.named_parameters() if p.requires_grad}
+    assert trained
+    assert all("lora_" in name and p.grad is not None for name, p in trained.items())
 
 
 def test_a_small_adapter_is_not_rounded_away_in_bf16(checkpoint, load, tmp_path):

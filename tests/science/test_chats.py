@@ -33,6 +33,17 @@ STRICT = (
 )
 
 
+# It gives the last answer a block of reasoning, which is empty if the answer has none.
+REASONING = (
+    "{% for m in messages %}<|start|>{{ m.role }}\n{% set parts = m.content.split('</think>') %}"
+    "{% if loop.last and m.role == 'assistant' %}"
+    "<think>\n{{ parts[0][7:] if parts[1:] else '' }}\n</think>\n{% endif %}"
+    "{{ parts[-1].lstrip() }}<|end|>\n{% endfor %}"
+)
+IN_PARTS = tiny.CHAT.replace("m.content", "m.content[0].text")
+DATED = "{{ strftime_now('%Y') }}" + tiny.CHAT
+
+
 def chat(*said):
     roles = {"s": "system", "u": "user", "a": "assistant"}
     return [{"role": roles[text[0]], "content": text[2:]} for text in said]
@@ -65,7 +76,7 @@ def own_ids(tokenizer, messages):
     return tokenizer.apply_chat_template(messages, return_dict=False)[:-1]
 
 
-@pytest.mark.parametrize("template", [tiny.CHAT, THINKING])
+@pytest.mark.parametrize("template", [tiny.CHAT, THINKING, REASONING])
 @pytest.mark.parametrize("messages", CHATS)
 def test_the_ids_are_those_of_apply_chat_template(load, template, messages):
     model = with_template(load, template)
@@ -77,6 +88,39 @@ def test_a_strict_template_gets_empty_turns_and_no_system_message(load):
     accepted = chat("u ", "a OK", "u Hi", "a ", "u yes")
     given = chat("s be kind", "a OK", "u Hi", "u yes")
     assert ids_of(model, given) == own_ids(model.tokenizer, accepted)
+
+
+def test_a_template_that_takes_one_system_message_gets_them_all_in_it(load):
+    only_first = (
+        "{% if 'system' in messages[1:] | map(attribute='role') %}{{ raise_exception('') }}"
+    )
+    model = with_template(load, only_first + "{% endif %}" + tiny.CHAT)
+    expected = own_ids(model.tokenizer, chat("s be kind\n\ncancel", "u Hi", "u yes"))
+    assert ids_of(model, chat("s be kind", "u Hi", "s cancel", "u yes")) == expected
+
+
+@pytest.mark.parametrize(
+    ("template", "same_as"),
+    [(DATED, "2025" + tiny.CHAT), (IN_PARTS, tiny.CHAT)],
+)
+def test_a_template_may_print_the_date_or_take_its_content_in_parts(load, template, same_as):
+    expected = own_ids(with_template(load, same_as).tokenizer, CHATS[1])
+    assert ids_of(with_template(load, template), CHATS[1]) == expected
+
+
+def test_a_template_of_plain_words_and_spaces_gives_its_own_ids(load):
+    model = with_template(
+        load, "{% for m in messages %}[{{ m.role }}] {{ m.content }} [/]{% endfor %}"
+    )
+    expected = model.tokenizer.apply_chat_template(CHATS[1], return_dict=False)
+    assert ids_of(model, CHATS[1]) == expected
+
+
+@pytest.mark.parametrize(
+    "content", ["x" * 200_000, {"tools": []}, None], ids=["long", "dict", "null"]
+)
+def test_no_system_message_refuses_a_dialog(content):
+    assert turns_in([[{"role": "system", "content": content}, "Hi"]]) == [("Hi",)]
 
 
 def test_a_system_message_stays_text_and_leaves_room_for_the_turns(load):
@@ -95,7 +139,7 @@ def test_a_system_message_stays_text_and_leaves_room_for_the_turns(load):
         (["bot", "Ann"], "au"),
         (["USER", "SYSTEM", "SYSTEM"], "uaa"),
         ([0, 0, 1], "uua"),
-        (["assistant", None, "user"], "uau"),
+        (["assistant", None, "user"], "auu"),
     ],
 )
 def test_speakers_are_known_by_their_names_or_by_who_begins(names, roles):
@@ -139,7 +183,7 @@ def test_a_model_without_a_template_reads_the_turns_alone(load):
 
 
 @pytest.mark.parametrize(
-    ("template", "new"), [(tiny.CHAT, False), (STRICT, False), (THINKING, True)]
+    ("template", "new"), [(tiny.CHAT, False), (STRICT, False), (THINKING, True), (DATED, True)]
 )
 def test_only_a_template_that_was_misread_gives_new_keys(tmp_path, template, new):
     folder = tiny.save("llama", tmp_path / "m")

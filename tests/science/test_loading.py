@@ -53,6 +53,12 @@ def test_without_its_output_layer_a_model_gives_its_states_and_no_loss(copy, loa
         token_losses(model.network, Responses(model, [["Hi", "OK"]]).batch([0]))
 
 
+def test_a_saved_model_keeps_its_settings_for_generation(copy, tmp_path):
+    tiny.edit_json((folder := copy("llama")) / "generation_config.json", eos_token_id=[0, 2])
+    dialog_model.load(folder).save(tmp_path / "saved")
+    assert hf.GenerationConfig.from_pretrained(tmp_path / "saved").eos_token_id == [0, 2]
+
+
 def test_a_decoder_probe_never_starts_from_a_random_output_layer(copy):
     tiny.edit_json((folder := copy("dialogpt")) / "config.json", tie_word_embeddings=False)
     with pytest.raises(CheckpointError, match="no output layer"):

@@ -13,6 +13,9 @@ class DataError(Exception):
     """Data that cannot be fetched or read. The message names the file and the remedy."""
 
 
+OTHER_SPEAKER = {"user": "assistant", "assistant": "user"}
+
+
 class Message(NamedTuple):
     role: str  # `system`, `user` or `assistant`
     content: str

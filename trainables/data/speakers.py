@@ -1,8 +1,8 @@
 """Who says each turn of a user's chat log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from trainables.data.records import Chat, Message, messages_of
+from trainables.data.records import OTHER_SPEAKER, Chat, Message, messages_of
 
 ROLES = {
     **dict.fromkeys(("user", "human", "customer", "client", "prompter"), "user"),
@@ -11,23 +11,24 @@ ROLES = {
 
 
 def with_speakers(said: Sequence[tuple[str | None, str]]) -> tuple[str, ...]:
-    """The turns, from each message's speaker and text. A system message's speaker is None.
-
-    If any turn names no speaker, they alternate.
-    """
+    """The turns, from each message's speaker and text. A system message's speaker is None."""
     turns = tuple(text for name, text in said if name is not None)
-    names = [name for name, _ in said if name is not None]
-    usual = messages_of(turns)
-    roles = iter(_roles(names) if all(names) else (message.role for message in usual))
+    roles = _roles([name for name, _ in said if name is not None])
     messages = [Message("system" if name is None else next(roles), text) for name, text in said]
     while messages[-1].role == "system":  # the model has read the current turn by then
         messages.pop()
-    return turns if tuple(messages) == usual else Chat.of(messages)
+    return turns if tuple(messages) == messages_of(turns) else Chat.of(messages)
 
 
-def _roles(names: Sequence[str]) -> list[str]:
-    """Where no name means the user, the first unknown one does. Other unknown ones answer."""
+def _roles(names: Sequence[str]) -> Iterator[str]:
+    """Where no name means the user, the first unknown one does. Other unknown ones answer.
+
+    A turn without a name is not by the speaker of the turn before it.
+    """
     known = {name: ROLES[name] for name in names if name in ROLES}
     if "user" not in known.values():
-        known[next((name for name in names if name not in known), "")] = "user"
-    return [known.get(name, "assistant") for name in names]
+        known[next((name for name in names if name and name not in known), "")] = "user"
+    role = "assistant"
+    for name in names:
+        role = known.get(name, "assistant") if name else OTHER_SPEAKER[role]
+        yield role

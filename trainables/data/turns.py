@@ -5,9 +5,11 @@ import json
 import re
 import unicodedata
 import warnings
+from contextlib import suppress
 from typing import Any
 
 from trainables.data.reading import tidy
+from trainables.data.records import DataError
 from trainables.data.rows import Row, parse_json
 from trainables.data.speakers import with_speakers
 
@@ -45,7 +47,7 @@ def turns_of(row: Row) -> tuple[str, ...]:
     if not texts or not texts[-1]:
         raise row.error("the last turn is empty. Fill it in or remove the row.")
     turns = with_speakers([(speaker, text) for speaker, text in said if text])
-    characters = sum(len(text) for _, text in said)
+    characters = sum(map(len, turns))
     if characters > MAX_CHARACTERS or len(turns) > MAX_TURNS:
         raise row.error(
             f"{characters:,} characters in {len(turns):,} turns, where the limits are "
@@ -123,9 +125,12 @@ def _speaker(entry: object) -> str | None:
 
 
 def _text(row: Row, entry: object) -> str:
-    if isinstance(entry, dict) and _speaker(entry) is None and not entry.get("content"):
-        entry = entry.get("text") or ""
-    return clean(row, _said(row, entry))
+    """A system message refuses no file, since most models never read it."""
+    if _speaker(entry) is not None:
+        return clean(row, _said(row, entry))
+    with suppress(DataError):
+        return clean(row, _said(row, entry))[:MAX_CHARACTERS]
+    return ""
 
 
 def _said(row: Row, entry: object) -> str:

@@ -3,6 +3,7 @@
 peft is imported only where an adapter is met, since that takes most of a second.
 """
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,9 +12,11 @@ from typing import Any
 
 from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
+from transformers.pytorch_utils import Conv1D
 
 from trainables.models.checkpoint_files import CheckpointError, first_line, weight_files
 from trainables.models.shapes import Lora
+from trainables.models.stacks import stack_of
 from trainables.models.weights import NOT_NEEDED, listed
 
 WRAPPER = "base_model.model."  # what peft puts before each name
@@ -61,12 +64,15 @@ def apply(network: Any, folder: Path, *, merge: bool, is_cut: bool = False) -> N
         )
     if merge:
         _untie(network)
+        # peft would say that nothing is tied any longer, though BART's two word tables still are.
+        tying = {"tie_word_embeddings": getattr(network.config, "tie_word_embeddings", False)}
         wrapped.merge_and_unload()
+        network.config.update(tying)
     network.requires_grad_().eval()
 
 
 def add(network: Any, lora: Lora, dropout: float, base: str | None) -> Any:
-    """Freeze the network and give each linear layer but the output layer an adapter, in place.
+    """Freeze the network and give the linear layers of its text model an adapter, in place.
 
     It returns peft's wrapper, which saves the adapter and names `base` in it.
     """
@@ -76,13 +82,27 @@ def add(network: Any, lora: Lora, dropout: float, base: str | None) -> Any:
         r=lora.rank,
         lora_alpha=lora.alpha or 2 * lora.rank,
         lora_dropout=dropout,
-        target_modules="all-linear",
+        target_modules="|".join(map(re.escape, _linear_layers(network))),
     )
     wrapped = peft.get_peft_model(network, config)
     wrapped.peft_config["default"].base_model_name_or_path = base
     if network.supports_gradient_checkpointing:
         network.activation_checkpointing_enable({"use_reentrant": False})
     return wrapped
+
+
+def _linear_layers(network: Any) -> list[str]:
+    """Not the output layer, and not what peft cannot wrap: routers, experts and Mamba's output."""
+    inside = set((network if network.config.is_encoder_decoder else stack_of(network)).modules())
+    inside.discard(network.get_output_embeddings())
+    unfit = ("router", "gate", *(["out_proj"] if "mamba" in network.config.model_type else []))
+    return [
+        name
+        for name, module in network.named_modules()
+        if isinstance(module, nn.Linear | Conv1D)
+        and module in inside
+        and name.rpartition(".")[2] not in unfit
+    ]
 
 
 def _lora_config(folder: Path, network: Any) -> Any:

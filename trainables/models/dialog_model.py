@@ -1,13 +1,14 @@
 """A network with its tokenizer, whichever family it is of, and how it is loaded and saved."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, GenerationConfig
 
 from trainables.models import adapters, networks, weights
 from trainables.models.checkpoint_files import CheckpointError
@@ -104,6 +105,8 @@ def load(
             adapters.apply(network, adapter, merge=merge, is_cut=bool(layers))
     except CheckpointError as error:
         raise CheckpointError(f"The checkpoint {folder} {error}") from error
+    with suppress(OSError):  # if it has one, a fine-tuned model keeps it
+        network.generation_config = GenerationConfig.from_pretrained(folder)
     if missing_head:
         weights.remove_head(network)
     words = AutoTokenizer.from_pretrained(tokenizer or folder, trust_remote_code=trust_remote_code)

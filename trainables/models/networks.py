@@ -45,6 +45,8 @@ def implied(config: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if text := getattr(config, "text_config", None):
         found = {k: v for k, v in text.to_dict().items() if isinstance(v, int | float)}
+        if for_images := getattr(text, "cross_attention_layers", None):  # skipped without one
+            found["num_hidden_layers"] -= len(for_images)
     if not names_a_causal_model(config.to_dict()) and _is_causal(config, text or config):
         names = config.architectures or ()
         has_head = not names or any(name.endswith("Generation") for name in names)

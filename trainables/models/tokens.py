@@ -1,8 +1,10 @@
 """From turns to token ids, with an exact border between the history and the current turn."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from trainables.models.families import Family
 Ids = Sequence[int]
 DIALOGS_AT_ONCE = 2000
 TURN = "\ue000"  # stands for a turn: a private-use character, which no template writes
+TODAY, DATE_STRING = date(2025, 1, 1), "1 Jan 2025"  # for every chat template
 MARKER = re.compile(r"<.*\w.*>|\[.*\w.*\]|__\w+__")  # as `</s>`, `[PAD]` and `__end__`
 
 
@@ -150,10 +153,24 @@ def _ids(tokenizer: Any, text: str) -> list[int]:
     return tokenizer.encode(text, add_special_tokens=False)
 
 
-def rendered(tokenizer: Any, messages: Iterable[tuple[str, str]]) -> str:
-    chat = [{"role": role, "content": content} for role, content in messages]
-    # Some templates print today's date, which would make results depend on the day.
-    return tokenizer.apply_chat_template(chat, tokenize=False, date_string="1 Jan 2025")
+def rendered(tokenizer: Any, messages: Sequence[tuple[str, str]]) -> str:
+    """A template for images may take a content only as a list of parts."""
+    template = undated(tokenizer.get_chat_template())
+
+    def render(wrap: Callable[[str], Any]) -> str:
+        chat = [{"role": role, "content": wrap(content)} for role, content in messages]
+        return tokenizer.apply_chat_template(
+            chat, chat_template=template, tokenize=False, date_string=DATE_STRING
+        )
+
+    text = render(str)
+    return text if TURN in text else render(lambda text: [{"type": "text", "text": text}])
+
+
+def undated(template: str) -> str:
+    """Some templates print today's date, which would make results depend on the day."""
+    call = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
+    return re.sub(call, lambda found: json.dumps(TODAY.strftime(found[2])), template)
 
 
 def _chat_layout(tokenizer: Any, positions: int) -> Layout:
