@@ -108,12 +108,13 @@ def fetched(source: AnyFiles, part: Part) -> AnyFiles:
         return source.model_copy(update={"files": files_that_matter(folder, part)})
 
 
-def files_of(source: Files, part: Part = "model") -> list[Path]:
+def files_of(checkpoint: Files, part: Part = "model") -> list[Path]:
     """Of what has been fetched, on this machine. It makes no request while the cache has them."""
-    if not source.on_hub:
-        return [Path(source.path, name) for name in files_that_matter(Path(source.path), part)]
+    if not checkpoint.on_hub:
+        folder = Path(checkpoint.path)
+        return [folder / name for name in files_that_matter(folder, part)]
     with _failing("could not be downloaded"):
-        return [_cached(source, name) for name in source.files]
+        return [_cached(checkpoint, name) for name in checkpoint.files]
 
 
 def has_weights(folder: Path, part: Part) -> bool:

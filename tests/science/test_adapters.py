@@ -15,6 +15,8 @@ from trainables.models.responses import Responses
 from trainables.models.shapes import Lora
 from trainables.models.tokens import tokenize
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")  # about the odd adapters here
+
 IDS = torch.tensor([[5, 9, 7, 11, 6]])
 FILE = "adapter_model.safetensors"
 
