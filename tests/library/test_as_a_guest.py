@@ -45,7 +45,8 @@ def test_a_wheel_gives_one_table_inline_and_on_ray_and_leaves_no_trace(tmp_path)
     user = {name: value for name, value in os.environ.items() if not name.startswith(precautions)}
     (scratch := tmp_path / ("dossier très long " * 3).strip()).mkdir()
     (home := tmp_path / "home").mkdir()
-    (home / ".ray").mkdir()  # Ray says so on the one occasion that it has to make a token
+    (home / ".ray").mkdir(0o700)  # Ray says so when it makes a token, or has to make it private
+    (home / ".ray/auth_token").touch(0o600)
     (home / ".ray/auth_token").write_text("0" * 64)
     watched = [*namespaces.UNSHARE, sys.executable, ROOT / "tests/scenarios/lan.py", "network.json"]
     done = subprocess.run(

@@ -29,7 +29,7 @@ def prove_isolation(decoder: nn.Module, soft_tokens: Tensor, state_width: int) -
     before, at = token < example[:, None], token == example[:, None]  # [examples, soft tokens]
     visible = torch.where(before, FIRST, SECOND)[..., None] == source_of_state
     states = torch.randn(count + 1, len(source_of_state), state_width, generator=random)
-    states = states.to(device).requires_grad_()
+    states = states.to(device).requires_grad_().clone()  # torch's FLOP counter fails on a leaf
 
     def reach(outputs: Tensor) -> Tensor:
         """[examples, states]: how much the outputs depend on each state."""
