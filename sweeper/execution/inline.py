@@ -41,7 +41,7 @@ def borrowed_torch(threads: int | None = None) -> Iterator[None]:
     """torch as a new worker has it, and afterwards as the caller had it."""
     import torch
 
-    from trainables.training.device import accelerators_set_aside
+    from trainables.training.device import accelerators_set_aside, outside_autocast
 
     before = torch.get_num_threads(), torch.get_default_dtype()
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []
@@ -53,7 +53,7 @@ def borrowed_torch(threads: int | None = None) -> Iterator[None]:
             torch.random.fork_rng(gpus),
             torch.inference_mode(False),
             torch.enable_grad(),
-            torch.autocast("cuda" if gpus else "cpu", enabled=False),
+            outside_autocast("cuda" if gpus else "cpu"),
         ):
             yield
     finally:

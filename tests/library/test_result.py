@@ -3,6 +3,7 @@
 import io
 import shutil
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from accelerate import Accelerator
 from command import sweep as command
 from inline import finish, plan_of
 from optuna.trial import TrialState
-from spaces import MODEL, SMALL, space, task_file
+from spaces import MODEL, SMALL, space, table, task_file
 
 import sweeper
 from sweeper.commands import predict
@@ -178,6 +179,16 @@ def test_the_callers_accelerator_and_autocast_neither_suffer_nor_matter(checkpoi
         assert np.array_equal(sweeper.encode(checkpoint("bert"), ["hi ok"]), plain)
     own.backward(weight.sum())
     assert (own.mixed_precision, weight.grad) == ("bf16", 1)
+
+
+@pytest.mark.parametrize("in_autocast", [False, True])
+def test_an_inline_sweep_in_bf16_trains_as_a_worker_does(tmp_path, in_autocast):
+    file = space(tmp_path, precision="bf16", methods=["mlp", "msp"], probe={"max_epochs": 2})
+    expected = table(finish(plan_of(file, tmp_path / "workers")))
+    with torch.autocast("cpu") if in_autocast else nullcontext():
+        found = sweeper.sweep(file, out=tmp_path / "inline", inline=True).results
+        assert torch.is_autocast_enabled("cpu") == in_autocast
+    pd.testing.assert_frame_equal(found, expected, check_exact=True)
 
 
 def test_the_command_labels_a_file(result, tmp_path):

@@ -42,6 +42,22 @@ def accelerators_set_aside() -> Iterator[None]:
             state.update(theirs)
 
 
+@contextmanager
+def outside_autocast(device: str) -> Iterator[None]:
+    """As if no autocast had been entered. To disable it is not enough: torch keeps its bf16 copies
+    of the weights until the outermost autocast ends, so a training would never see its own steps.
+    """
+    with torch.autocast(device, enabled=False):
+        depth = 1
+        while torch.autocast_decrement_nesting():
+            depth += 1
+        try:
+            yield
+        finally:
+            for _ in range(depth):
+                torch.autocast_increment_nesting()
+
+
 def prepare(module: torch.nn.Module, on: Accelerator) -> None:
     """In place, for training."""
     on.prepare_model(module, evaluation_mode=True)  # that is, with no DDP wrapper
