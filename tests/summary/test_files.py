@@ -22,9 +22,9 @@ def test_a_replicate_is_a_row_with_its_point_and_its_models_fit(tmp_path):
         "model,dialog_training,task,method,representation,perturbation,model_seed,seed,"
         "learning_rate,dropout,val_accuracy,test_accuracy,perplexity,perplexity_unseen,"
         "bits_per_byte,unknown_share,codelength,compression,best_epoch,diverged,"
-        "space,synthetic,partial,limited,overridden,decoder_layers",
+        "space,synthetic,partial,limited,overridden",
         "m,ordered,trec,mlp,states,none,0,1,0.001,0.2,70.0,70.0,20.0,21.0,2.0,0.0,,,3,False,"
-        "trial,False,False,False,False,",
+        "trial,False,False,False,False",
     ]
 
 

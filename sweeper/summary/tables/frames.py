@@ -75,7 +75,9 @@ def results(outcomes: Sequence[Outcome]) -> pd.DataFrame:
         for _, cell in sorted(merge(outcomes).cells.items())
         for run in cell.replicates
     ]
-    return _frame(rows, RESULTS)
+    frame = _frame(rows, RESULTS)
+    # Without a cut decoder, the file stays byte for byte what earlier releases wrote.
+    return frame if frame.decoder_layers.any() else frame.drop(columns="decoder_layers")
 
 
 def summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
