@@ -1,5 +1,6 @@
 description: Li et al. 2023, Tables 1 and 8
 models: [transformer, blenderbot-small, dialogpt-small]
+finetune: {patience: 20}  # the paper trains for all 20 epochs
 tasks: [trec, dnli, multiwoz, sgd, snips, scenariosa-turns, topic]
 methods: [mlp, prompt, msp]
 representations: [embeddings, states]

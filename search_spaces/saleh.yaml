@@ -9,10 +9,18 @@ models:
   - rnn-large
   - rnn-attn-large
   - transformer-large
-finetune: {order: [ordered, shuffled]}
 tasks: [trec, dnli, multiwoz, sgd, snips, wnli, scenariosa, topic]
 methods: [mlp]
 representations: [embeddings, states, combined]
 search: {learning_rate: 1e-3, dropout: 0.5}
+
+# Where the paper is silent, these follow Saleh's released code. docs/methods.md explains each.
+words: {keep_case: true, min_count: 1}
+scratch: {positions: 300, separate_tables: true}
+pretrain: {clip: 0.1, first_turns: true}
+finetune: {clip: 0.1, first_turns: true, order: [ordered, shuffled]}
+hold_out: random
+probe: {max_epochs: 50, patience: 50, best_epoch: loss, standardize: true}
+
 exclude:
   - {dialog_training: shuffled, representation: [embeddings, combined]}

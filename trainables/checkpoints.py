@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -23,7 +22,9 @@ STEPS_BETWEEN_VOTES = 20  # of several processes, since a vote waits for the dev
 def learner_for(job: Training, module: nn.Module, *, keeps_best: bool) -> Learner:
     learner = Learner(module, job.learning_rate, job.max_epochs, job.patience, keeps_best)
     learner.seed, learner.dropout = job.seed, job.dropout
-    return replace(learner, figure=f"val_{job.metric}") if isinstance(job, Probe) else learner
+    if isinstance(job, Probe):
+        learner.figure = "" if job.by_loss else f"val_{job.metric}"
+    return learner
 
 
 def train_resumably(

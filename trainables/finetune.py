@@ -40,9 +40,14 @@ def set_up(job: Finetune, store: Store, on: Accelerator) -> tuple[DialogModel, O
     torch.manual_seed(job.seed)
     model = loading.for_training(job, store)
     dialogs = examples.dialogs(store, job.train)
-    train = Responses(model, shuffle_turns(dialogs, job.seed) if job.shuffled else dialogs)
-    validation = Responses(model, examples.dialogs(store, job.validation))
-    return model, objective(train, validation, job.batch_size, job.warmup, on)
+    train, validation = (
+        Responses(model, each, first_turns=job.first_turns)
+        for each in (
+            shuffle_turns(dialogs, job.seed) if job.shuffled else dialogs,
+            examples.dialogs(store, job.validation),
+        )
+    )
+    return model, objective(train, validation, job.batch_size, job.warmup, on, job.clip)
 
 
 def shuffle_turns(dialogs: Iterable[Sequence[str]], seed: int) -> Iterator[list[str]]:
@@ -51,7 +56,12 @@ def shuffle_turns(dialogs: Iterable[Sequence[str]], seed: int) -> Iterator[list[
 
 
 def objective(
-    train: Responses, validation: Responses, batch_size: int, warmup: int | None, on: Accelerator
+    train: Responses,
+    validation: Responses,
+    batch_size: int,
+    warmup: int | None,
+    on: Accelerator,
+    clip: float = 1.0,
 ) -> Objective:
     """`batch_size` counts responses, also where a row holds a whole dialog."""
     rows = max(1, round(batch_size * len(train) / train.responses))
@@ -73,5 +83,5 @@ def objective(
         terms=train.tokens,
         validate=validate,
         warmup=warmup,
-        clip=1.0,
+        clip=clip,
     )

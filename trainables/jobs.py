@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from trainables.models.shapes import Lora, Shape
+from trainables.models.shapes import Lora, Shape, Words
 from trainables.probes.methods import Metric
 
 Precision = Literal["fp32", "bf16"]
@@ -98,6 +98,7 @@ class Vocabulary(Record):
     stage = "vocabulary"
     corpora: tuple[str, ...]  # keys of training splits
     size: int
+    words: Words = Words()
 
 
 class Scratch(Untrained):
@@ -147,6 +148,8 @@ class Finetune(Training):
     warmup: int | None = None
     data_parallel: int = 1  # processes that share each batch; each draws its own dropout
     lora: Lora | None = None  # train and store only an adapter, whose dropout `dropout` is
+    clip: float = 1.0  # the largest norm of a gradient
+    first_turns: bool = False  # predict each dialog's first turn too, from an empty history
 
 
 class Snapshot(Record):
@@ -168,6 +171,7 @@ class Score(Record):
     stage = "score"
     model: Model
     test: str
+    first_turns: bool = False
 
 
 class Encode(Record):
@@ -208,6 +212,7 @@ class Probe(Training):
     code: Code | None = None  # in place of one of our methods
     decoder_layers: int | None = None  # only where it is fewer than the decoder has
     metric: Metric = "accuracy"  # which chooses the epoch
+    by_loss: bool = False  # the validation loss chooses the epoch, in place of the metric
     balanced: bool = False  # every class weighs the same in the loss
     sample: int | None = None  # train on only so many examples, to rank the points of a search
     # Its entry must hold the trained weights. They are the same probe's, so the key is the same.

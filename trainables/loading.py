@@ -94,4 +94,5 @@ def _folder(source: Pretrained | Companion, part: Part, store: Store, watched: E
 
 def _tokenizer(vocabulary: Vocabulary, store: Store) -> Any:
     dialogs = (d for key in vocabulary.corpora for d in examples.column(store, key, "turns"))
-    return scratch.learn_vocabulary((turn for d in dialogs for turn in d), vocabulary.size)
+    turns = (turn for dialog in dialogs for turn in dialog)
+    return scratch.learn_vocabulary(turns, vocabulary.size, vocabulary.words)

@@ -22,13 +22,13 @@ def run(jobs: Sequence[Score], store: Store) -> None:
     keep_logits_exact(model.network)
     dialogs = list(examples.dialogs(store, job.test))
     unseen = ~np.array(list(examples.column(store, job.test, "seen")))
-    responses = Responses(model, dialogs)
+    responses = Responses(model, dialogs, first_turns=job.first_turns)
     rows = max(1, RESPONSES_AT_ONCE * len(responses) // responses.responses)
     nats, tokens = totals(model.network.to(on.device), responses, rows, on)
     if not math.isfinite(nats.sum()):
         raise ArithmeticError("the model's loss on the test dialogs is not a number")
 
-    texts = [dialog[1:] for dialog in dialogs]
+    texts = [dialog if job.first_turns else dialog[1:] for dialog in dialogs]
     tokenizer = model.tokenizer
     unknown = sum(
         ids.count(tokenizer.unk_token_id) for d in tokenize(tokenizer, texts) for ids in d

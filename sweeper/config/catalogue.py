@@ -33,6 +33,8 @@ def fill_in(entry: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
     full = layered(known, entry)
     if full.get("path") and full.get("separator") is None and space.get("format") in FORMATS:
         full.setdefault("format", space["format"])
+    if isinstance(full.get("scratch"), dict) and isinstance(space.get("scratch"), dict):
+        full["scratch"] = known.get("scratch", {}) | space["scratch"] | entry.get("scratch", {})
     for stage, default_corpus in STAGES.items():
         if stage in full and stage not in entry and space.get(stage, {}) is None:
             full[stage] = None

@@ -186,7 +186,7 @@ def _meaningless(cell: Coordinates, config: Config | None, any_decoder: bool = T
     if isinstance(method, Decoder) and readout.vectors == "combined":
         return "no decoder probe of `combined`, which exists only as a pooled vector"
     if isinstance(method, Decoder) and readout.pooling:
-        return "no decoder probe of `:words` or `:last`, since a decoder reads every token"
+        return "no decoder probe of a pooling such as `:last`, since a decoder reads every token"
     if config is None:
         return None
     family = family_of(config)
@@ -209,6 +209,7 @@ def _meaningless(cell: Coordinates, config: Config | None, any_decoder: bool = T
             return "no `layer-N`, which is defined for Transformers"
         if readout.layer > (layers := layers_of(config)):
             return f"no layer above `layer-{layers}`, the encoder's last"
-    if family.kind == "lstm" and readout.pooling and readout.vectors != "embeddings":
+    by_word = readout.pooling in ("words", "last")
+    if family.kind == "lstm" and by_word and readout.vectors != "embeddings":
         return "`:words` and `:last` only of `embeddings`, since an LSTM pools its own states"
     return None

@@ -12,6 +12,8 @@ from trainables.data.file_rows import FIELDS, Column
 from trainables.data.records import SPLITS, Split
 from trainables.jobs import Metric
 
+HoldOut = Literal["grouped", "random"]
+
 
 def parse_columns(text: str) -> dict[str, str]:
     """The value of --columns, such as `text=sentence,label=category`."""
@@ -69,6 +71,7 @@ class DataSpec(Named):
     subset: Verbatim | None = None
     revision: Verbatim | None = None
     splits: dict[Split, str] = {}  # the dataset's name for each split that is used
+    hold_out: HoldOut = "grouped"  # how a split that the data lacks is drawn
 
     @property
     def is_built_in(self) -> bool:

@@ -9,7 +9,7 @@ def canonical(name: str) -> str:
     if ":" in name and readout.pooling not in POOLINGS:
         raise ValueError(
             f"`{name}` has an unknown pooling; write `{readout.vectors}` for the mean of all "
-            f"tokens, `{readout.vectors}:words` or `{readout.vectors}:last`"
+            f"tokens, or {', '.join(f'`{readout.vectors}:{each}`' for each in POOLINGS)}"
         )
     if readout.layer is not None:
         return readout.with_vectors(f"layer-{readout.layer}")

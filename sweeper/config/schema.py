@@ -21,6 +21,7 @@ def schema() -> dict[str, Any]:
     known["Limit"] = {"anyOf": [{"type": ["integer", "null"], "minimum": 1}, known["Limit"]]}
     for stage in ("pretrain", "finetune"):
         keys[stage] = {"anyOf": [{"$ref": f"#/$defs/{stage.capitalize()}"}, {"type": "null"}]}
+    keys["scratch"] = {"$ref": "#/$defs/Shape"}
     keys["extends"] = {"type": "string"}
     root["anyOf"] = [{"required": root.pop("required")}, {"required": ["extends"]}]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root}

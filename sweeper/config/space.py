@@ -11,7 +11,7 @@ from pydantic import (
 )
 
 from sweeper.config import catalogue
-from sweeper.config.data_spec import Corpus, Limit, Task
+from sweeper.config.data_spec import Corpus, HoldOut, Limit, Task
 from sweeper.config.representation_names import canonical
 from sweeper.config.settings import (
     Count,
@@ -26,7 +26,7 @@ from sweeper.config.settings import (
     suggestion,
 )
 from trainables.data.glove import VECTORS
-from trainables.models.shapes import Lora, Shape
+from trainables.models.shapes import Lora, Shape, Words
 from trainables.probes.methods import METHODS, Metric
 
 Format = Literal["auto", "plain", "chat"]
@@ -60,6 +60,7 @@ class ProbeSettings(Settings):
     patience: Count | None = None
     decoder_layers: Count | None = None  # a decoder probe copies only so many of the first blocks
     keep_weights: bool | None = None  # of a decoder probe's replicates; a pooled probe's always are
+    best_epoch: Literal["metric", "loss"] | None = None  # what chooses it on validation data
     class_weight: Literal["none", "balanced"] | None = None
     standardize: bool | None = None  # pooled vectors; by default only an LSTM's states
 
@@ -67,7 +68,10 @@ class ProbeSettings(Settings):
     def of_training(self) -> dict[str, Any]:
         """As the fields of a probe's job."""
         schedule = self.model_dump(include={"batch_size", "max_epochs", "patience"})
-        return schedule | {"balanced": self.class_weight == "balanced"}
+        return schedule | {
+            "balanced": self.class_weight == "balanced",
+            "by_loss": self.best_epoch == "loss",
+        }
 
 
 class Pretrain(Settings):
@@ -77,6 +81,8 @@ class Pretrain(Settings):
     patience: Count = 3
     batch_size: Count | None = None  # the model's
     warmup: Count | None = None
+    clip: Rate = 1.0  # the largest norm of a gradient
+    first_turns: bool = False
     data_parallel: Count = 1
     lora: Lora | None = None
     search: Search = Search()
@@ -135,6 +141,8 @@ class ModelSpec(Named):
             raise ValueError(
                 "`base`, `tokenizer`, `dtype`, `format` and `lora` are for a model with a `path`"
             )
+        if self.path and any(s and s.first_turns for s in (self.pretrain, self.finetune)):
+            raise ValueError("`first_turns` is for a `scratch` model")
         if self.separator is not None and self.format != "auto":
             raise ValueError("`format` and `separator` both say what follows a turn. Remove one")
         if self.pretrain and self.path and not self.finetune:
@@ -224,6 +232,8 @@ class Space(Settings):
         ]
     ] = ["none"]
     format: Format = "auto"  # `catalogue.fill_in` gives it to the models
+    hold_out: HoldOut = "grouped"  # `space_file.validate` gives it to the tasks
+    words: Words = Words()
     metric: Metric = "accuracy"
     mdl: bool = False
     search: Search = Search()
@@ -231,7 +241,8 @@ class Space(Settings):
     probe: ProbeSettings = ProbeSettings()
     exclude: Annotated[list[Exclusion], BeforeValidator(listed)] = []
     corpus: Corpus | None = Corpus(name=catalogue.STAGES["finetune"])
-    # `catalogue.fill_in` lays these two under each model's own, where they are validated.
+    # `catalogue.fill_in` lays these three under each model's own, where they are validated.
+    scratch: dict[str, Any] | None = None
     pretrain: dict[str, Any] | None = None
     finetune: dict[str, Any] | None = None
     precision: Literal["auto", "fp32", "bf16"] = "auto"

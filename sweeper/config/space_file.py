@@ -59,6 +59,9 @@ def validate(raw: dict[str, Any], source: str) -> Space:
     if isinstance(models, list):
         filled = [catalogue.fill_in(m, raw) if isinstance(m, dict) else m for m in models]
         raw = raw | {"models": filled}
+    if raw.get("hold_out") == "random" and isinstance(tasks := raw.get("tasks"), list):
+        shared = {"hold_out": "random"}
+        raw = raw | {"tasks": [shared | t if isinstance(t, dict) else t for t in tasks]}
     try:
         return Space.model_validate(raw)
     except ValidationError as error:

@@ -169,6 +169,7 @@ def _settings(cell: CellPlan) -> dict[str, object]:
     """Those that apply to its method, with their defaults filled in."""
     found = cell.settings.model_dump(include={"batch_size", "max_epochs", "patience"})
     found["class_weight"] = cell.settings.class_weight or "none"
+    found["best_epoch"] = cell.settings.best_epoch or "metric"
     if cell.pooled:
         return found | {"standardize": cell.standardizes}
     return found | {"decoder_layers": cell.decoder_layers or "all"}
@@ -258,7 +259,14 @@ def _as_published(subject: ModelPlan) -> bool:
     if subject.name not in catalogue.entries():
         return False
     [original] = space_file.validate({"models": [{"name": spec.name}], "tasks": "trec"}, "").models
-    free: Any = {"probe": True, "correlate": True, "finetune": {"order", "seeds", "snapshots"}}
+    unstated = {"patience", "clip", "first_turns"}  # the papers' texts leave these open
+    free: Any = {
+        "probe": True,
+        "correlate": True,
+        "scratch": {"positions", "separate_tables"},
+        "pretrain": unstated,
+        "finetune": {"order", "seeds", "snapshots", *unstated},
+    }
     whole = not any(d.limited or d.partial for d in map(inputs.data, inputs.text_of(spec)))
     return whole and spec.model_dump(exclude=free) == original.model_dump(exclude=free)
 

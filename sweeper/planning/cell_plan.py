@@ -189,6 +189,7 @@ class CellPlan:
                 "keep_weights": False,
                 "metric": "accuracy",
                 "balanced": False,
+                "by_loss": False,
             }
             self.codes = {job.key: job.but(online_code=True, **plain) for _, job in self.replicates}
         yield [*(job for _, job in self.replicates), *self.codes.values()]

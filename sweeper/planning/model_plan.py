@@ -93,7 +93,10 @@ class ModelPlan:
         self.models = [best, *again]
 
     def _score(self, test: str) -> Steps:
-        self.scores = [Score(model=model, test=test) for model in self.models]
+        first_turns = bool(self.spec.finetune and self.spec.finetune.first_turns)
+        self.scores = [
+            Score(model=model, test=test, first_turns=first_turns) for model in self.models
+        ]
         yield [*self.scores]
 
     def _untrained(self) -> jobs.Model:
@@ -102,7 +105,9 @@ class ModelPlan:
             return inputs.pretrained(spec)
         corpora = tuple(inputs.data(corpus).data.train for corpus in inputs.text_of(spec))
         shared: dict[str, Any] = {
-            "vocabulary": jobs.Vocabulary(corpora=corpora, size=spec.vocabulary),
+            "vocabulary": jobs.Vocabulary(
+                corpora=corpora, size=spec.vocabulary, words=inputs.space.words
+            ),
             "definition": inputs.definitions.layouts.get(spec.name, ()),
         }
         if spec.scratch:
@@ -121,6 +126,8 @@ class ModelPlan:
             warmup=stage.warmup,
             data_parallel=stage.data_parallel,
             lora=stage.lora,
+            clip=stage.clip,
+            first_turns=stage.first_turns,
             seed=0,
             batch_size=stage.batch_size or self.spec.batch_size,
             max_epochs=stage.epochs,

@@ -93,11 +93,11 @@ def prepare(
 
 def _source(spec: DataSpec) -> list[Any]:
     """All that decides the examples, besides the content that is read."""
+    later = {key: value for key, value in _later_keys(spec).items() if key != "revision"}
     if dataset := dataset_of(spec):
-        return [dataset.name, dataset.version]
+        return [dataset.name, dataset.version, *[later] * bool(later)]
     given = _files(spec) if spec.file else {}
     kinds = given.suffix if isinstance(given, Path) else {s: p.suffix for s, p in given.items()}
-    later = {key: value for key, value in _later_keys(spec).items() if key != "revision"}
     return [type(spec).__name__, kinds, str(spec.columns), spec.encoding, *[later] * bool(later)]
 
 
@@ -125,8 +125,12 @@ def _is_whole(prepared: Prepared, store: Store) -> bool:
 
 def read(spec: DataSpec, folder: Path, note: Callable[[str], None] = _log.warning) -> Splits:
     """All three splits, before any limit."""
+    at_random = spec.hold_out == "random"
+    draw = splits.hold_out_at_random if at_random else splits.hold_out
     if dataset := dataset_of(spec):
-        return splits.complete(dataset.read(folder))
+        if at_random and dataset.unsplit:
+            return splits.complete(splits.train_and_test(dataset.unsplit(folder), draw), draw)
+        return splits.complete(dataset.read(folder), draw)
     if spec.dataset:
         given: Files = hub_datasets.files_of(spec, hub_datasets.commit_of(spec), note)
     else:
@@ -136,7 +140,8 @@ def read(spec: DataSpec, folder: Path, note: Callable[[str], None] = _log.warnin
     if isinstance(spec, Task):
         remedy = hub_datasets.IF_HIDDEN if spec.dataset else None
         reader = partial(files.read_task, if_hidden=remedy)
-    return splits.complete(reader(given, columns, spec.encoding, context=spec.context, note=note))
+    found = reader(given, columns, spec.encoding, context=spec.context, note=note)
+    return splits.complete(found, draw)
 
 
 def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:

@@ -62,9 +62,9 @@ def _read_corpus(folder: Path) -> Splits:
     }
 
 
-def _read_topics(folder: Path) -> Splits:
+def _topics(folder: Path) -> list[Example]:
     # The test split alone, since the models under study are trained on the others.
-    return train_and_test(_examples(folder / _ARCHIVE.path, _MEMBERS["test"]))
+    return _examples(folder / _ARCHIVE.path, _MEMBERS["test"])
 
 
 def _read_turns(annotation: str, folder: Path) -> Splits:
@@ -98,6 +98,7 @@ TOPIC = replace(
     DAILYDIALOG,
     name="topic",
     about="The topic of a DailyDialog test dialog; 10 classes",
-    read=_read_topics,
+    read=lambda folder: train_and_test(_topics(folder)),
+    unsplit=_topics,
     counts={"train": 850, "test": 150},
 )

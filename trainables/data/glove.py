@@ -33,13 +33,15 @@ VECTORS: dict[str, Download] = {
 
 
 def read_vectors(archive: Path, name: str, words: Collection[str]) -> dict[str, np.ndarray]:
-    """The float32 vectors of those lower-case `words` that GloVe knows.
+    """The float32 vectors of those `words` that GloVe knows.
 
-    840B is cased: a word that it has only with capitals gets its commonest spelling's vector.
+    A word that it has only in another case gets the vector of its commonest spelling there.
     """
     import numpy as np
 
-    wanted = frozenset(words)
+    wanted: dict[str, list[str]] = {}
+    for word in words:
+        wanted.setdefault(word.lower(), []).append(word)
     width = int(name.rpartition(".")[2].removesuffix("d"))
     vectors: dict[str, np.ndarray] = {}
     with (
@@ -49,13 +51,14 @@ def read_vectors(archive: Path, name: str, words: Collection[str]) -> dict[str, 
     ):
         for line in lines:  # commonest first
             spelling = line.partition(b" ")[0].decode("utf-8", "replace")
-            word = spelling.lower()
-            if word not in wanted or (word in vectors and spelling != word):
+            alike = wanted.get(spelling.lower(), ())
+            if not (takers := [word for word in alike if word == spelling or word not in vectors]):
                 continue
             # A few entries contain spaces, so count the numbers from the right.
             entry, *numbers = line.rstrip().rsplit(b" ", width)
             if len(numbers) != width:
                 raise ValueError(f"{spelling!r} has {len(numbers)} numbers, not {width}")
             if b" " not in entry:
-                vectors[word] = np.array([float(number) for number in numbers], dtype=np.float32)
+                vector = np.array([float(number) for number in numbers], dtype=np.float32)
+                vectors |= dict.fromkeys(takers, vector)
     return vectors

@@ -85,6 +85,7 @@ class Dataset:
     citation: str
     files: tuple[Download, ...]
     read: Callable[[Path], Splits]  # from the data folder; may leave out the validation split
+    unsplit: Callable[[Path], list[Example]] | None = None  # if `hold_out: random` draws its test
     counts: Mapping[Split, int] = field(default_factory=dict)  # what `read` gives on complete files
     slack: float = 0.0  # the share by which complete files may fall short of `counts`
     synthetic: bool = False

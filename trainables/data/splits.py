@@ -6,13 +6,15 @@ import random
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from trainables.data.records import Example, Split, Splits
+from trainables.data.records import DataError, Example, Split, Splits
 
 SEED = 1984
 TEST_SHARE = 0.15
 VALIDATION_SHARE = 0.1
+
+HoldOut = Callable[[Sequence[Example], float], tuple[list[Example], list[Example]]]
 
 
 def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], list[Example]]:
@@ -82,17 +84,36 @@ def hold_out_dialogs(
     )
 
 
-def train_and_test(examples: Sequence[Example]) -> Splits:
+def hold_out_at_random(
+    examples: Sequence[Example], share: float
+) -> tuple[list[Example], list[Example]]:
+    """Saleh's draw: stratified, and blind to repeats and groups. Both parts come shuffled."""
+    from sklearn.model_selection import train_test_split
+
+    labels = [example.label for example in examples]
+    try:
+        kept, held = train_test_split(
+            list(examples), test_size=share, random_state=SEED, stratify=labels
+        )
+    except ValueError as error:
+        raise DataError(
+            f"`hold_out: random` cannot split {len(examples):,} examples, since a class has too "
+            "few of them. Remove that key."
+        ) from error
+    return kept, held
+
+
+def train_and_test(examples: Sequence[Example], draw: HoldOut = hold_out) -> Splits:
     """The split of data that comes without one."""
-    train, test = hold_out(examples, TEST_SHARE)
+    train, test = draw(examples, TEST_SHARE)
     return {"train": train, "test": test}
 
 
-def complete(splits: Splits) -> Splits:
+def complete(splits: Splits, draw: HoldOut = hold_out) -> Splits:
     """All three splits: a missing validation split is a tenth of train."""
     train, validation = splits["train"], splits.get("validation")
     if not validation:
-        train, validation = hold_out(train, VALIDATION_SHARE)
+        train, validation = draw(train, VALIDATION_SHARE)
     return {"train": train, "validation": validation, "test": splits["test"]}
 
 

@@ -26,6 +26,7 @@ class LstmConfig(PreTrainedConfig):
     num_hidden_layers: int = 2
     max_position_embeddings: int = 1024
     attention: bool = False
+    separate_tables: bool = False
     dropout: float = 0.0
     decoder_start_token_id: int = 1
     is_encoder_decoder: bool = True
@@ -70,7 +71,7 @@ class Lstm(PreTrainedModel):
     _tied_weights_keys = {"output.weight": "words.weight"}  # noqa: RUF012
 
     def __init__(self, config: LstmConfig) -> None:
-        config.tie_word_embeddings = True
+        config.tie_word_embeddings = not config.separate_tables
         super().__init__(config)
         embedding, hidden = config.embedding_size, config.hidden_size
         options: dict[str, Any] = {
@@ -79,6 +80,8 @@ class Lstm(PreTrainedModel):
             "batch_first": True,
         }
         self.words = nn.Embedding(config.vocab_size, embedding)
+        if config.separate_tables:
+            self.decoder_words = nn.Embedding(config.vocab_size, embedding)
         self.encoder = nn.LSTM(embedding, hidden, bidirectional=True, **options)
         self.decoder = nn.LSTM(embedding, hidden, **options)
         if config.attention:
@@ -90,9 +93,9 @@ class Lstm(PreTrainedModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """Torch's defaults, but word vectors have unit length, since they also give the logits."""
-        if module is self.words:
-            nn.init.normal_(self.words.weight, std=self.config.embedding_size**-0.5)
+        """Torch's defaults, but word vectors have unit length, since they may also give the logits."""
+        if isinstance(module, nn.Embedding):
+            nn.init.normal_(module.weight, std=self.config.embedding_size**-0.5)
 
     def get_input_embeddings(self) -> nn.Module:
         return self.words
@@ -109,7 +112,8 @@ class Lstm(PreTrainedModel):
         self, input_ids: Tensor, attention_mask: Tensor, decoder_input_ids: Tensor, **_: Any
     ) -> Seq2SeqLMOutput:
         source = self.encode(input_ids, attention_mask)
-        words = self.dropout(self.words(decoder_input_ids))
+        table = self.decoder_words if self.config.separate_tables else self.words
+        words = self.dropout(table(decoder_input_ids))
         states, _last = self.decoder(words, (source.hidden, source.cell))
         if self.config.attention:  # the "general" score of Luong et al. 2015
             scores = self.query(states) @ source.outputs.mT  # [batch, response, source]

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-POOLINGS = ("words", "last")  # besides the mean of all tokens, which has no suffix
+# Besides the means of the history and of the current turn, which have no suffix.
+POOLINGS = ("words", "last", "whole", "cumulative")
 
 
 class Readout(NamedTuple):

@@ -49,7 +49,8 @@ def pooling_masks(sources: Sequence[Source], *, has_history: bool) -> dict[str, 
     """
     words = pad_sequence([torch.from_numpy(source.is_word) for source in sources], batch_first=True)
     borders, lengths = torch.tensor([(source.border, len(source.ids)) for source in sources]).T
-    sides = source_masks(borders, lengths, words.shape[1])[:, :2]
+    sources_read = source_masks(borders, lengths, words.shape[1])
+    sides = sources_read[:, :2]
     history, current = (sides & words[:, None]).unbind(1)
     history = torch.where(history.any(1, keepdim=True), history, current)
     last = current & (current.cumsum(1) == current.sum(1, keepdim=True))
@@ -58,6 +59,8 @@ def pooling_masks(sources: Sequence[Source], *, has_history: bool) -> dict[str, 
         "": sides[:, first:],
         "words": torch.stack([history, current], 1)[:, first:],
         "last": last[:, None],
+        "whole": sources_read[:, 2:],
+        "cumulative": sources_read[:, [2, 1]][:, first:],
     }
 
 
@@ -95,15 +98,13 @@ def represent(
         return Represented(tokens[rows[:, None], own] if keep else None, by_seat[rows, seats])
 
     vectors = {"embeddings": model.embed(ids)}
-    recurrent = None
+    hidden = cell = None
     if deeper := {readout.vectors for readout in readouts.values()} - {"embeddings"}:
         if model.family.kind == "lstm":  # whatever the decoder is handed
             # In bf16 a cell stops counting at 256, and a saturated unit has few values left.
             with torch.autocast(device.type, enabled=False):
-                outputs, *last = model.network.encode(ids, mask)
+                vectors["states"], *last = model.network.encode(ids, mask)
             hidden, cell = (state.transpose(0, 1).flatten(1) for state in last)
-            first = pooled(outputs, "").pooled if model.network.config.attention else hidden
-            recurrent = Represented(None, torch.cat([first, cell], 1))
         else:
             numbers = {name: Readout(name).layer for name in deeper}
             depths = {name: LAST if n is None else n for name, n in numbers.items()}
@@ -115,8 +116,10 @@ def represent(
         if name == "combined":
             both = [read(half, pooling).pooled for half in ("embeddings", "states")]
             return Represented(None, torch.cat(both, 1))
-        if recurrent and name == "states":
-            return recurrent
+        if hidden is not None and cell is not None and name == "states":
+            attends = model.network.config.attention
+            first = pooled(vectors[name], pooling).pooled if attends else hidden
+            return Represented(None, torch.cat([first, cell], 1))
         return pooled(vectors[name], pooling, keep=(name, pooling) in kept)
 
     return _finite({name: read(*readout) for name, readout in readouts.items()}, names)

@@ -43,9 +43,14 @@ def windows(start: int, first: int, end: int, room: int) -> Iterator[tuple[int, 
 
 
 class Responses:
-    """The tokens lie in flat arrays, so a corpus of 100 million words takes under 1 GB."""
+    """The tokens lie in flat arrays, so a corpus of 100 million words takes under 1 GB.
 
-    def __init__(self, model: DialogModel, dialogs: Iterable[Sequence[str]]) -> None:
+    With `first_turns`, a dialog's first turn is a response too, to an empty turn.
+    """
+
+    def __init__(
+        self, model: DialogModel, dialogs: Iterable[Sequence[str]], *, first_turns: bool = False
+    ) -> None:
         self.layout = model.layout
         self.causal = model.family.kind == "decoder"
         config = model.network.config
@@ -61,9 +66,10 @@ class Responses:
         for dialog, (layout, turns) in enumerate(model.read(dialogs, edited=False)):
             start = (*first, *layout.opening)
             self.starts.append(distinct.setdefault(start, start))
-            self.responses += len(turns) - 1
-            for spans in add(layout, turns):
-                rows.extend((dialog, *spans))
+            for exchange in [[[], turns[0]], turns] if first_turns else [turns]:
+                self.responses += len(exchange) - 1
+                for spans in add(layout, exchange):
+                    rows.extend((dialog, *spans))
         self.rows = np.frombuffer(rows, np.int64).reshape(-1, len(Row._fields))
 
     def __len__(self) -> int:

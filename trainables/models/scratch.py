@@ -8,21 +8,23 @@ from transformers import AutoModelForSeq2SeqLM, BartConfig, PreTrainedTokenizerF
 
 from trainables.models.dialog_model import DialogModel
 from trainables.models.lstm import LstmConfig
-from trainables.models.shapes import Shape
+from trainables.models.shapes import Shape, Words
 
 SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
 
 
-def learn_vocabulary(turns: Iterable[str], size: int) -> Any:
-    """Lower-case words and single punctuation marks, the commonest first.
-
-    A word that occurs once is left out, so that the unknown token is trained too.
-    """
+def learn_vocabulary(turns: Iterable[str], size: int, words: Words | None = None) -> Any:
+    """Words and single punctuation marks, the commonest first."""
+    words = words or Words()
     tokenizer = Tokenizer(models.WordLevel(unk_token=SPECIAL["unk_token"]))
-    tokenizer.normalizer = normalizers.Lowercase()
+    if not words.keep_case:
+        tokenizer.normalizer = normalizers.Lowercase()
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\w+|[^\w\s]"), "removed", invert=True)
     trainer = trainers.WordLevelTrainer(
-        vocab_size=size, min_frequency=2, special_tokens=[*SPECIAL.values()], show_progress=False
+        vocab_size=size,
+        min_frequency=words.min_count,
+        special_tokens=[*SPECIAL.values()],
+        show_progress=False,
     )
     tokenizer.train_from_iterator(turns, trainer)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL)
@@ -60,6 +62,7 @@ def build(shape: Shape, tokenizer: Any, dropout: float) -> DialogModel:
             hidden_size=shape.width,
             num_hidden_layers=shape.layers,
             attention=shape.architecture == "rnn-attn",
+            separate_tables=shape.separate_tables,
             **common,
         )
     return DialogModel(AutoModelForSeq2SeqLM.from_config(config), tokenizer)

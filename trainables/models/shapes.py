@@ -1,4 +1,4 @@
-"""The size of what is trained from scratch: a model, or an adapter."""
+"""The size of what is trained from scratch: a model, its vocabulary, or an adapter."""
 
 from typing import Literal, Self
 
@@ -17,12 +17,22 @@ class Shape(BaseModel):
     heads: PositiveInt = 8  # Transformers only
     feed_forward: PositiveInt = 2048  # Transformers only
     embedding: PositiveInt = 128  # LSTMs only; a Transformer's is its width
+    separate_tables: bool = False  # LSTMs only: a word table each for encoder, decoder and output
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
         if self.architecture == "transformer" and self.width % self.heads:
             raise ValueError(f"width {self.width} is not a multiple of {self.heads} heads")
         return self
+
+
+class Words(BaseModel):
+    """Which words a learned vocabulary has. Defaults stay out of job keys, as in `Shape`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    keep_case: bool = False
+    min_count: PositiveInt = 2  # rarer words become the unknown token, which is thus trained too
 
 
 class Lora(BaseModel):
