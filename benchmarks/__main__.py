@@ -15,8 +15,8 @@ from trainables.training.device import describe, has_bf16
 
 BENCHMARKS = {
     "mlp": partial(stages.cell, method="mlp", name="scenariosa"),
-    "msp-sgd": partial(stages.cell, method="msp", name="sgd", sizes=(384, 128, 1000)),
-    "msp-trec": partial(stages.cell, method="msp", name="trec", sizes=(640, 200, None)),
+    "msp-sgd": partial(stages.cell, method="msp", name="sgd", sizes=(192, 64, 500), epochs=5),
+    "msp-trec": partial(stages.cell, method="msp", name="trec", sizes=(640, 200, None), epochs=10),
     "encoder-decoder": partial(stages.dialog, kind="encoder-decoder", dialogs=80, size=32),
     # 13 responses are two dialogs, so that both sides take as many steps.
     "decoder-only": partial(stages.dialog, kind="decoder-only", dialogs=120, size=13),

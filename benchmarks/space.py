@@ -21,7 +21,7 @@ from trainables.models.shapes import Shape
 
 SHAPE = Shape(architecture="transformer", layers=2, width=64, heads=2, feed_forward=256)
 SWEEP = Path(__file__).parent.parent / "sweep.py"
-TRAININGS = {"mlp": POOLED, "msp": DECODER.model_copy(update={"batch_size": 32})}
+TRAININGS = {"mlp": POOLED, "msp": DECODER.model_copy(update={"batch_size": 32, "max_epochs": 8})}
 
 
 def _grid(setup: Setup) -> dict[str, list[float]]:
@@ -90,12 +90,12 @@ def swept(setup: Setup, flags: Sequence[object]) -> list[float]:
 
 def run(setup: Setup) -> None:
     model = material.transformer(setup, "space", SHAPE, words=4000)
-    task = material.task(setup, "sgd", 480, 160, 1000)
+    task = material.task(setup, "trec", 960, 200, None)
     space = {
         "corpus": None,
         "models": [{"name": "model", "path": model.path}],
         "tasks": [
-            {"name": "sgd-sample", "file": str(material.saved(task, setup.scratch / "t.jsonl"))}
+            {"name": "trec-sample", "file": str(material.saved(task, setup.scratch / "t.jsonl"))}
         ],
         "methods": [{"name": method, "probe": _training(setup, method)} for method in TRAININGS],
         "representations": ["states"],
@@ -103,10 +103,8 @@ def run(setup: Setup) -> None:
         "seeds": len(setup.seeds),
     }
     (file := setup.scratch / "space.yaml").write_text(json.dumps(space))
-    variants: dict[str, list[str]] = {"ours": []}
-    if not setup.tiny:
-        variants["ours, the full grid"] = ["--set", "search.prune=none"]
-    timings = [timed("stock Tune", partial(stock, setup, model.path, task))]
-    for name, flags in variants.items():
-        timings.append(timed(name, partial(swept, setup, ["--space", file, *flags])))
+    timings = [
+        timed("stock Tune", partial(stock, setup, model.path, task)),
+        timed("ours", partial(swept, setup, ["--space", file])),
+    ]
     show("A space of mlp and msp, start-up included", "test accuracy", timings, setup.precision)

@@ -24,7 +24,6 @@ from trainables.store import Result, Store
 WIDE = Shape(architecture="transformer", layers=1, width=768, feed_forward=64)
 # Small, so that a baseline's 30 runs of MSP take minutes.
 PROBED = Shape(architecture="transformer", layers=2, width=128, heads=4, feed_forward=512)
-MSP_EPOCHS = 10
 SALEH_SMALL = Shape(architecture="transformer", width=400, heads=8, feed_forward=300)
 GPT = Shape(architecture="transformer", layers=4, width=256, heads=4, feed_forward=1024)
 
@@ -48,7 +47,13 @@ def features_of(
     return Encode.model_validate({"model": model, "task": data, "pooled": pooled} | settings)
 
 
-def cell(setup: Setup, method: str, name: str, sizes: tuple[int | None, ...] = ()) -> None:
+def cell(
+    setup: Setup,
+    method: str,
+    name: str,
+    sizes: tuple[int | None, ...] = (),
+    epochs: int | None = None,
+) -> None:
     """The default grid of 25 points, and then five seeds. Both sides start from cached states."""
     pooled = method == "mlp"
     model = material.transformer(setup, f"{method}-{name}", WIDE if pooled else PROBED, words=8000)
@@ -56,7 +61,7 @@ def cell(setup: Setup, method: str, name: str, sizes: tuple[int | None, ...] = (
     usual_settings = POOLED if pooled else DECODER
     settings: dict[str, Any] = {
         "batch_size": usual_settings.batch_size or 32,
-        "max_epochs": 2 if setup.tiny else usual_settings.max_epochs if pooled else MSP_EPOCHS,
+        "max_epochs": 2 if setup.tiny else epochs or usual_settings.max_epochs,
         "patience": usual_settings.patience,
         "precision": setup.precision,
     }

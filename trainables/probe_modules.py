@@ -19,6 +19,7 @@ from trainables.probes.decoder import DecoderProbe
 from trainables.probes.decoder_stack import SEARCHED, can_be_stacked
 from trainables.probes.inputs import TokenStates, Vectors
 from trainables.probes.isolation import prove_isolation
+from trainables.probes.last_block import narrow
 from trainables.probes.methods import MSP, Decoder, method_kind
 from trainables.probes.own import OwnProbe, class_in
 from trainables.probes.pooled import Mlp, width_for
@@ -71,8 +72,9 @@ def teams(
 
 
 def _proved(probe: DecoderProbe) -> DecoderProbe:
+    """The proof needs the output of every soft token, and training only that of the last three."""
     prove_isolation(probe.decoder, probe.soft_tokens, probe.state_width)
-    return probe
+    return narrow(probe)
 
 
 def _room(probe: DecoderProbe, jobs: Sequence[Probe], on: Accelerator) -> int:

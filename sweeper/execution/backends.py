@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from sweeper.config.space import Resources, Space
+from sweeper.config.space import Needs, Resources, Space
 from sweeper.errors import BadInput
 from sweeper.execution import inline, ray_runtime
 from sweeper.execution.resources import Machine, Placement
@@ -67,12 +67,15 @@ class Backend(ABC):
 
 
 class Inline(Backend):
-    """A job has the whole machine, and its GPU if there is one, whatever `resources` says."""
+    """A job has the whole machine, and its GPU if there is one, whatever `resources` says.
+
+    An encoding may use so many `cores`, as it would if Ray's workers shared it.
+    """
 
     workers = 1
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
+    def __init__(self, space: Space, cores: int = 1) -> None:
+        self.space, self.cores = space, max(cores, space.threads)
 
     @staticmethod
     def can_run(space: Space) -> bool:
@@ -93,8 +96,9 @@ class Inline(Backend):
                         "inline sweep is one process.\nRun it on Ray, or with "
                         f"--set models.{model.name}.{name}.data_parallel=1"
                     )
-        machine = Machine(self.space.threads, torch.cuda.is_available(), math.inf)
-        return Placement(self.space.model_copy(update={"resources": Resources()}), [machine])
+        machine = Machine(self.cores, torch.cuda.is_available(), math.inf)
+        resources = Resources(encode=Needs(cpus=self.cores))
+        return Placement(self.space.model_copy(update={"resources": resources}), [machine])
 
     def run(self, plan: Plan, forecast: Forecast, tick: Callable[[], None]) -> None:
         inline.run(plan, forecast, self.placement, tick)

@@ -122,7 +122,7 @@ def _checked_plan(
     seconds = sum(tally.seconds_left for tally in tallies.values())
     is_small = options.is_question and not options.workers and seconds < SECONDS_WORTH_RAY
     if work and is_small and isinstance(backend, LocalRay) and Inline.can_run(inputs.space):
-        backend = Inline(inputs.space)
+        backend = Inline(inputs.space, backend.cpus)
     problems = disk_problems(tallies, store)
     if work:
         problems += backend.make_room(plan)

@@ -2,6 +2,7 @@
 
 TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16384}  # in encoding
 PROBE_WEIGHTS_AT_ONCE = {"cpu": 2**23, "cuda": 2**26}  # of pooled probes that are trained as one
+FEATURE_BYTES_HELD = 2**28  # pooled vectors up to this size are converted, and sent to a GPU, once
 # Decoder probes are trained as one stack only on a GPU: a CPU is bound by arithmetic, not by calls.
 STACKS_DECODERS = {"cpu": False, "cuda": True}
 DECODERS_AT_ONCE = {"trained": 10, "frozen": 25}

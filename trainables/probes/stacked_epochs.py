@@ -7,7 +7,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from trainables.models.budgets import PROBE_WEIGHTS_AT_ONCE
+from trainables.models.budgets import FEATURE_BYTES_HELD, PROBE_WEIGHTS_AT_ONCE
 from trainables.probes.stack import Stack
 from trainables.training.device import sent
 from trainables.training.learner import Learner
@@ -30,6 +30,8 @@ class StackedEpochs:
         self.features, self.targets, self.class_weights = features, targets, class_weights
         self.size, self.device = min(batch_size, len(targets)), on.device
         self.dtype = torch.bfloat16 if on.mixed_precision == "bf16" else torch.float32
+        if features.numel() * self.dtype.itemsize <= FEATURE_BYTES_HELD:
+            self.features = features.to(self.device, self.dtype)
         self.stacked = Restacking(self._stacks)
 
     @torch.no_grad()
@@ -79,7 +81,8 @@ class StackedEpochs:
             sent(order, each.device).split(STEPS_AT_ONCE) for each in (self.features, self.targets)
         )
         for rows, examples in zip(*blocks, strict=True):
-            x = sent(self.features[rows], self.device).to(self.dtype)
+            x = self.features.index_select(0, rows.flatten() % count)  # 5 times as fast as [rows]
+            x = sent(x.unflatten(0, rows.shape), self.device).to(self.dtype)
             targets = self.targets[examples][:, :, None]
             weight = (examples[:, :, None] >= 0) / self._divisor
             if self.class_weights is not None:

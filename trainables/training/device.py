@@ -13,9 +13,9 @@ from accelerate.state import AcceleratorState, GradientState, PartialState
 def accelerator(precision: str) -> Accelerator:
     """A fresh accelerator, on CUDA where there is one."""
     # On a CPU, torch keeps a compiled bf16 kernel for each of the last 1,024 shapes. Batches of
-    # ever new lengths then hold gigabytes, and gain no speed by it.
-    os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    # ever new lengths then hold gigabytes. With room for only 32, a probe's step compiles anew.
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "256")
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
     forget_accelerators()
     mixed_precision = {"fp32": "no", "bf16": "bf16"}[precision]
     return Accelerator(mixed_precision=mixed_precision, cpu=not torch.cuda.is_available())
