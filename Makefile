@@ -13,7 +13,7 @@ slow-test: env
 	$(BIN)/pytest --numprocesses 2 -m slow
 
 fault-test: env
-	KILLS=20 $(BIN)/pytest -s -k whenever_it_is_killed tests/scenarios/test_interruptions.py
+	KILLS=100 $(BIN)/pytest -s -k whenever_it_is_killed tests/scenarios/test_interruptions.py
 
 # Needs root, sshd, rsync, tmux and ip.
 cluster-test: env

@@ -7,7 +7,7 @@ from pathlib import Path
 import transformers
 from threadpoolctl import threadpool_limits
 
-from benchmarks import calls, estimate, large_model, pruning, question, scale, space, stages
+from benchmarks import calls, estimate, large_model, papers, pruning, question, scale, space, stages
 from benchmarks.measure import Setup
 from sweeper.config.environment import NO_TELEMETRY
 from trainables.data.download import default_folder
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "decoder-only": partial(stages.dialog, kind="decoder-only", dialogs=120, size=13),
     "question": question.run,
     "space": space.run,
+    "papers": papers.run,
     "calls": calls.run,
     "large-corpus": scale.corpus,
     "large-task": scale.task,
@@ -48,6 +49,8 @@ def main() -> None:
         return
     if unknown := set(given.names) - BENCHMARKS.keys():
         parser.error(f"no benchmark is named {', '.join(unknown)}")
+    if set(given.names) != {"papers"}:  # the baselines run on a CPU, so ours must too
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     print(describe())
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         data = (given.data_dir or default_folder()).resolve()

@@ -11,13 +11,11 @@ import transformers as hf
 from benchmarks.measure import Setup
 from sweeper.config.data_spec import Corpus, Task
 from sweeper.preflight import datasets
-from trainables import examples
-from trainables.data.records import SPLITS, Example, Splits
+from trainables.data.records import SPLITS, Splits
 from trainables.data.splits import sample
-from trainables.jobs import Data, Pretrained
+from trainables.jobs import Pretrained
 from trainables.models import scratch
 from trainables.models.shapes import Shape
-from trainables.store import Store
 
 TINY = Shape(architecture="transformer", layers=1, width=8, heads=1, feed_forward=8)
 
@@ -86,10 +84,3 @@ def tiny_llama(setup: Setup) -> str:
     for part in (hf.LlamaForCausalLM(config), tokenizer):
         part.save_pretrained(folder)
     return str(folder)
-
-
-def stored(store: Store, splits: Splits) -> Data:
-    def write(part: Sequence[Example]) -> str:
-        return examples.write(store, part, [False] * len(part))
-
-    return Data(**{split: write(splits[split]) for split in SPLITS})

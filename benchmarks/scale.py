@@ -22,6 +22,7 @@ from sweeper.preflight.inputs import SweepInputs
 from sweeper.preflight.pins import Pins
 from trainables import examples, finetune, worker
 from trainables.data.records import Example
+from trainables.doctor import samples
 from trainables.jobs import Encode, Finetune, Probe, Scratch, Vocabulary
 from trainables.models.shapes import Shape
 from trainables.store import Store
@@ -82,7 +83,7 @@ def task(setup: Setup) -> None:
     store = Store(str(setup.scratch / "task"))
     for count in (30,) if setup.tiny else (31_000, 310_000):
         made = _generated(count, 2, 10)
-        data = material.stored(store, {"train": made, "validation": made[:20], "test": made[:20]})
+        data = samples.stored(store, {"train": made, "validation": made[:20], "test": made[:20]})
         model = Scratch(shape=shape, vocabulary=Vocabulary(corpora=(data.test,), size=1000))
         settings = {"representation": "states", "perturbation": "none", "precision": "fp32"}
         features = [Encode(model=model, task=data, pooled=p, **settings) for p in (True, False)]

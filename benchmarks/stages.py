@@ -16,6 +16,7 @@ from sweeper.planning.pruning import grid, sample_of
 from sweeper.planning.search import NO_POINT, SearchPlan
 from trainables import worker
 from trainables.data.records import Splits
+from trainables.doctor import samples
 from trainables.jobs import Encode, Finetune, Job, Pretrained, Probe
 from trainables.models.shapes import Shape
 from trainables.store import Result, Store
@@ -42,7 +43,7 @@ def new_store(setup: Setup) -> Store:
 def features_of(
     store: Store, model: Pretrained, task: Splits, precision: str, pooled: bool
 ) -> Encode:
-    data = material.stored(store, task)
+    data = samples.stored(store, task)
     settings = {"representation": "states", "perturbation": "none", "precision": precision}
     return Encode.model_validate({"model": model, "task": data, "pooled": pooled} | settings)
 
@@ -101,7 +102,7 @@ def cell(
 def dialog(setup: Setup, kind: str, dialogs: int, size: int) -> None:
     model = material.dialog_model(setup, kind, GPT if kind == "decoder-only" else SALEH_SMALL)
     corpus, store = material.dialogs(setup, dialogs, 40), new_store(setup)
-    data = material.stored(store, corpus)
+    data = samples.stored(store, corpus)
     runs = [usual.Run(3e-4, 0.1, seed, size, 1, 1, setup.precision) for seed in setup.seeds]
 
     def baseline() -> list[float]:

@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs, so that --help answers at once."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -266,6 +268,20 @@ def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: TrackingUri = None)
 
 
 @app.command
+def doctor(*, address: str | None = None) -> int:
+    """Try every stage and model family at tiny size on this machine's device. It downloads nothing.
+
+    Parameters
+    ----------
+    address
+        A Ray cluster, such as `auto`, to try each kind of its nodes instead.
+    """
+    from sweeper.commands.doctor import run
+
+    return 0 if run(address) else 1
+
+
+@app.command
 def clean(*, out: Path = RUNS) -> None:
     """Free encoded states and checkpoints. Results and fine-tuned models stay."""
     from sweeper.commands.clean import run
@@ -275,6 +291,10 @@ def clean(*, out: Path = RUNS) -> None:
 
 def main() -> NoReturn:
     os.environ.update(NO_TELEMETRY)
+    # The libraries make millions of objects, and Python would spend seconds searching them for
+    # cycles, both while it imports and when it exits.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     for stop in (signal.SIGINT, signal.SIGTERM):  # a background process starts deaf to SIGINT
         signal.signal(stop, signal.default_int_handler)

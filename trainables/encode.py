@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from itertools import islice, product
 from pathlib import Path
@@ -26,6 +26,7 @@ from trainables.models.prefixes import hosts_of
 from trainables.models.representations import represent
 from trainables.models.tokens import Source
 from trainables.store import Result, Store
+from trainables.training import pulse
 from trainables.training.batches import within_budget
 from trainables.training.device import accelerator
 
@@ -40,6 +41,12 @@ class _Encoder:
     @cached_property
     def model(self) -> DialogModel:
         return frozen_model(self.job, self.store, self.on)
+
+    def _as_a_part(self, split: Split) -> AbstractContextManager[None]:
+        """So that the progress is that of all splits, each weighed by its examples."""
+        keys = (getattr(self.job.task, each) for each in SPLITS)
+        sizes = [sum(1 for _ in examples.column(self.store, key, "seen")) for key in keys]
+        return pulse.part(sum(sizes[: SPLITS.index(split)]), sizes[SPLITS.index(split)], sum(sizes))
 
     def index_key(self, job: Encode, split: Split) -> str:
         return alike.index_key(job, split, self.texts, self.history)
@@ -62,7 +69,7 @@ class _Encoder:
             for folder in folders:
                 shares.save_examples(folder, split, own)
         if sources:
-            with torch.no_grad(), self.on.autocast():
+            with torch.no_grad(), self.on.autocast(), self._as_a_part(split):
                 write(self.model, sources, self.history, split, jobs, folders)
         return {"truncated": cut, "parameters": _count(self.model)}
 
@@ -176,7 +183,8 @@ def write(
     names = {job.representation for job in jobs}
     files: dict[Path, torch.Tensor] = {}
     per_token = {job.representation for job in jobs if not job.pooled}
-    for batch in _batches(model, sources):
+    batches = list(_batches(model, sources))
+    for done, batch in enumerate(batches, 1):
         own = [sources[n] for n in batch]
         found = represent(model, own, names, has_history=has_history, per_token=per_token)
         for job, folder in zip(jobs, folders, strict=True):
@@ -193,3 +201,4 @@ def write(
                 if not job.pooled:
                     features.save_spans(folder, split, spans)
             files[folder][rows] = values.to("cpu", dtype)
+        pulse.beat(done, len(batches), f"{split} split, batch {done:,} of {len(batches):,}")

@@ -1,6 +1,7 @@
 """Encoded splits in the store: `.npy` files that are written and read through memory maps."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -61,8 +62,14 @@ def save_spans(folder: Path, split: str, spans: np.ndarray) -> None:
 
 
 def vectors(folder: Path, split: str) -> Tensor:
-    """The split's rows. Changing them does not change the file."""
-    return _tensor(np.load(folder / f"{split}.npy", mmap_mode="c"))
+    """The split's rows, which must not be changed.
+
+    They are mapped read-only. A copy-on-write map counts against memory, so that a file larger
+    than the memory could not be opened.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return _tensor(np.load(folder / f"{split}.npy", mmap_mode="r"))
 
 
 def read(folder: Path, split: str, device: torch.device) -> Vectors | TokenStates:

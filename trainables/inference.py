@@ -35,7 +35,7 @@ def labels(job: Probe, dialogs: Dialogs, store: Store) -> list[str]:
         if job.features.standardized:
             assert isinstance(inputs, Vectors)
             mean, spread = _moments(job, store)
-            inputs.features.sub_(mean).div_(spread)
+            inputs = Vectors((inputs.features - mean) / spread, on.device)
         module = probe.build(job, inputs, classes, store)
         weights = load_file(store.folder(job.key) / WEIGHTS)
         trained = {name for name, weight in module.named_parameters() if weight.requires_grad}

@@ -21,6 +21,7 @@ from trainables.probes import classification
 from trainables.probes.classification import Inputs, Labelled
 from trainables.probes.online_code import codelength
 from trainables.store import Store
+from trainables.training import pulse
 from trainables.training.batches import of_every_class
 from trainables.training.device import accelerator
 from trainables.training.learner import Learner
@@ -38,7 +39,8 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
         _run_mdl(jobs, train, validation, classes, store, on)
         return
     for team in teams(jobs, train.inputs, classes, store, on):
-        _train(team, train, validation, classes, store, on)
+        with pulse.part(jobs.index(team.jobs[0]), len(team.jobs), len(jobs)):
+            _train(team, train, validation, classes, store, on)
         if team.jobs[-1] is not jobs[-1]:  # before the next is built; accelerate makes cycles
             del team
             gc.collect()
@@ -118,17 +120,18 @@ def _run_mdl(
         store.put(job.checkpoint, {"sums": sums})
 
     uniform = len(train.targets) * math.log2(len(classes))
-    for job in jobs:
+    for number, job in enumerate(jobs):
         options = {"classes": len(classes), "batch_size": job.batch_size, "seed": job.seed}
-        bits = codelength(
-            partial(new_learner, job),
-            train,
-            validation,
-            on=on,
-            known=(store.result(job.checkpoint) or {}).get("sums", ()),
-            after_a_block=partial(keep, job),
-            **options,
-        )
+        with pulse.part(number, 1, len(jobs)):
+            bits = codelength(
+                partial(new_learner, job),
+                train,
+                validation,
+                on=on,
+                known=(store.result(job.checkpoint) or {}).get("sums", ()),
+                after_a_block=partial(keep, job),
+                **options,
+            )
         figures = {"codelength": bits, "compression": uniform / bits}
         store.put(job.key, figures if math.isfinite(bits) else {"diverged": True})
 

@@ -9,11 +9,14 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+from trainables.failures import cause_of
 from trainables.jobs import Job, Probe, data_parallel, is_done
 from trainables.store import MachineError, Store
+from trainables.training import pulse
 
 RETRIES = 3  # of a job whose worker was lost
 MINUTES_TO_GATHER = 120  # the workers of a data-parallel job; Ray Train tries once a minute
+SECONDS_BETWEEN_PULSES = 3
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,13 @@ def run(bundle: Bundle) -> None:
     import torch
 
     from trainables import checkpoints
+    from trainables.training import gpu
     from trainables.training.device import is_main_process
 
+    if bundle.gpus and (fault := gpu.fault()):
+        raise MachineError(fault)
     torch.set_num_threads(bundle.threads)
-    with closing(Store(bundle.store)) as store:
+    with closing(Store(bundle.store)) as store, gpu.usual_kernels():
         jobs = [job for job in bundle.jobs if not is_done(job, store.result(job.key))]
         if jobs:
             stage = importlib.import_module(f"trainables.{jobs[0].stage}")
@@ -72,12 +78,33 @@ def trainable(config: dict[str, Any]) -> dict[str, Any]:
     except torch.AcceleratorError:  # CUDA stays broken for the life of the process
         raise
     except Exception as error:
-        report = {"error": f"{type(error).__name__}: {error}", "trace": traceback.format_exc()}
+        report = {"error": cause_of(error), "trace": traceback.format_exc()}
         report["halt"] = isinstance(error, MachineError)
     if torch.cuda.is_initialized():
         gc.collect()  # accelerate ties each model into a cycle
         torch.cuda.empty_cache()
     return report
+
+
+def telling(config: dict[str, Any], hear: pulse.Hear) -> dict[str, Any]:
+    """As `trainable`, and every few seconds it tells how far the bundle has come."""
+    due = time.monotonic() + SECONDS_BETWEEN_PULSES
+
+    def when_due(news: pulse.Pulse) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            hear(news)
+            due = time.monotonic() + SECONDS_BETWEEN_PULSES
+
+    with pulse.listening(when_due):
+        return trainable(config)
+
+
+def on_tune(config: dict[str, Any]) -> dict[str, Any]:
+    """The function that Tune runs. A pulse is an intermediate result of its trial."""
+    from ray import tune
+
+    return telling(config, lambda news: tune.report({"pulse": tuple(news)}))
 
 
 def check_sees(uri: str, key: str) -> None:
@@ -89,25 +116,12 @@ def check_sees(uri: str, key: str) -> None:
 
 
 def _run_on_several(bundle: Bundle) -> None:
-    """Ray Train starts and connects the processes. After a loss, they resume from the store."""
-    import tempfile
+    from trainables import data_parallel as several
 
-    from ray import train
-    from ray.train.torch import TorchTrainer
-
-    each = {"CPU": bundle.threads, "GPU": bundle.gpus, "memory": bundle.memory}
-    with tempfile.TemporaryDirectory() as scratch:
-        TorchTrainer(
-            lambda: run(bundle),
-            scaling_config=train.ScalingConfig(
-                num_workers=data_parallel(bundle.jobs[0]),
-                use_gpu=bundle.gpus > 0,
-                resources_per_worker={name: amount for name, amount in each.items() if amount},
-            ),
-            run_config=train.RunConfig(
-                storage_path=scratch,
-                failure_config=train.FailureConfig(
-                    max_failures=RETRIES, controller_failure_limit=MINUTES_TO_GATHER
-                ),
-            ),
-        ).fit()
+    several.run(
+        lambda: run(bundle),
+        data_parallel(bundle.jobs[0]),
+        {"CPU": bundle.threads, "GPU": bundle.gpus, "memory": bundle.memory},
+        retries=RETRIES,
+        minutes_to_gather=MINUTES_TO_GATHER,
+    )

@@ -7,20 +7,27 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from sweeper.execution.backends import waiting
 from sweeper.planning.forecast import Tally
+from sweeper.planning.stopwatch import Stopwatch
 from sweeper.summary.text.wording import duration
 
 SECONDS_BETWEEN_LINES = 20  # where there is no terminal to redraw
+SECONDS_TO_START_A_WORKER = 120
 
 
 class Meter:
     """A bar per stage in a terminal, one bar in a notebook, and now and then a line elsewhere."""
 
-    def __init__(self, screen: Console, tallies: Mapping[str, Tally], workers: int) -> None:
-        self.screen, self.workers = screen, workers
-        self.started = self.last_line = time.monotonic()
-        self.before = sum(tally.seconds_done for tally in tallies.values())
-        self.estimate = (-1.0, 0.0, 0.0)  # at so much work done: when, and the seconds left then
+    def __init__(
+        self,
+        screen: Console,
+        tallies: Mapping[str, Tally],
+        workers: int,
+        stopwatch: Stopwatch | None = None,
+    ) -> None:
+        self.screen, self.workers, self.stopwatch = screen, workers, stopwatch or Stopwatch()
+        self.last_line = time.monotonic()
         self.bars = Progress(
             TextColumn("{task.description}"),
             BarColumn(),
@@ -36,28 +43,30 @@ class Meter:
         self.output: Any = None  # in a notebook
         self.update(tallies)
 
-    def _seconds_left(self, tallies: Mapping[str, Tally], now: float) -> float:
-        """Estimated anew whenever a job ends, and counted down in between."""
-        done = sum(tally.seconds_done for tally in tallies.values()) - self.before
-        left = sum(tally.seconds_left for tally in tallies.values())
-        if done != self.estimate[0]:
-            # The forecast's own pace at first, and the measured one as work gets done.
-            prior = 0.2 * (done + left) + 1e-9
-            pace = (now - self.started + prior / self.workers) / (done + prior)
-            self.estimate = done, now, left * pace
-        _, then, seconds = self.estimate
-        return max(seconds - (now - then), seconds / 10)
+    def _note(self, tallies: Mapping[str, Tally]) -> str:
+        forecast = {stage: tally.seconds_left for stage, tally in tallies.items()}
+        if not any(tally.left for tally in tallies.values()):
+            return ""
+        if (idle := self.stopwatch.seconds_idle) > SECONDS_TO_START_A_WORKER:
+            return waiting(idle)
+        return f"about {duration(self.stopwatch.seconds_left(forecast, self.workers))} left"
+
+    def _inside(self, stage: str) -> str:
+        """How far the stage's oldest running job has come."""
+        jobs = (job for job in self.stopwatch.running.values() if job.stage == stage)
+        return next((job.latest[1].text for job in jobs if job.latest), "")
 
     def update(self, tallies: Mapping[str, Tally]) -> None:
-        now = time.monotonic()
-        left = self._seconds_left(tallies, now)
-        note = f"about {duration(left)} left" if left else ""
+        now, note = time.monotonic(), self._note(tallies)
         counts = {stage: (t.done, t.done + t.left) for stage, t in tallies.items()}
         overall = tuple(map(sum, zip(*counts.values(), strict=True)))
+        stages = []
         for stage, (finished, total) in counts.items():
-            self.bars.update(self.rows[stage], completed=finished, total=total, visible=total > 0)
+            row, inside = self.rows[stage], self._inside(stage)
+            self.bars.update(row, completed=finished, total=total, visible=total > 0, note=inside)
+            if total:
+                stages.append(f"{stage} {finished} of {total}" + (f" ({inside})" if inside else ""))
         self.bars.update(self.rows["all jobs"], completed=overall[0], total=overall[1], note=note)
-        stages = [f"{stage} {a} of {b}" for stage, (a, b) in counts.items() if b]
         line = f"{', '.join(stages)}; {note or 'done'}"
         if self.screen.is_jupyter:
             self._redraw(line, *overall)

@@ -39,7 +39,7 @@ class Progress(Listener):
     def working(
         self, plan: Plan, tallies: Tallies, at_once: int, workers: int
     ) -> Iterator[Callable[[Tallies], None]]:
-        started, meter = time.monotonic(), Meter(self.screen, tallies, at_once)
+        started, meter = time.monotonic(), Meter(self.screen, tallies, at_once, self.stopwatch)
         with meter.bars:
             yield meter.update
         self.say(plan_text.effort(plan, time.monotonic() - started, workers))

@@ -21,10 +21,12 @@ from sweeper.execution.resources import Machine, Placement
 from sweeper.planning import memory
 from sweeper.planning.forecast import Forecast
 from sweeper.planning.plan import Plan
+from sweeper.summary.text.wording import duration
 from trainables import worker
-from trainables.store import Store
+from trainables.store import MachineError, Store
 
 SECONDS_TO_JOIN = 1200  # a lab's machines install torch on their first `ray up`
+SECONDS_BETWEEN_REMINDERS = 300
 
 
 class Backend(ABC):
@@ -86,7 +88,7 @@ class Inline(Backend):
 
     @cached_property
     def placement(self) -> Placement:
-        import torch
+        from trainables.training import gpu
 
         for model in self.space.models:
             for name, stage in (("pretrain", model.pretrain), ("finetune", model.finetune)):
@@ -96,7 +98,7 @@ class Inline(Backend):
                         "inline sweep is one process.\nRun it on Ray, or with "
                         f"--set models.{model.name}.{name}.data_parallel=1"
                     )
-        machine = Machine(self.cores, torch.cuda.is_available(), math.inf)
+        machine = Machine(self.cores, min(gpu.count(), 1), math.inf)
         resources = Resources(encode=Needs(cpus=self.cores))
         return Placement(self.space.model_copy(update={"resources": resources}), [machine])
 
@@ -117,11 +119,11 @@ class LocalRay(Backend):
 
     @cached_property
     def placement(self) -> Placement:
-        import torch
+        from trainables.training import gpu
 
         ray_runtime.refuse_a_running_ray()
         for_jobs = psutil.virtual_memory().total * ray_runtime.SHARE_OF_MEMORY_FOR_JOBS
-        return _checked(self.space, [Machine(self.cpus, torch.cuda.device_count(), for_jobs)])
+        return _checked(self.space, [Machine(self.cpus, gpu.count(), for_jobs)])
 
     def start(self) -> None:
         for_jobs = self.placement.machines[0].memory
@@ -179,9 +181,7 @@ class RayCluster(Backend):
         self.store.put(key, {})
         try:
             ask = ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=1)(_hardware)
-            if not ray.wait([answer := ask.remote(gpus > 0)], timeout=15)[0]:
-                self.say("Waiting for a worker; `ray status` shows what the autoscaler is doing.")
-            hardware = ray.get(answer)
+            hardware = answer_of(ask.remote(gpus > 0), self.say)
             look = ray.remote(num_cpus=0)(worker.check_sees)
             for node in (node for node in ray.nodes() if node["Alive"] and _machine(node).cpus):
                 there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
@@ -191,6 +191,24 @@ class RayCluster(Backend):
         finally:
             self.store.remove(key)
         return hardware
+
+
+def answer_of(task: Any, say: Callable[[str], None]) -> Any:
+    """The result of one of Ray's tasks. A long wait for it is reported again and again."""
+    import ray
+
+    started, patience = time.monotonic(), 15
+    while not ray.wait([task], timeout=patience)[0]:
+        say(waiting(time.monotonic() - started))
+        patience = SECONDS_BETWEEN_REMINDERS
+    return ray.get(task)
+
+
+def waiting(seconds: float) -> str:
+    return (
+        f"Waiting for a worker, for {duration(seconds)} so far. `ray status` shows what has been "
+        "asked for, and whether the autoscaler can get it."
+    )
 
 
 def machines_of(nodes: Sequence[Mapping[str, Any]], launched: Mapping[str, Any]) -> list[Machine]:
@@ -224,7 +242,10 @@ def _checked(space: Space, machines: Sequence[Machine]) -> Placement:
 
 def _hardware(gpu: bool) -> dict[str, Any]:
     from trainables.training.device import describe, gpu_memory, has_bf16
+    from trainables.training.gpu import fault
 
+    if gpu and (found := fault()):
+        raise MachineError(found)
     return {
         "name": describe(gpu=gpu),
         "bf16": has_bf16(gpu=gpu),

@@ -8,9 +8,10 @@ from typing import Any
 from sweeper.execution.bundles import bundled
 from sweeper.execution.resources import Placement, kind_of
 from sweeper.planning.cell_plan import CellPlan
-from sweeper.planning.forecast import Forecast
+from sweeper.planning.forecast import Forecast, stage_of
 from sweeper.planning.plan import Plan
 from trainables.jobs import Encode, Job, data_parallel
+from trainables.training.pulse import Pulse
 from trainables.worker import Bundle
 
 SECONDS_IN_A_SHARE = 20  # at least, since each share loads the model and reads the task
@@ -37,6 +38,7 @@ class Dispatcher:
         self.news = True  # since the plan was last asked
         self.halted = False  # by a broken machine, which would fail every job that is left
         self._texts: dict[str, Hashable] = {}  # by the key of an encoding
+        self._seconds: dict[str, float] = {}  # as forecast, by the key of a job
         self._shares_left: Counter[str] = Counter()  # by the key of a bundle's first job
 
     def next(self) -> Bundle | None:
@@ -48,10 +50,25 @@ class Dispatcher:
         self.running.append(self.ready.popleft())
         return self.running[-1]
 
+    def started(self, bundle: Bundle) -> None:
+        """A worker has begun it, for the first time or after another was lost."""
+        seconds = sum(self._seconds[job.key] for job in bundle.jobs)
+        if bundle.shares:  # joining them takes next to no time
+            seconds *= (bundle.share is not None) / bundle.shares
+        self.forecast.stopwatch.started(id(bundle), stage_of(bundle.jobs[0]), seconds)
+
+    def heard(self, bundle: Bundle, pulse: Pulse) -> None:
+        self.forecast.stopwatch.heard(id(bundle), pulse)
+
+    def lost(self, bundle: Bundle) -> None:
+        """Its worker has died, and it waits for another."""
+        self.forecast.stopwatch.stopped(id(bundle), finished=False)
+
     def ended(self, bundle: Bundle, report: Mapping[str, Any]) -> None:
         """`report` is what the trainable has returned."""
         if error := report["error"]:
             log.error("%s failed: %s", bundle.jobs[0].key, report.get("trace", error))
+        self.forecast.stopwatch.stopped(id(bundle), finished=not error)
         self.running = [other for other in self.running if other is not bundle]
         self.halted |= report.get("halt", False)
         self.news = True
@@ -73,6 +90,7 @@ class Dispatcher:
                 seconds[job.key] = max(own, seconds.get(job.key, 0))
                 if isinstance(job, Encode) and isinstance(owner, CellPlan):
                     self._texts[job.key] = job.model.key, owner.texts
+        self._seconds |= seconds
         on_gpu = self.placement.on_gpu("decoder_probe")
         groups = self._one_for_each_text(
             bundled(((job, seconds[job.key]) for job in wanted), stacks_decoders=on_gpu)

@@ -1,22 +1,34 @@
 """Running jobs in this process, one at a time, with no Ray."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
+from sweeper.execution.bundles import is_light
 from sweeper.execution.dispatch import Dispatcher
 from sweeper.execution.resources import Placement
 from sweeper.planning.forecast import Forecast
 from sweeper.planning.plan import Plan
 from trainables import worker
+from trainables.training.pulse import Pulse
 
 
 def run(plan: Plan, forecast: Forecast, placement: Placement, tick: Callable[[], None]) -> None:
     """Until no job is left that can run. The bundles are those that Ray's workers would get."""
     dispatcher = Dispatcher(plan, forecast, placement, workers=1)
+
+    def hear(bundle: worker.Bundle, pulse: Pulse) -> None:
+        dispatcher.heard(bundle, pulse)
+        tick()
+
     while bundle := dispatcher.next():
+        dispatcher.started(bundle)
         with borrowed_torch(bundle.threads):
-            report = worker.trainable({"bundle": bundle})
+            report = worker.telling({"bundle": bundle}, partial(hear, bundle))
         dispatcher.ended(bundle, report)
+        if not is_light(bundle.jobs[0]):  # accelerate has tied its model into a cycle
+            gc.collect()
         tick()
 
 
@@ -26,6 +38,7 @@ def borrowed_torch(threads: int | None = None) -> Iterator[None]:
     import torch
 
     from trainables.training.device import accelerators_set_aside, outside_autocast
+    from trainables.training.gpu import usual_kernels
 
     before = torch.get_num_threads(), torch.get_default_dtype()
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []
@@ -34,6 +47,7 @@ def borrowed_torch(threads: int | None = None) -> Iterator[None]:
         torch.set_default_dtype(torch.float32)
         with (
             accelerators_set_aside(),
+            usual_kernels(),
             torch.random.fork_rng(gpus),
             torch.inference_mode(False),
             torch.enable_grad(),

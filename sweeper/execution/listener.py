@@ -7,6 +7,7 @@ from pathlib import Path
 from sweeper.output.publish import Publisher
 from sweeper.planning.forecast import Tally
 from sweeper.planning.plan import Plan
+from sweeper.planning.stopwatch import Stopwatch
 from sweeper.summary.outcome import Outcome
 from trainables.data import download
 from trainables.data.records import Download
@@ -18,6 +19,7 @@ class Listener:
     """This one shows nothing."""
 
     takes_worker_output = False  # whether Ray should print what its workers print
+    stopwatch: Stopwatch | None = None  # the sweep sets it before it calls `working`
 
     @contextmanager
     def attending(self, log: Path) -> Iterator[None]:

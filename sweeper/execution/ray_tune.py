@@ -19,7 +19,9 @@ from sweeper.execution.resources import Placement
 from sweeper.planning.forecast import Forecast
 from sweeper.planning.plan import Plan
 from trainables import worker
+from trainables.failures import cause_of_loss
 from trainables.jobs import data_parallel
+from trainables.training.pulse import Pulse
 from trainables.worker import RETRIES, Bundle
 
 
@@ -30,6 +32,7 @@ class PlanSearcher(Searcher):
         super().__init__()
         self.dispatcher = Dispatcher(plan, forecast, placement, workers, parallel=parallel)
         self.running: dict[str, Bundle] = {}
+        self.losses: dict[str, str] = {}  # by trial: what Ray has recorded of its last lost worker
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         if (bundle := self.dispatcher.next()) is None:
@@ -37,10 +40,14 @@ class PlanSearcher(Searcher):
         self.running[trial_id] = bundle
         return {"bundle": bundle}
 
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        if "pulse" in result:
+            self.dispatcher.heard(self.running[trial_id], Pulse(*result["pulse"]))
+
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        lost = {"error": f"its worker was lost {RETRIES + 1} times; out of memory?"}
+        lost = {"error": cause_of_loss(self.losses.pop(trial_id, ""), RETRIES + 1)}
         self.dispatcher.ended(self.running.pop(trial_id), result or lost)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -51,9 +58,18 @@ class PlanSearcher(Searcher):
         """Nothing to save, for the same reason."""
 
 
-class _Ticker(tune.Callback):
-    def __init__(self, tick: Callable[[], None]) -> None:
-        self.tick = tick
+class _Watcher(tune.Callback):
+    """Tells the searcher what Tune tells only its callbacks."""
+
+    def __init__(self, searcher: PlanSearcher, tick: Callable[[], None]) -> None:
+        self.searcher, self.tick = searcher, tick
+
+    def on_trial_start(self, trial: Any, **_: Any) -> None:
+        self.searcher.dispatcher.started(self.searcher.running[trial.trial_id])
+
+    def on_trial_recover(self, trial: Any, **_: Any) -> None:
+        self.searcher.dispatcher.lost(self.searcher.running[trial.trial_id])
+        self.searcher.losses[trial.trial_id] = str(trial.get_error())
 
     def on_step_end(self, **_: Any) -> None:
         self.tick()
@@ -91,7 +107,7 @@ def _tune(searcher: PlanSearcher, at_once: int, tick: Callable[[], None]) -> Non
         prefix="sweeper-", dir=scratch_folder(), ignore_cleanup_errors=True
     ) as scratch:
         tune.Tuner(
-            tune.with_resources(worker.trainable, _resources),
+            tune.with_resources(worker.on_tune, _resources),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 num_samples=-1,
@@ -103,7 +119,10 @@ def _tune(searcher: PlanSearcher, at_once: int, tick: Callable[[], None]) -> Non
                 name="sweep",
                 storage_path=scratch,
                 verbose=0,
-                callbacks=[_Ticker(tick), JsonLoggerCallback()],  # Tune reads this log at its end
+                callbacks=[
+                    _Watcher(searcher, tick),
+                    JsonLoggerCallback(),
+                ],  # Tune reads this log at its end
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
             ),
         ).fit()

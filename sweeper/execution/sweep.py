@@ -196,6 +196,7 @@ def _environment(plan: Plan, backend: Backend) -> dict[str, str]:
 def _execute(plan: Plan, backend: Backend, publisher: Publisher, listener: Listener) -> None:
     forecast = Forecast(plan, gpu=backend.placement.uses_gpus)
     at_once = _long_jobs_at_once(backend)
+    listener.stopwatch = forecast.stopwatch
     with listener.working(plan, forecast.tallies(), at_once, backend.workers) as update:
         show = _at_most_every(1, lambda: update(forecast.tallies()))
         sync = _at_most_every(SECONDS_BETWEEN_SYNCS, publisher.interim)

@@ -12,6 +12,7 @@ from sweeper.planning.costs import Cost
 from sweeper.planning.model_plan import ModelPlan
 from sweeper.planning.plan import Plan
 from sweeper.planning.steps import Step
+from sweeper.planning.stopwatch import Stopwatch
 from trainables.jobs import Encode, Finetune, Job, Probe, Score, Snapshot
 from trainables.store import Store
 
@@ -41,6 +42,7 @@ class Forecast:
         inputs = plan.inputs
         cores = FLOPS_PER_SECOND[inputs.precision] * inputs.space.threads
         self.speed = FLOPS_PER_SECOND["gpu"] if gpu else cores
+        self.stopwatch = Stopwatch()
         self.expected = {owner: _by_stage(owner.steps) for owner in plan.owners}
 
     def seconds(self, job: Job, owner: ModelPlan | CellPlan) -> float:

@@ -5,11 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
+from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
 import s3
-from command import jobs, start, sweep
+from command import SWEEP, jobs, start, sweep
 from inline import finish, plan_of
 from library.test_own_probe import OWN, SOURCE
 from spaces import MODEL, space, task_file
@@ -64,14 +65,13 @@ def test_a_cluster_scales_from_zero_and_gets_all_that_it_needs_from_s3(
     write_tables([collect(finish(plan_of(file, own / "alone")))], own / "alone")
 
     with s3.bucket() as bucket:
-        start_head(tmp_path, monkeypatch, {"CPU": 1, "GPU": 1})
+        start_head(tmp_path, monkeypatch, {"CPU": 1})
         monkeypatch.setenv("SWEEPER_STORAGE", f"{bucket}/store")
         run = start("--space", file, cwd=own)
         assert "Waiting for a worker" in run.stdout.readline(), run.communicate()
-        add_worker("--num-cpus=1", "--num-gpus=1", hiding=own)  # a GPU to Ray, though not to torch
+        add_worker("--num-cpus=1", hiding=own)
         output, errors = run.communicate(timeout=600)
         assert run.returncode == 0, output + errors
-        assert "of GPU time" in output
         assert not (own / "runs/store").exists()
         results = own / "runs/small/results.csv"
         assert results.read_text() == (own / "alone/results.csv").read_text()
@@ -88,7 +88,15 @@ def test_a_cluster_that_cannot_do_the_work_is_refused_before_training(tmp_path, 
     unseen = sweep("--space", file, cwd=own, expect=2)
     assert "1 GPU, which no machine here can ever give" in no_gpu.stderr
     assert f"cannot see the store {own / 'runs/store'}" in unseen.stderr
+    add_worker("--num-cpus=1", "--num-gpus=1", hiding=own)  # a GPU to Ray, though not to torch
+    false_gpu = sweep("--space", file, cwd=own, expect=2)
+    assert "A job was given a GPU on localhost" in false_gpu.stderr
     assert not (own / "runs/store/finetune").exists()
+
+    doctor = sweep("doctor", "--address", "auto", cwd=own, expect=1).stdout
+    assert doctor.count("A node with") == 2
+    assert "Everything agrees" in doctor
+    assert "A job was given a GPU on localhost" in doctor
 
 
 def test_a_full_disk_stops_the_sweep_at_its_first_job(tmp_path, checkpoint):
@@ -108,7 +116,11 @@ def test_two_workers_train_the_model_that_one_trains(tmp_path):
         MODEL | {"name": f"on-{n}", "finetune": training | {"data_parallel": n}} for n in (1, 2)
     ]
     file = space(tmp_path, models=models, corpus={"name": "synthetic", "limit": 21})
-    sweep("--space", file, "--workers", 2, cwd=tmp_path)
+    watched = [sys.executable, Path(__file__).parents[1] / "scenarios/lan.py", "network.json"]
+    subprocess.run([*watched, *SWEEP, "--space", file, "--workers", "2"], cwd=tmp_path, check=True)
+    seen = json.loads((tmp_path / "network.json").read_text())
+    assert (seen["instruments_work"], seen["packets"]) == (True, 0)
+    assert all(ip_address(at.removeprefix("::ffff:")).is_loopback for at in seen["listening"])
     [plan] = folder.saved_plans(tmp_path / "runs")
     assert len({subject.models[0].key for subject in plan.subjects}) == 2
     one, two = (plan.results[subject.models[0]]["curve"] for subject in plan.subjects)

@@ -330,3 +330,10 @@ def test_importing_loads_no_heavy_library():
     )
     root = Path(__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root).strip() == b"set()"
+
+
+def test_glove_gives_a_cased_word_its_own_vector_or_else_the_commonest(tmp_path):
+    text = "".join(f"{entry}{f' {i}' * 50}\n" for i, entry in enumerate(["the", "The", "oslo"]))
+    archive = write(tmp_path / "glove.zip", zipped({"glove.6B.50d.txt": text}))
+    vectors = read_vectors(archive, "glove.6B.50d", ["the", "The", "THE", "Oslo"])
+    assert {w: v[0] for w, v in vectors.items()} == {"the": 0, "The": 1, "THE": 0, "Oslo": 2}

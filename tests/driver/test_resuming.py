@@ -1,6 +1,8 @@
 """Jobs that are stopped inside an epoch, against those that are left alone."""
 
+import multiprocessing
 import os
+import signal
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ from spaces import space
 from trainables import checkpoints, worker
 from trainables.models.budgets import STACKS_DECODERS
 from trainables.probes import online_code
+from trainables.training import pulse
 
 ONE_POINT = {"learning_rate": 1e-2, "dropout": 0.3}
 TRAINING = ["models.tiny.finetune.epochs=2", "models.tiny.finetune.search.dropout=0.3"]
@@ -102,4 +105,27 @@ def test_two_processes_carry_on_with_their_own_dropout(tmp_path):
     for out in ("unbroken", "out"):
         [(job, _)] = plan_of(space(tmp_path), tmp_path / out, overrides).wanted()
     torch.multiprocessing.start_processes(one_of_two, (job, tmp_path), 2, start_method="fork")
+    assert stored(tmp_path / "out") == stored(tmp_path / "unbroken") != {}
+
+
+def test_a_process_that_is_killed_inside_an_epoch_ends_with_the_same_weights(tmp_path):
+    overrides = [*TRAINING, "models.tiny.finetune.batch_size=2"]
+    for out in ("unbroken", "out"):
+        [(job, _)] = plan_of(space(tmp_path), tmp_path / out, overrides).wanted()
+    bundle = worker.Bundle((job,), str(tmp_path / "out/store"))
+
+    def doomed():
+        checkpoints.Checkpoints.is_due = lambda _, steps: steps % 5 == 0
+        at = "epoch 2, step 13 "
+        with pulse.listening(lambda news: at in news.text and os.kill(os.getpid(), signal.SIGKILL)):
+            worker.run(bundle)
+
+    (process := multiprocessing.get_context("fork").Process(target=doomed)).start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    steps = []
+    with pulse.listening(lambda news: steps.append(news.text)):
+        worker.run(bundle)
+    assert steps[0].startswith("epoch 2, step 11 ")
+    worker.run(worker.Bundle((job,), str(tmp_path / "unbroken/store")))
     assert stored(tmp_path / "out") == stored(tmp_path / "unbroken") != {}

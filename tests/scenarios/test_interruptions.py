@@ -22,7 +22,7 @@ from sweeper.summary.tables.csv_files import write_tables
 
 pytestmark = pytest.mark.slow
 
-KILLS = int(os.environ.get("KILLS", 3))  # `make fault-test` has 20
+KILLS = int(os.environ.get("KILLS", 3))  # `make fault-test` has 100
 ONE_POINT = {"learning_rate": 1e-2, "dropout": 0.1}
 
 

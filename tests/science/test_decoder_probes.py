@@ -7,6 +7,7 @@ from trainables.models.representations import source_masks
 from trainables.probes import classification
 from trainables.probes.decoder import DecoderProbe
 from trainables.probes.inputs import TokenStates
+from trainables.probes.last_block import narrow
 from trainables.probes.methods import METHODS, Decoder
 from trainables.training.device import accelerator, prepare
 from trainables.training.learner import Learner
@@ -140,3 +141,16 @@ def test_a_lone_stack_lends_the_decoder_its_weights(load, family):
     assert len(shared) == len(own) - 1  # all but the word table
     assert all(torch.equal(own[name], copy[name]) for name in shared)
     assert all("cross" in name for name in copy.keys() - shared)
+
+
+@pytest.mark.parametrize("family", ["bart", "blenderbot", "blenderbot-small", "transformer"])
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+def test_a_narrowed_last_block_gives_the_same_logits_and_gradients(load, family, attention):
+    found = []
+    for probe in (probe_of(load(family)), narrow(probe_of(load(family)))):
+        probe.decoder.set_attn_implementation(attention)
+        inputs = two_examples().batch(np.arange(2))
+        (logits := probe(*inputs)).square().sum().backward()
+        found.append([logits, *(weight.grad for weight in probe.parameters())])
+    assert probe.decode(*inputs).shape[1] == 3
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)

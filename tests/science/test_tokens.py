@@ -13,7 +13,7 @@ from trainables.models.tokens import Layout, tokenize
 EXPECTED = {
     "bart": ("<s>", "Hi ! </s> . </s>", "OK </s>"),
     "roberta": ("<s>", "Hi ! </s> . </s>", "OK </s>"),
-    "blenderbot": ("", "ĠHi ! Ġ Ġ Ġ . Ġ Ġ", "ĠOK </s>"),
+    "blenderbot": ("", "ĠHi ! Ġ Ġ . Ġ", "ĠOK </s>"),
     "blenderbot-small": ("", "hi ! __newln__ . __newln__", "ok __newln__"),
     **dict.fromkeys(["t5", "pegasus"], ("", "▁Hi ! </s> ▁ . </s>", "▁OK </s>")),
     "dialogpt": ("", "Hi ! <|endoftext|> . <|endoftext|>", "OK <|endoftext|>"),

@@ -29,7 +29,8 @@ FAMILIES = {
     # The scratch Transformer is a BART too. Its tokenizer has no `bos`, so it gets no opening.
     "bart": Family("encoder-decoder", ("dropout",), opening="{bos}"),
     "t5": Family("encoder-decoder", ("dropout_rate",)),
-    "blenderbot": Family("encoder-decoder", ("dropout",), separator="  ", closing="{eos}"),
+    # Its tokenizer starts each turn with a space, which makes the two that it was trained on.
+    "blenderbot": Family("encoder-decoder", ("dropout",), separator=" ", closing="{eos}"),
     "blenderbot-small": Family("encoder-decoder", ("dropout",), separator="__newln__"),
     "gpt2": Family("decoder", ("resid_pdrop", "embd_pdrop", "attn_pdrop")),
     "bert": Family(

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from trainables.models.budgets import LOGITS_AT_ONCE
 from trainables.models.responses import UNSCORED, Responses
+from trainables.training import pulse
 from trainables.training.batches import by_length
 from trainables.training.device import sent
 
@@ -77,11 +78,13 @@ def totals(network: Any, responses: Responses, rows_at_once: int, on: Accelerato
     network.eval()
     dialog_of_row = responses.rows[:, 0]
     nats, tokens = sums = np.zeros((2, dialog_of_row[-1] + 1))
-    for rows in by_length(responses.lengths, rows_at_once)[on.process_index :: on.num_processes]:
+    batches = by_length(responses.lengths, rows_at_once)[on.process_index :: on.num_processes]
+    for done, rows in enumerate(batches, 1):
         batch = responses.batch(rows)
         with on.autocast():
             losses = token_losses(network, batch)
         dialogs = np.repeat(dialog_of_row[rows], (batch["labels"] != UNSCORED).sum(1).numpy())
         np.add.at(nats, dialogs, losses.cpu().numpy())
         np.add.at(tokens, dialogs, 1)
+        pulse.beat(done, len(batches), f"batch {done:,} of {len(batches):,}")
     return Totals(*on.reduce(torch.from_numpy(sums).to(on.device), "sum").cpu().numpy())

@@ -38,9 +38,17 @@ class Encoded(NamedTuple):
     cell: Tensor  # likewise
 
 
+def _not_in_fp16() -> torch.autocast:
+    """Under autocast cuDNN's LSTM computes in fp16, whatever type was asked for, and we do not
+    scale the loss. So on a GPU the recurrences run in fp32.
+    """
+    return torch.autocast("cuda", enabled=False)
+
+
 def read_packed(lstm: nn.LSTM, words: Tensor, mask: Tensor) -> Encoded:
     packed = pack_padded_sequence(words, mask.sum(1).cpu(), batch_first=True, enforce_sorted=False)
-    outputs, last = lstm(packed)
+    with _not_in_fp16():
+        outputs, last = lstm(packed)
     hidden, cell = (state.unflatten(0, (-1, 2)).sum(1) for state in last)
     return Encoded(pad_packed_sequence(outputs, batch_first=True)[0], hidden, cell)
 
@@ -93,7 +101,7 @@ class Lstm(PreTrainedModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """Torch's defaults, but word vectors have unit length, since they may also give the logits."""
+        """Torch's defaults, but word vectors have unit length, since they may give the logits."""
         if isinstance(module, nn.Embedding):
             nn.init.normal_(module.weight, std=self.config.embedding_size**-0.5)
 
@@ -114,7 +122,8 @@ class Lstm(PreTrainedModel):
         source = self.encode(input_ids, attention_mask)
         table = self.decoder_words if self.config.separate_tables else self.words
         words = self.dropout(table(decoder_input_ids))
-        states, _last = self.decoder(words, (source.hidden, source.cell))
+        with _not_in_fp16():
+            states, _last = self.decoder(words, (source.hidden, source.cell))
         if self.config.attention:  # the "general" score of Luong et al. 2015
             scores = self.query(states) @ source.outputs.mT  # [batch, response, source]
             scores = scores.masked_fill(~attention_mask.bool()[:, None], -torch.inf)

@@ -88,6 +88,7 @@ def represent(
     masks = {  # [rows, seats, means, tokens]
         pooling: _in_rows(sides, own, row, seat, ids.shape[1]).to(device)
         for pooling, sides in pooling_masks(sources, has_history=has_history).items()
+        if any(readout.pooling == pooling for readout in readouts.values())
     }
     rows, seats, own = (torch.as_tensor(index, device=device) for index in (row, seat, own))
     kept = {readouts[name] for name in (names if per_token is None else per_token)}

@@ -15,6 +15,7 @@ from accelerate import Accelerator
 
 from trainables.probes.classification import Labelled, all_logits, objective, summed_loss
 from trainables.probes.pooled import Mlp
+from trainables.training import pulse
 from trainables.training.learner import Learner
 from trainables.training.loop import Objective, train
 
@@ -49,8 +50,9 @@ def codelength(
         stacked_on = on if isinstance(learner.module, Mlp) else None
         seen = data.only(order[:sent])
         goal = _by_loss(objective(seen, validation, batch_size, stacked_on=stacked_on))
-        for _ in train([learner], goal, seed, on):
-            pass
+        with pulse.part(sent, end - sent, len(order)):
+            for _ in train([learner], goal, seed, on):
+                pass
         if learner.diverged:
             return math.nan
         learner.restore_best()

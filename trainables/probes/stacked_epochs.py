@@ -9,6 +9,7 @@ from torch import Tensor
 
 from trainables.models.budgets import FEATURE_BYTES_HELD, PROBE_WEIGHTS_AT_ONCE
 from trainables.probes.stack import Stack
+from trainables.training import pulse
 from trainables.training.device import sent
 from trainables.training.learner import Learner
 from trainables.training.stacking import Restacking, randoms_of
@@ -37,7 +38,10 @@ class StackedEpochs:
     @torch.no_grad()
     def __call__(self, learners: Sequence[Learner], epoch: int) -> Tensor:
         """Each learner's summed loss."""
-        return torch.cat([self._epoch(stack, epoch) for stack in self.stacked.of(learners)])
+        losses = torch.cat([self._epoch(stack, epoch) for stack in self.stacked.of(learners)])
+        likely = max(learner.likely_epochs for learner in learners)
+        pulse.beat(epoch + 1, likely, f"epoch {epoch + 1}")
+        return losses
 
     def _stacks(self, learners: Sequence[Learner]) -> list[Stack]:
         weights = sum(weight.numel() for weight in learners[0].weights.values())

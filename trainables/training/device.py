@@ -4,21 +4,31 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from unittest import mock
 
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState, PartialState
 
+DEVICE = "ACCELERATE_TORCH_DEVICE"
+
 
 def accelerator(precision: str) -> Accelerator:
-    """A fresh accelerator, on CUDA where there is one."""
+    """A fresh accelerator, on CUDA where there is one, unless it is made under `only_on`."""
     # On a CPU, torch keeps a compiled bf16 kernel for each of the last 1,024 shapes. Batches of
     # ever new lengths then hold gigabytes. With room for only 32, a probe's step compiles anew.
     os.environ.setdefault("LRU_CACHE_CAPACITY", "256")
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
     forget_accelerators()
     mixed_precision = {"fp32": "no", "bf16": "bf16"}[precision]
-    return Accelerator(mixed_precision=mixed_precision, cpu=not torch.cuda.is_available())
+    on_cpu = os.environ.get(DEVICE, "").startswith("cpu") or not torch.cuda.is_available()
+    return Accelerator(mixed_precision=mixed_precision, cpu=on_cpu)
+
+
+@contextmanager
+def only_on(device: str) -> Iterator[None]:
+    with mock.patch.dict(os.environ, {DEVICE: device}):
+        yield
 
 
 def forget_accelerators() -> None:

@@ -67,10 +67,20 @@ class Learner:
         """At the cap, or when neither figure nor loss has improved for `patience` epochs."""
         if self.diverged or not self.curve:
             return self.diverged or self.max_epochs == 0
+        return len(self.curve) >= min(self.max_epochs, self._last_improved + self.patience)
+
+    @property
+    def likely_epochs(self) -> float:
+        """A guess at where it stops, which starts as the plan's."""
+        return min(self.max_epochs, max(self.max_epochs / 3, self._last_improved) + self.patience)
+
+    @property
+    def _last_improved(self) -> int:
+        if not self.curve:
+            return 0
         scores = [epoch.get(self.figure, 0) for epoch in self.curve]
         losses = [epoch["val_loss"] for epoch in self.curve]
-        improved = max(scores.index(max(scores)), losses.index(min(losses))) + 1
-        return len(self.curve) >= min(self.max_epochs, improved + self.patience)
+        return max(scores.index(max(scores)), losses.index(min(losses))) + 1
 
     def record(self, epoch: Epoch) -> None:
         self.steps, self.midway = 0, {}

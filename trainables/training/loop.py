@@ -10,6 +10,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from trainables.training import pulse
 from trainables.training.device import prepare, without_denormals
 from trainables.training.learner import Epoch, Learner
 from trainables.training.midway import steps_left
@@ -58,7 +59,7 @@ def train(
             return
         live = [learner for learner in waiting if learner.position == (epoch, steps)]
         total = run_epoch(live, epoch)
-        with torch.no_grad(), on.autocast():
+        with torch.no_grad(), on.autocast(), pulse.muted():
             scores = objective.validate([learner.module.eval() for learner in live])
         for learner, loss, score in zip(
             live, on.reduce(total, "sum").tolist(), scores, strict=True

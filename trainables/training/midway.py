@@ -6,6 +6,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from trainables.training import pulse
 from trainables.training.learner import Learner
 
 
@@ -22,8 +23,11 @@ def steps_left(
         torch.set_rng_state(first.midway["random"][on.process_index].clone())
         if on.device.type == "cuda" and "cuda" in first.midway:
             torch.cuda.set_rng_state(first.midway["cuda"][on.process_index].clone())
+    epoch, likely = len(first.curve), max(learner.likely_epochs for learner in learners)
     for step in range(first.steps, count):
         yield step
+        text = f"epoch {epoch + 1}, step {step + 1:,} of {count:,}"
+        pulse.beat(epoch + (step + 1) / count, likely, text)
         for learner in learners:
             learner.steps = step + 1
         if first.saver and first.saver.is_due(step + 1):

@@ -1,0 +1,113 @@
+"""Random models and synthetic data in a store, and a job of each stage on them."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import transformers as hf
+
+from trainables import examples
+from trainables.data.records import SPLITS, Splits
+from trainables.jobs import (
+    Data,
+    Encode,
+    Finetune,
+    Job,
+    Precision,
+    Pretrained,
+    Probe,
+    Score,
+    Snapshot,
+)
+from trainables.models.families import family_of
+from trainables.models.lstm import LstmConfig
+from trainables.models.networks import LOADERS
+from trainables.models.shapes import Lora
+from trainables.store import Store
+
+
+def like_bart(width: int, layers: int, heads: int, inner: int) -> dict[str, int]:
+    stack = {"layers": layers, "attention_heads": heads, "ffn_dim": inner}
+    both = {f"{side}_{name}": stack[name] for side in ("encoder", "decoder") for name in stack}
+    return {"d_model": width, **both}
+
+
+_LIKE_BERT = {
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 32,
+}
+TINY: dict[str, dict[str, Any]] = {  # by `model_type`
+    "bart": like_bart(32, 2, 2, 32),
+    "blenderbot": like_bart(32, 2, 2, 32),
+    "blenderbot-small": like_bart(32, 2, 2, 32),
+    "t5": {"d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 2, "num_heads": 2},
+    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 2},
+    "llama": _LIKE_BERT,
+    "bert": _LIKE_BERT,
+    LstmConfig.model_type: {"embedding_size": 16, "hidden_size": 16, "attention": True},
+}
+
+
+class Sample(NamedTuple):
+    """A model with random weights, and what its jobs need to know of it."""
+
+    model: Pretrained
+    kind: str  # of its family
+
+
+def saved(kind: str, sizes: Mapping[str, Any], tokenizer: Any, folder: Path) -> Sample:
+    """`kind` is a `model_type`. All kinds share the tokenizer, and its end token as a separator."""
+    end = tokenizer.eos_token_id
+    tokens = {"bos_token_id": end, "eos_token_id": end, "decoder_start_token_id": end}
+    settings = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, **tokens}
+    config = hf.AutoConfig.for_model(kind, **settings | dict(sizes))
+    family = family_of(config.to_dict()).kind if kind != "llama" else "decoder"
+    torch.manual_seed(0)
+    for part in (LOADERS[family].from_config(config), tokenizer):
+        part.save_pretrained(folder)
+    return Sample(Pretrained(identity=folder.name, path=str(folder), separator="{eos}"), family)
+
+
+def stored(store: Store, splits: Splits) -> Data:
+    parts = {split: splits[split] for split in SPLITS}
+    return Data(**{s: examples.write(store, p, [False] * len(p)) for s, p in parts.items()})
+
+
+def bundles(
+    sample: Sample, corpus: Data, task: Data, precision: Precision, batch_size: int, epochs: int = 1
+) -> Iterator[tuple[str, list[Job]]]:
+    """The jobs of each stage, in an order in which they can run. They draw no dropout, since a GPU
+    draws other random numbers than a CPU.
+    """
+    model = sample.model
+    training: dict[str, Any] = {
+        **{"learning_rate": 1e-3, "dropout": 0.0, "seed": 0, "precision": precision},
+        **{"batch_size": batch_size, "max_epochs": epochs, "patience": epochs},
+    }
+    if sample.kind != "encoder":
+        finetune = Finetune(
+            base=model, train=corpus.train, validation=corpus.validation, **training
+        )
+        yield "fine-tune", [finetune]
+        yield "score", [Score(model=model, test=corpus.test)]
+        if sample.kind == "decoder":
+            yield "lora", [finetune.but(lora=Lora(rank=2))]
+        if sample.kind == "lstm":
+            yield "snapshot", [Snapshot(of=finetune, epochs=0.5)]
+    reading = {"representation": "states", "perturbation": "none"}
+    pooled = Encode(model=model, task=task, pooled=True, precision=precision, **reading)
+    per_token = pooled.but(pooled=False)
+    yield "encode", [pooled] if sample.kind == "lstm" else [pooled, per_token]
+    mlp = Probe(features=pooled, method="mlp", **training).but(
+        max_epochs=4 * epochs, patience=4 * epochs
+    )
+    yield "mlp", [mlp.but(seed=seed, tested=True) for seed in (0, 1)]
+    if sample.kind == "lstm":
+        yield "mdl", [mlp.but(online_code=True, max_epochs=1)]
+        return
+    prompt = Probe(features=per_token, method="prompt", **training)
+    yield "prompt", [prompt.but(learning_rate=rate) for rate in (1e-3, 3e-3)]
+    yield "msp", [prompt.but(method="msp", seed=seed, tested=True) for seed in (0, 1)]

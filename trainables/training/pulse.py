@@ -1,0 +1,40 @@
+"""How a running job tells how far it has come. By default nobody listens."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Pulse(NamedTuple):
+    done: float
+    total: float  # in the same unit; that of a training grows while it keeps improving
+    text: str  # such as "epoch 2, step 10 of 400"
+
+
+Hear = Callable[[Pulse], None]
+
+_hear: ContextVar[Hear] = ContextVar("hear", default=lambda _: None)
+
+
+def beat(done: float, total: float, text: str) -> None:
+    _hear.get()(Pulse(done, total, text))
+
+
+@contextmanager
+def listening(hear: Hear) -> Iterator[None]:
+    token = _hear.set(hear)
+    try:
+        yield
+    finally:
+        _hear.reset(token)
+
+
+def muted() -> AbstractContextManager[None]:
+    return listening(lambda _: None)
+
+
+def part(start: float, size: float, total: float) -> AbstractContextManager[None]:
+    """The work inside is `size` of a larger `total`, of which `start` is done already."""
+    outer = _hear.get()
+    return listening(lambda own: outer(Pulse(start + size * own.done / own.total, total, own.text)))
