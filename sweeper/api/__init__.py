@@ -2,6 +2,6 @@
 
 import warnings
 
-# Optuna imports it, and in a notebook without widgets it warns about bars that we never draw.
+# Optuna imports tqdm.auto, which in a notebook without widgets warns about bars that we never draw.
 with warnings.catch_warnings(action="ignore"):
     import tqdm.auto  # noqa: F401

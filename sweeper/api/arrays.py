@@ -85,7 +85,7 @@ def encode(
             raise BadInput("`encode` takes a model that has a `path`, and one representation.")
         spec, pins = spec.model_copy(update={"finetune": None, "pretrain": None}), Pins(folder)
         checkpoint = pretrained.resolve(spec, pins)
-        cells.select(space, {spec.name: checkpoint.config})  # it refuses a layer that is not there
+        cells.select(space, {spec.name: checkpoint.config})  # raises if the layer does not exist
         checkpoint = pretrained.fetch(spec, checkpoint, pins)
         pretrained.check_layout(spec, checkpoint)
         inputs = SweepInputs(name="encode", space=space, checkpoints={spec.name: checkpoint})
@@ -170,7 +170,10 @@ def _scratch() -> Iterator[tuple[Path, Store]]:
 
 
 def _space(**keys: Any) -> Space:
-    """So that the arguments are checked as a space's keys are. Its task is never read."""
+    """A space made of the arguments, so that they are validated as a space's keys are.
+
+    Its task is a placeholder that is never read.
+    """
     return space_file.from_mapping({"tasks": ["trec"], "corpus": None, **keys})
 
 

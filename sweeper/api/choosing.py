@@ -12,7 +12,7 @@ MOST_LISTED = 30
 
 
 def matching(plan: Plan, wanted: Mapping[str, str]) -> list[CellPlan]:
-    """At least one."""
+    """The cells that have the `wanted` coordinates. Raises `BadInput` if there are none."""
     cells, given = plan.cells, []
     for axis, value in wanted.items():
         if axis not in Coordinates._fields:
@@ -25,13 +25,16 @@ def matching(plan: Plan, wanted: Mapping[str, str]) -> list[CellPlan]:
 
 
 def one(plan: Plan, wanted: Mapping[str, str]) -> CellPlan:
-    """A baseline is chosen only where nothing else matches."""
+    """The one cell that matches. A baseline is chosen only where nothing else matches."""
     cells = matching(plan, wanted)
     return _only([cell for cell in cells if cell.subject] or cells)
 
 
 def one_encoding(plan: Plan, wanted: Mapping[str, str]) -> CellPlan:
-    """Cells that differ only in their probe count as one, unless only one standardizes."""
+    """A cell of the one encoding that matches.
+
+    Cells that differ only in their probe count as one, unless only one of them standardizes.
+    """
     cells = {
         (cell.at._replace(method="", perturbation=cell.encoded_under), cell.standardizes): cell
         for cell in reversed(matching(plan, wanted))

@@ -1,4 +1,4 @@
-"""Python's objects as a space file or a task file would hold them."""
+"""Converts Python objects to the plain values that a space file or a task file holds."""
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ def absolute(path: PathLike) -> Path:
 
 
 def several(given: PathLike | Sequence[PathLike]) -> list[str]:
-    """One value may stand for a list of one."""
+    """The given path or paths as a list of strings."""
     values = [given] if isinstance(given, str | os.PathLike) else given
     return [os.fspath(value) for value in values]
 

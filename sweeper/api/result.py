@@ -1,4 +1,4 @@
-"""`sweeper.load`, and what can be taken away from a sweep."""
+"""`sweeper.load`, and the object that gives access to a sweep's results."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -41,7 +41,7 @@ class SweepResult:
     def __init__(self, plan: Plan, out: Path) -> None:
         self._plan, self._out = plan, out
         self.name = plan.inputs.name
-        self.folder = out / self.name  # of the CSV files and the report
+        self.folder = out / self.name  # holds the CSV files and the report
 
     def __repr__(self) -> str:
         cells = self._plan.cells
@@ -55,7 +55,7 @@ class SweepResult:
 
     @property
     def notes(self) -> list[str]:
-        """What the plan points out: cells and rows that were left out, and doubtful input."""
+        """The plan's notes on cells and rows that were left out, and on doubtful input."""
         return list(plan_text.notes(self._plan))
 
     @property
@@ -70,7 +70,7 @@ class SweepResult:
 
     @property
     def correlations(self) -> pd.DataFrame:
-        """Fit against accuracy, as in correlations.csv."""
+        """Correlations of language-model fit with probe accuracy, as in correlations.csv."""
         return frames.correlations([self._outcome])
 
     @property

@@ -1,4 +1,4 @@
-"""Putting a cell's stored model and probes to work again, in this process."""
+"""Applies a cell's stored model and probes again, in this process."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -81,7 +81,7 @@ def _encoded(cell: CellPlan, job: Encode, out: Path) -> Path:
 
 
 def _check_usable(cell: CellPlan, job: Encode, out: Path, method: str = "") -> None:
-    """The model and the probe must be what they were when the sweep ran."""
+    """Raise if the model or the probe has changed since the sweep ran."""
     assert cell.subject
     inputs, spec = cell.inputs, cell.subject.spec
     then, now = (

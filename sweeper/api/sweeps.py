@@ -48,8 +48,8 @@ def sweep(
         A built-in name, a YAML file, or a dict with the keys of such a file. In a dict, a pandas
         DataFrame may stand wherever a `file` does.
     name
-        Of the folder under `out`. By default it is the file's name, or for a dict is made of the
-        names of its models and tasks.
+        The name of the sweep's folder under `out`. By default it is the space file's name, or for
+        a dict is made of the names of its models and tasks.
     inline
         Run the jobs one at a time in this process, without Ray.
     model, task
@@ -59,7 +59,7 @@ def sweep(
     set
         Overrides, as {"seeds": 3} or ["seeds=3"].
     text
-        Whether the report quotes examples, as it does at first. The folder remembers the choice.
+        Whether the report quotes examples, as it does by default. The folder remembers the choice.
     progress
         Whether to show the plan and the progress. By default only a notebook shows them.
     """

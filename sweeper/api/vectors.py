@@ -18,7 +18,7 @@ Labelled = tuple[Any, Any]  # vectors [examples, features], and a label for each
 
 class Rows(NamedTuple):
     vectors: np.ndarray
-    examples: list[Example]  # a hash of its vector is each one's text, so repeats stay together
+    examples: list[Example]  # each text is the hash of the vector, so duplicates stay together
 
 
 def given_splits(train: Labelled, test: Labelled, validation: Labelled | None) -> dict[Split, Rows]:
@@ -48,7 +48,10 @@ def given_splits(train: Labelled, test: Labelled, validation: Labelled | None) -
 
 
 def _check_classes(splits: Splits) -> None:
-    """By the rules of a task file. A line in a message is a position in a split, counted from 1."""
+    """Check the labels by the rules of a task file.
+
+    A line number in a message is a position in a split, counted from 1.
+    """
     examples = [example for part in splits.values() for example in part]
     rows = [Row(Path(split), n + 1, {}) for split, part in splits.items() for n in range(len(part))]
     if len({example.label for example in splits["train"]}) < 2:

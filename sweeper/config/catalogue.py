@@ -1,4 +1,4 @@
-"""The catalogue of models, and how a space's entries are laid over it."""
+"""The catalogue of models, and how a space's entries override it."""
 
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from sweeper.config.layering import layered
 
 STAGES = {"pretrain": "wikitext-103", "finetune": "dailydialog"}  # with their default corpora
 SOURCES = ("path", "scratch", "vectors")
-BASELINES = ("majority", "bag-of-words")  # they have none of the sources
+BASELINES = ("majority", "bag-of-words")  # models with none of the keys in `SOURCES`
 FORMATS = ("plain", "chat")  # besides `auto`
 # Trained on dialog by their makers, so they count in a correlation without any fine-tuning here.
 DIALOG_MODELS = ("blenderbot-small", "blenderbot-medium", "dialogpt-small", "dialogpt-medium")
@@ -28,7 +28,7 @@ def is_dialog_model(path: str | None) -> bool:
 def fill_in(entry: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
     """A model's entry in full: the catalogue's, then the space's shared settings, then its own."""
     known = entries().get(str(entry.get("name")), {})
-    if any(entry.get(source) and source not in known for source in SOURCES):  # of another kind
+    if any(entry.get(source) and source not in known for source in SOURCES):  # another source
         known = {key: value for key, value in known.items() if key not in (*SOURCES, "pretrain")}
     full = layered(known, entry)
     if full.get("path") and full.get("separator") is None and space.get("format") in FORMATS:

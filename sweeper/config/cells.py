@@ -29,7 +29,7 @@ class Selection:
 
 
 def own_config(model: ModelSpec) -> Config | None:
-    """For a model without a checkpoint, as much of a configuration as planning reads."""
+    """A minimal configuration for planning, for a model that has no checkpoint."""
     if model.scratch:
         shape = model.scratch
         kind = "bart" if shape.architecture == "transformer" else "dialog-lstm"
@@ -59,7 +59,7 @@ def decoder_depth(config: Config) -> int:
 
 
 def decoder_cut(space: Space, model: ModelSpec, method: Method, config: Config) -> int | None:
-    """`decoder_layers`, where it changes what the method trains on this model."""
+    """The `decoder_layers` setting, or None if it would not shorten this method's decoder."""
     if not needs_decoder(method_kind(method.name)):
         return None
     layers = space.probe.under(method.probe, model.probe).decoder_layers
@@ -67,7 +67,7 @@ def decoder_cut(space: Space, model: ModelSpec, method: Method, config: Config) 
 
 
 def decoder_cuts(space: Space, model: ModelSpec, config: Config) -> set[int | None]:
-    """Of the model's cells that need a decoder; None stands for a whole one."""
+    """The decoder depths that the model's cells need. None stands for the whole decoder."""
     cells = islice(_combinations(space, model, layers_of(config)), MOST_CELLS)
     used = {
         at.method for at in cells if not (_excluded(at, space, model) or _meaningless(at, config))
@@ -95,8 +95,10 @@ def trainings(model: ModelSpec) -> list[str]:
 
 
 def possible(space: Space, configs: Mapping[str, Config]) -> Selection:
-    """As `select`, while configurations are still being fetched: a model of unknown depth may have
-    a layer that `exclude` does not name.
+    """The cells that may exist, while configurations are still being fetched.
+
+    Unlike in `select`, a model of unknown depth is assumed to have a layer that `exclude` does not
+    name.
     """
     names = (name for rule in space.exclude for name in rule.representation or ())
     excluded = {Readout.of(name).layer for name in names}
@@ -106,7 +108,9 @@ def possible(space: Space, configs: Mapping[str, Config]) -> Selection:
 def select(
     space: Space, configs: Mapping[str, Config], assumed_depth: int = 0, *, any_decoder: bool = True
 ) -> Selection:
-    """A checkpoint whose configuration is not given is taken to support everything.
+    """The cells of a space.
+
+    A checkpoint whose configuration is not given is taken to support everything.
 
     Without `any_decoder`, only the listed families have decoder probes, as in earlier releases.
     """
@@ -159,7 +163,7 @@ def _excluded(cell: Coordinates, space: Space, model: ModelSpec) -> bool:
 
 
 def _called(cell: Coordinates) -> list[str]:
-    """The names of its representation: `layers` covers each layer."""
+    """The names that match the cell's representation: its own, and `layers` for any layer."""
     readout = Readout.of(cell.representation)
     return [readout.name, *([] if readout.layer is None else [readout.with_vectors("layers")])]
 
@@ -169,7 +173,11 @@ def _matches(rule: Any, cell: Coordinates) -> bool:
 
 
 def _unmatched(space: Space, cells: list[Coordinates]) -> Iterator[str]:
-    """No error, since a space may inherit exclusions for models that it has replaced."""
+    """A note for each name in `exclude` that matches no cell.
+
+    Such a name is not an error, since a space may inherit exclusions for models that it has
+    replaced.
+    """
     known = {axis: dict.fromkeys(getattr(c, axis) for c in cells) for axis in Coordinates._fields}
     known["representation"] = dict.fromkeys(name for cell in cells for name in _called(cell))
     for rule in space.exclude:

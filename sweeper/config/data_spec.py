@@ -142,7 +142,7 @@ def _check_splits(sources: dict[Any, Any]) -> None:
 
 
 class Task(DataSpec):
-    metric: Metric | None = None  # the space's
+    metric: Metric | None = None  # by default, the space's
 
 
 class Corpus(DataSpec):

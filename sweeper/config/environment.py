@@ -1,4 +1,4 @@
-"""The process while the library works in it: no telemetry, and other libraries' messages in a log.
+"""A context that turns off other libraries' telemetry and diverts their messages to a log.
 
 Everything is as it was afterwards, whether those libraries were imported before or meanwhile.
 """
@@ -53,7 +53,7 @@ def quiet(log: Path | None = None) -> Iterator[None]:
         )
 
     def without_bar(*arguments: Any, **options: Any) -> None:
-        """transformers and the Hub draw one for each model that they load, save or download."""
+        """Disable the progress bars that transformers and the Hub draw for each model."""
         with_bar(*arguments, **options | {"disable": True})
 
     with ExitStack() as stack:

@@ -18,7 +18,10 @@ def layered(*layers: dict[str, Any]) -> dict[str, Any]:
 
 
 def merged(base: Any, over: Any) -> Any:
-    """Mappings merge; anything else replaces. A source never passes to data of another name."""
+    """Merge mappings key by key; any other value of `over` replaces that of `base`.
+
+    Data with another name does not inherit the `file` or `dataset`.
+    """
     if isinstance(base, dict) and isinstance(over, dict):
         has_source = "name" in base and ("file" in base or "dataset" in base)
         if has_source and over.get("name", base["name"]) != base["name"]:

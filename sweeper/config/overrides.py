@@ -60,7 +60,7 @@ def _first_step(path: str, names: Sequence[str]) -> str:
 
 
 def undone(overrides: Sequence[str], raw: Mapping[str, Any] = {}) -> Iterator[str]:
-    """Refuse to set a part of something that a later override replaces whole."""
+    """A message for each override that sets part of a value which a later one replaces whole."""
 
     def steps(override: str) -> list[str]:
         key, _, rest = _path(override).partition(".")
@@ -77,7 +77,7 @@ def undone(overrides: Sequence[str], raw: Mapping[str, Any] = {}) -> Iterator[st
 
 
 def shadowed(override: str, raw: dict[str, Any], space: Space) -> Iterator[str]:
-    """Refuse to set a shared setting where every entry that it could reach has its own."""
+    """A message if the override sets a shared setting that every entry overrides anyway."""
     shared, *rest = _path(override).split(".")
     if shared in ("search", "probe"):
         kind, takers = "methods", raw.get("methods", [])

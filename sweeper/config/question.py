@@ -1,4 +1,4 @@
-"""`--model` and `--task`: the space that answers one question, written out so that it can grow."""
+"""The space for a question asked with `--model` and `--task`, saved as an editable file."""
 
 import hashlib
 import re
@@ -15,7 +15,7 @@ LONGEST_NAME = 60
 Entry = dict[str, Any]
 
 # Quick and sound: pooled probes beside their baselines, with no corpus to download. The first
-# release wrote just these, and its files are recognized by them, so they must not change.
+# release wrote just these keys, and its files are recognized by them, so they must not change.
 DEFAULTS: dict[str, Any] = {
     "corpus": None,
     "methods": ["mlp"],
@@ -26,7 +26,7 @@ DEFAULTS: dict[str, Any] = {
 
 
 class Traits(NamedTuple):
-    """What the defaults depend on."""
+    """The properties of a model that decide the default settings."""
 
     causal: bool
     base: bool  # causal, and not trained on dialogs, as far as we can tell
@@ -42,7 +42,9 @@ def save(
     reading: Mapping[str, Any] = {},
     look_at: Callable[[Entry], Sequence[Traits]] = lambda space: (),
 ) -> Path:
-    """A question that was asked before keeps its file, whatever the defaults are today. A file that
+    """Write the space for these models and tasks, and return its file.
+
+    A question that was asked before keeps its file, whatever the defaults are today. A file that
     the user has edited since, or that holds another question, is left alone.
 
     With a `space`, the models and tasks replace its own, and it gives all other keys.
@@ -67,7 +69,7 @@ def save(
 
 
 def _asked(models: list[Entry], tasks: list[Entry], space: str | None) -> tuple[Entry, list[str]]:
-    """The keys that say which question it is, and the names that its file is called by."""
+    """The keys that identify the question, and the names that its file name is made of."""
     names = [entry["name"] for entry in (*models, *tasks)]
     keys: Entry = {}
     baselines = ["majority"]
@@ -86,7 +88,8 @@ def _defaults(models: Sequence[Entry], traits: Sequence[Traits]) -> Entry:
     if len(models) > 1 or any(each.base for each in traits):
         keys["format"] = "plain"
     if any(each.causal for each in traits):
-        # Only the last token has read the whole turn, and the last layer serves the next word.
+        # Only the last token has seen the whole turn, and the last layer is specialized in
+        # predicting the next word.
         middle = min(each.layers for each in traits) // 2
         keys["representations"] = [*keys["representations"], f"layer-{middle}:last", "states:last"]
         keys["probe"] = {"standardize": True}

@@ -20,7 +20,7 @@ def canonical(name: str) -> str:
 
 
 def expanded(name: str, depth: int) -> list[str]:
-    """`layers` stands for each layer of an encoder that has so many."""
+    """Expand `layers` to `layer-0` up to `layer-{depth}`. Any other name stays as it is."""
     readout = Readout.of(name)
     if readout.vectors != "layers":
         return [name]

@@ -28,7 +28,7 @@ def schema() -> dict[str, Any]:
 
 
 def _with_single_values(node: Any) -> Any:
-    """One value may stand for a list of one."""
+    """The schema, changed so that a single value is accepted wherever a list is."""
     if isinstance(node, list):
         return [_with_single_values(child) for child in node]
     if not isinstance(node, dict):

@@ -1,4 +1,4 @@
-"""The kinds of value that a space is made of, and how its settings are laid over each other."""
+"""The kinds of value that a space is made of, and how its settings override each other."""
 
 import difflib
 from typing import Annotated, Any, Self, TypeVar
@@ -37,7 +37,7 @@ def _distinct(values: list[Any]) -> list[Any]:
 
 
 def _not_a_fraction(value: Any) -> Any:
-    """YAML reads `1.10` as 1.1, which may name another revision or folder."""
+    """Refuse a float: YAML reads `1.10` as 1.1, which may name another revision or folder."""
     if isinstance(value, float):
         raise ValueError(f"this was read as the number {value}. Put it in quotes")
     return value

@@ -59,14 +59,14 @@ class ProbeSettings(Settings):
     max_epochs: Count | None = None
     patience: Count | None = None
     decoder_layers: Count | None = None  # a decoder probe copies only so many of the first blocks
-    keep_weights: bool | None = None  # of a decoder probe's replicates; a pooled probe's always are
-    best_epoch: Literal["metric", "loss"] | None = None  # what chooses it on validation data
+    keep_weights: bool | None = None  # for decoder probes; pooled probes always keep their weights
+    best_epoch: Literal["metric", "loss"] | None = None  # the validation figure that chooses it
     class_weight: Literal["none", "balanced"] | None = None
     standardize: bool | None = None  # pooled vectors; by default only an LSTM's states
 
     @property
     def of_training(self) -> dict[str, Any]:
-        """As the fields of a probe's job."""
+        """The training settings, under the field names of a probe's job."""
         schedule = self.model_dump(include={"batch_size", "max_epochs", "patience"})
         return schedule | {
             "balanced": self.class_weight == "balanced",
@@ -79,7 +79,7 @@ class Pretrain(Settings):
     limit: Limit = Limit()
     epochs: Count = 20
     patience: Count = 3
-    batch_size: Count | None = None  # the model's
+    batch_size: Count | None = None  # by default, the model's
     warmup: Count | None = None
     clip: Rate = 1.0  # the largest norm of a gradient
     first_turns: bool = False
@@ -102,7 +102,7 @@ class Finetune(Pretrain):
 class ModelSpec(Named):
     path: Verbatim | None = None
     revision: Verbatim | None = None
-    base: Verbatim | None = None  # of an adapter, in place of the one that it names
+    base: Verbatim | None = None  # an adapter's base model, in place of the one that it names
     tokenizer: Verbatim | None = None
     dtype: Literal["fp32", "bf16"] = "fp32"  # of the frozen weights
     trust_remote_code: bool = False
@@ -151,7 +151,7 @@ class ModelSpec(Named):
 
     @property
     def is_baseline(self) -> bool:
-        """`majority` or `bag-of-words`, neither of which has anything to probe."""
+        """Whether the model is `majority` or `bag-of-words`, which have nothing to probe."""
         return not (self.path or self.scratch or self.vectors)
 
     @property
@@ -199,8 +199,8 @@ class Exclusion(Settings):
 class Needs(Settings):
     """CPUs, GPUs and memory requested for one job."""
 
-    cpus: Count | None = None  # the space's `threads`
-    gpus: Annotated[float, Field(ge=0, le=1)] | None = None  # by what the machines have
+    cpus: Count | None = None  # by default, the space's `threads`
+    gpus: Annotated[float, Field(ge=0, le=1)] | None = None  # the default depends on the machines
     memory_gb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
 
 
@@ -241,7 +241,7 @@ class Space(Settings):
     probe: ProbeSettings = ProbeSettings()
     exclude: Annotated[list[Exclusion], BeforeValidator(listed)] = []
     corpus: Corpus | None = Corpus(name=catalogue.STAGES["finetune"])
-    # `catalogue.fill_in` lays these three under each model's own, where they are validated.
+    # `catalogue.fill_in` merges these three into each model's entry, where they are validated.
     scratch: dict[str, Any] | None = None
     pretrain: dict[str, Any] | None = None
     finetune: dict[str, Any] | None = None

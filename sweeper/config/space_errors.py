@@ -33,7 +33,7 @@ def explain(error: ValidationError, raw: dict[str, Any]) -> list[str]:
 
 
 def _is_branch(step: object) -> bool:
-    """pydantic names the branch of a union that it tried: here a list of values, or a range."""
+    """Whether a step of an error's location names a union's branch: a list or a range."""
     return bool(re.fullmatch(r"function-\w+\[.*\(\).*\]", str(step)))
 
 

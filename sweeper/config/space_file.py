@@ -122,7 +122,11 @@ def _anchored(value: Any, folder: Path, key: object = None) -> Any:
 
 @contextmanager
 def _reaching(path: str) -> Iterator[None]:
-    """A path may be too long, forbidden or a loop of links, or start at nobody's home folder."""
+    """Report a path that cannot be reached as `BadInput`.
+
+    It may be too long, forbidden or a loop of links, or start at the home folder of an unknown
+    user.
+    """
     try:
         yield
     except (OSError, RuntimeError, ValueError) as error:

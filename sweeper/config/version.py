@@ -12,7 +12,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 @cache
 def our_version() -> str:
-    """With the commit, in a checkout or where it was installed from a git URL."""
+    """The version number, with the commit for a checkout or an install from a git URL."""
     number, commit = "not installed", ""
     with suppress(PackageNotFoundError):
         installed = distribution("dialog-sweeper")

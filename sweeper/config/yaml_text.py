@@ -17,7 +17,7 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # an escape can spell these, but no
 
 
 def parse(text: str, source: str) -> Any:
-    """YAML 1.2, in which `5e-5` is a number and `no` is a word."""
+    """Parse YAML 1.2, in which `5e-5` is a number and `no` is a word."""
     try:
         _check_events(text, source)
         value = YAML(typ="safe", pure=True).load(text)
@@ -42,7 +42,7 @@ class _Collection:
 
 
 def _check_events(text: str, source: str) -> None:
-    """Count what the text stands for without building it: loading copies what `<<` merges."""
+    """Check the document's size without building it, since loading copies what `<<` merges."""
     values = 0
     sizes: dict[str | None, int] = {}  # by anchor
     unended: list[_Collection] = []
@@ -66,7 +66,7 @@ def _check_events(text: str, source: str) -> None:
 
 
 def _check_child(event: events.NodeEvent, parent: _Collection, source: str) -> None:
-    """The loader lets a repeated key pass in a mapping that has a `<<`."""
+    """Refuse a duplicate key, which the loader accepts in a mapping that has a `<<`."""
     parent.children += 1
     is_key = isinstance(parent.start, events.MappingStartEvent) and parent.children % 2
     if is_key and isinstance(event, events.ScalarEvent):
