@@ -73,7 +73,10 @@ def collect(plan: Plan) -> Outcome:
 
 
 def _command(inputs: SweepInputs) -> str:
-    """Without the flags that say where it runs: they change no result, and may hold passwords."""
+    """The command that runs the sweep again.
+
+    The flags that say where it runs are left out: they change no result, and may hold passwords.
+    """
     if not inputs.source:
         return ""
     built_in = {str(file.resolve()): name for name, file in space_file.built_in().items()}
@@ -84,7 +87,10 @@ def _command(inputs: SweepInputs) -> str:
 
 
 def _reader(results: JobResults, read: Callable[[Store, str], Any], key: str) -> Reader:
-    """The same function each time that a plan is collected: the summary remembers it by that."""
+    """A function that reads `key` from the store.
+
+    Every call returns the same function object, because the summary uses it as a cache key.
+    """
     return _READERS.setdefault(results, {}).setdefault(
         (read, key), partial(read, results.store, key)
     )
@@ -108,7 +114,11 @@ def _figures(job: Job, result: Result) -> dict[str, Any]:
 
 
 def _trials(study: SearchPlan | None, results: JobResults) -> Iterator[Trial]:
-    """A wave goes on as soon as a rung is complete, so a job still paused there was pruned."""
+    """The finished trials of a search.
+
+    A wave continues as soon as a rung is complete, so a job that is still paused at a complete rung
+    was pruned.
+    """
     if study is None:
         return
     points = iter(study.jobs.values())
@@ -143,7 +153,7 @@ def _cell(cell: CellPlan) -> CellOutcome:
         for model_seed, job in cell.replicates
         if (result := results.get(job))
     ]
-    # A replicate's, if there is one: a search may have run beside another test split.
+    # Prefer a replicate's result, since the search may have run with another test split.
     jobs = [*(job for _, job in cell.replicates), *cell.process.asked.values()]
     first = next(filter(None, map(results.get, jobs)), {})
     settings = [job.key for _, job in cell.replicates if isinstance(job, BagOfWords)]
@@ -166,7 +176,7 @@ def _cell(cell: CellPlan) -> CellOutcome:
 
 
 def _settings(cell: CellPlan) -> dict[str, object]:
-    """Those that apply to its method, with their defaults filled in."""
+    """The probe settings that apply to the cell's method, with their defaults filled in."""
     found = cell.settings.model_dump(include={"batch_size", "max_epochs", "patience"})
     found["class_weight"] = cell.settings.class_weight or "none"
     found["best_epoch"] = cell.settings.best_epoch or "metric"
@@ -229,9 +239,12 @@ def _models(subject: ModelPlan, plan: Plan) -> Iterator[ModelOutcome]:
 
 
 def _configured_vocabulary(subject: ModelPlan, seed: int) -> int | None:
-    """For a score from before scores held the size. `Store.folder` would read all the weights."""
+    """The vocabulary size in the model's configuration, for older scores that did not store it.
+
+    The file is read directly, since `Store.folder` would read all the weights.
+    """
     config, store = subject.inputs.config(subject.spec) or {}, subject.results.store
-    if subject.spec.scratch:  # the space sets only the most that it may have
+    if subject.spec.scratch:  # the space sets only an upper limit on the size
         with suppress(OSError, ValueError):
             file = f"{store.root}/{subject.models[seed].key}/config.json"
             config = json.loads(store.fs.cat_file(file))

@@ -33,8 +33,10 @@ def _is_sound(file: Path) -> bool:
 
 
 def _forget(uri: str) -> None:
-    """MLflow keeps its connections for the life of the process, and has no public way to drop
-    them. In a notebook it would go on writing to a file that has since been deleted.
+    """Drop MLflow's cached connections to `uri`.
+
+    MLflow keeps its connections for the life of the process, and has no public way to drop them. In
+    a notebook it would go on writing to a file that has since been deleted.
     """
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
     from mlflow.tracking._tracking_service.registry import TrackingStoreRegistry

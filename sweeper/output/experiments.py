@@ -21,7 +21,7 @@ EXPLAINED = (
 
 
 def find(client: "MlflowClient", space: str) -> "Experiment | None":
-    """Also if the user has renamed or deleted it."""
+    """The experiment of a space, even if the user has renamed or deleted it."""
     from mlflow.entities import ViewType
 
     named = client.get_experiment_by_name(space)
@@ -39,7 +39,10 @@ def find(client: "MlflowClient", space: str) -> "Experiment | None":
 
 
 def opened(client: "MlflowClient", space: str, artifacts: str | None) -> "Experiment":
-    """It is created or restored if need be. `artifacts` is None on a tracking server."""
+    """The space's experiment, created or restored if necessary.
+
+    `artifacts` is None on a tracking server.
+    """
     if experiment := find(client, space):
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
@@ -60,7 +63,7 @@ def opened(client: "MlflowClient", space: str, artifacts: str | None) -> "Experi
 
 
 def report_path(space: str) -> str:
-    """On the server that `ui` starts."""
+    """The report's URL path on the server that `ui` starts."""
     return f"/reports/{quote(space, safe='')}/report.html"
 
 
@@ -71,7 +74,10 @@ def report_note(space: str, *, is_served: bool) -> str:
 
 
 def follow_move(out: Path) -> None:
-    """MLflow keeps absolute paths of artifacts and has no call to change them."""
+    """Update the paths of artifacts after the output folder has moved.
+
+    MLflow keeps absolute paths of artifacts and has no call to change them.
+    """
     if not (out / "mlflow.db").exists():
         return
     root = f"{(out / 'artifacts').as_uri()}/"

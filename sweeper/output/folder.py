@@ -28,7 +28,7 @@ class Busy(BadInput):
 
 @contextmanager
 def exclusive(out: Path) -> Iterator[None]:
-    """One writer at a time. The lock ends with its process, however that ends."""
+    """Lock the output folder for one writer. The lock ends with its process, however that ends."""
     lock = FileLock(out / ".lock", timeout=0.5)  # `status` takes it for an instant
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ def exclusive(out: Path) -> Iterator[None]:
 
 
 def is_busy(out: Path) -> bool:
-    """It writes nothing, so the folder may be read-only."""
+    """Whether a sweep holds the folder's lock. Nothing is written, so it may be read-only."""
     try:
         with (out / ".lock").open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -68,12 +68,12 @@ def open_store(inputs: SweepInputs, out: Path, *, create: bool = True) -> Store:
         return store.open()
     except StoreError:
         raise
-    except Exception as error:  # each kind of storage has its own
+    except Exception as error:  # each kind of storage has its own errors
         raise BadInput(f"The store {inputs.storage or out} cannot be used: {error}") from error
 
 
 def choose_text(folder: Path, text: bool | None) -> None:
-    """The folder remembers it, lest a later run or `ui` put the examples back into the report."""
+    """Record whether the report quotes examples, so that a later run or `ui` keeps the choice."""
     if text:
         (folder / NO_TEXT).unlink(missing_ok=True)
     elif text is not None:

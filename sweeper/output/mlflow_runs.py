@@ -17,7 +17,7 @@ class Run:
     key: str
     name: str
     role: str
-    parent: str | None = None  # its key
+    parent: str | None = None  # the parent's key
     status: str = "FINISHED"
     params: Mapping[str, object] = field(default_factory=dict)  # fixed for the life of the key
     metrics: Mapping[str, float | None] = field(default_factory=dict)
@@ -27,7 +27,7 @@ class Run:
 
 
 def runs_of(outcome: Outcome) -> Iterator[Run]:
-    """Each parent comes before its children."""
+    """All MLflow runs of an outcome, each parent before its children."""
     for model in outcome.models:
         yield from _training(model)
     for cell in merge([outcome]).cells.values():
@@ -73,9 +73,9 @@ def _cell(merged: Cell) -> Iterator[Run]:
     if corpus := next((model.corpus for model in merged.models.values()), None):
         tags["corpus"] = ", ".join(caveats_of(corpus)) or "complete"
     metrics: dict[str, float | None] = {k: v for k, v in merged.fit().items() if k in MEASURES}
-    if merged.complete:  # the mean of a failed cell's survivors must not rank among the others
+    if merged.complete:  # a mean over only some replicates must not be ranked with the others
         metrics |= {"mean": merged.mean, "sd": merged.sd, "n": len(merged.scored)}
-    if cell.winner:  # no params: a wider search may find another
+    if cell.winner:  # metrics and not params, since a wider search may find another winner
         metrics |= {f"best_{name}": value for name, value in cell.winner._asdict().items()}
     cut = {"decoder_layers": cell.decoder_layers} if cell.decoder_layers else {}
     yield Run(

@@ -78,7 +78,7 @@ def tags_of(runs: Sequence[Run]) -> dict[str, str]:
 
 
 def _layout(view: View, letters: int) -> dict[str, Any]:
-    """Room for whole names, and beside them the scores."""
+    """Column order and widths that show whole run names, with the scores beside them."""
     order = [RUN_NAME, *view.state["selectedColumns"], "duration"]
     widths = {name: max(NARROW, PER_LETTER * len(name)) for name in order if "metrics" in name}
     widths[RUN_NAME] = min(WIDEST, max(190, 70 + PER_LETTER * letters))

@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def announced(store: Store, out: Path) -> Iterator[None]:
-    """The store may be on S3, where nothing can be locked, so a sweep keeps an entry fresh."""
+    """Mark the store as in use by this sweep.
+
+    The store may be on S3, where nothing can be locked, so a thread writes a heartbeat entry.
+    """
     own, ended = Store(store.uri), threading.Event()  # a store of its own, for the thread
 
     def sign() -> None:
@@ -46,7 +49,7 @@ def announced(store: Store, out: Path) -> Iterator[None]:
 
 
 def others(store: Store, out: Path) -> list[str]:
-    """The other output folders whose sweeps have given a sign of late."""
+    """The other output folders whose sweeps have a recent heartbeat."""
     files = map(Path, store.fs.find(f"{store.root}/{STAGE}"))
     keys = {f"{STAGE}/{file.parent.name}" for file in files if file.name == MARKER} - {_key(out)}
     signs = filter(None, map(store.result, sorted(keys)))

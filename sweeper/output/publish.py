@@ -29,8 +29,9 @@ log = logging.getLogger(__name__)
 
 
 def writing_turn(folder: Path) -> FileLock:
-    """Hold it from reading the store until a space's files are written. A sweep and a `report`
-    beside it then never replace newer files with older ones.
+    """The lock to hold from reading the store until a space's files are written.
+
+    A sweep and a concurrent `report` then never replace newer files with older ones.
     """
     return FileLock(folder / ".lock", is_singleton=True)
 
@@ -45,8 +46,10 @@ class Publisher:
         self._tracker: Tracker | None = None
 
     def interim(self) -> None:
-        """While the sweep runs. It waits for no `report` that is writing, and a damaged entry
-        stops no job: `final` reports it.
+        """Update the tables and MLflow while the sweep runs.
+
+        The update is skipped if a `report` is writing, or if an entry is damaged: that stops no
+        job, and `final` reports it.
         """
         with suppress(Timeout, StoreError):
             with writing_turn(self.folder).acquire(timeout=0):
@@ -59,7 +62,10 @@ class Publisher:
         return outcome
 
     def files(self, *, redraw: bool = False) -> Outcome:
-        """The report takes seconds to draw, so it is kept for as long as nothing has changed."""
+        """Write the tables and the report.
+
+        The report takes seconds to draw, so it is kept for as long as nothing has changed.
+        """
         with writing_turn(self.folder):
             outcome, plan = self._tables(), self.plan
             text, failures = quotes_text(self.folder), plan.results.failures
@@ -76,7 +82,11 @@ class Publisher:
         return outcome
 
     def stopped(self) -> None:
-        """Leave no file behind the store. Nobody is kept waiting for a report not asked for."""
+        """Bring the files up to date after an interruption.
+
+        The report is drawn only if one exists already, so that nobody waits for a report that they
+        did not ask for.
+        """
         self.plan.results.refresh()
         with writing_turn(self.folder):
             self._tables()
@@ -90,7 +100,10 @@ class Publisher:
         return outcome
 
     def track(self, outcome: Outcome, *, final: bool = True) -> None:
-        """A tracking server that is down costs no result: the next call catches up."""
+        """Update MLflow.
+
+        If the tracking server is down, no result is lost: the next call catches up.
+        """
         try:
             runs, tracked = list(runs_of(outcome)), self.folder / ".tracked"
             is_ours = final and not self.tracking_uri
@@ -112,8 +125,10 @@ class Publisher:
             self.trouble = hidden(str(error) or repr(error)).splitlines()[0][:200]
 
     def _attach(self, tracker: Tracker) -> None:
-        """MLflow shows a page without the files that it links to, so a server also gets all of
-        them in one archive. `ui` serves the folder itself.
+        """Attach the report and the tables to the summary run.
+
+        MLflow shows a page without the files that it links to, so a server also gets all of them in
+        one archive. `ui` serves the folder itself.
         """
         tracker.attach("summary", (self.folder / name for name in ATTACHED))
         if self.tracking_uri and is_server(self.tracking_uri):
@@ -125,7 +140,7 @@ class Publisher:
                 tracker.attach("summary", [archive])
 
     def _state(self, runs: Sequence[Run]) -> bytes:
-        """Of what there is to track, and of the files that hold it."""
+        """A digest of the runs, of MLflow's own files and of the attached files."""
         copies = (self.out / "artifacts" / self.folder.name).glob("*/artifacts/*")
         held = (file for file in (self.out / "mlflow.db", *sorted(copies)) if file.exists())
         stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in held]

@@ -39,7 +39,7 @@ def is_server(uri: str) -> bool:
 
 
 class Tracker:
-    """One experiment."""
+    """Writes the runs of one MLflow experiment."""
 
     def __init__(self, name: str, out: Path, uri: str | None) -> None:
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # the next sync catches up
@@ -136,7 +136,7 @@ class Tracker:
         return {KEY: run.key, "role": run.role, **parent}
 
     def _create(self, run: Run) -> _Known:
-        """The key goes in with the run itself, so a kill cannot leave a run without one."""
+        """Create a run and its key in one call, so that a kill cannot leave it without one."""
         started = _now() - int(1000 * run.seconds)
         created = self.client.create_run(self.experiment, started, self._identity(run), run.name)
         self.known[run.key] = _Known(created.info.run_id, None, started, self._identity(run))
@@ -145,9 +145,9 @@ class Tracker:
     def _write(self, known: _Known, run: Run, content: str) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
-        if known.content is not None:  # RUNNING until it is whole, as a new run is
+        if known.content is not None:  # RUNNING until it is fully written, like a new run
             self.client.update_run(known.id, "RUNNING", run.name)
-            run = replace(run, curve=())  # it is there, never changes, and is slow to write again
+            run = replace(run, curve=())  # the curve never changes, and is slow to write again
         self.client.log_batch(
             known.id,
             [Metric(*figure) for figure in _figures(known, run)],
@@ -169,7 +169,7 @@ def _texts(values: Mapping[str, object]) -> dict[str, str]:
 
 
 def _figures(known: _Known, run: Run) -> list[Figure]:
-    """The metrics to write, which `known` then has."""
+    """The metrics to write for a run. Their names are also recorded in `known`."""
     # A metric cannot be deleted, so one that the run no longer has becomes NaN.
     values = dict.fromkeys(known.metrics, math.nan)
     values |= {name: value for name, value in run.metrics.items() if value is not None}

@@ -1,4 +1,4 @@
-"""MLflow's own server, with two additions: the reports, and a table that survives Back."""
+"""MLflow's own server, extended to serve the reports and to keep a view's columns after Back."""
 
 import json
 import os
@@ -31,7 +31,7 @@ REMEMBER = r"""<script>(() => {
 
 
 def create() -> Any:
-    """For `uvicorn --factory`."""
+    """The app factory for `uvicorn --factory`."""
     import flask
     from mlflow.server import app, fastapi_app
 

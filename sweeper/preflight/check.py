@@ -26,13 +26,13 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class DataFolder:
     path: Path
-    fetch: Callable[[Sequence[Download], Path], None] | None  # None: the user's own, left as it is
+    fetch: Callable[[Sequence[Download], Path], None] | None  # None for the user's own folder
 
 
 def resolve(
     asked: SweepInputs, folder: DataFolder, store: Store, pins: Pins, has_bf16: Callable[[], bool]
 ) -> SweepInputs:
-    """What was asked, with every model, dataset and probe pinned. All problems are raised."""
+    """A copy of `asked` with every model, dataset and probe pinned. Raises all problems at once."""
     inputs = asked.model_copy(deep=True)
     if problems := gather(inputs, folder, store, pins, has_bf16):
         raise BadInput(*problems)
@@ -118,7 +118,10 @@ def _in_use(inputs: SweepInputs) -> tuple[list[ModelSpec], set[str]]:
 
 
 def _unlike_tests(inputs: SweepInputs, models: list[ModelSpec]) -> Iterator[str]:
-    """Perplexities on corpora of one name are compared, so their test dialogs must be the same."""
+    """A problem for each model whose test dialogs differ from another's under one corpus name.
+
+    Perplexities on corpora of one name are compared, so those dialogs must be the same.
+    """
     first: dict[str, tuple[str, object]] = {}
     for model in models:
         if corpus := inputs.scoring_corpus(model):
@@ -150,7 +153,10 @@ def _reach(name: str, absent: Sequence[Download], folder: DataFolder) -> None:
 
 
 def _each(action: Callable[[T], None], things: Iterable[T], threads: int = 16) -> list[str]:
-    """The problems of them all. Side by side, so that silent hosts are waited for only once."""
+    """Run `action` on each thing, and return all the problems.
+
+    Threads run them concurrently, so that the timeouts of unresponsive hosts overlap.
+    """
 
     def attempt(thing: T) -> list[str]:
         try:

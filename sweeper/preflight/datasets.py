@@ -42,25 +42,25 @@ class Prepared(BaseModel):
     test_in_train: int
     unseen_labels: int
     majority: float | None
-    distinct_words: int | None = None  # of a task, where examples that begin alike count once
+    distinct_words: int | None = None  # for a task; an example that starts another is not counted
     test_dialogs: str | None = None  # the store's key, for a task that names its dialogs
-    notes: list[str] = []  # what the reader had to say of a file of the user's
+    notes: list[str] = []  # the reader's remarks on a user's file
 
 
 def dataset_of(spec: DataSpec) -> Dataset | None:
-    """None for a file of the user's or a dataset of the Hub."""
+    """The built-in dataset that `spec` names, or None for a user's file or a Hub dataset."""
     if not spec.is_built_in:
         return None
     return (TASKS if isinstance(spec, Task) else CORPORA)[spec.name]
 
 
 def request_id(spec: DataSpec) -> str:
-    """Saved sweeps find their data by it, so a new key of a spec must leave it as it is."""
+    """The id by which saved sweeps find their data. A new key of a spec must not change it."""
     return digest([type(spec).__name__, spec.model_dump(include=_FIRST_KEYS) | _later_keys(spec)])
 
 
 def _later_keys(spec: DataSpec) -> dict[str, Any]:
-    """Those that are set, and say what is read."""
+    """The keys added since store format 1 that the spec sets and that affect what is read."""
     return spec.model_dump(
         include=DataSpec.model_fields.keys() - _FIRST_KEYS, exclude_defaults=True
     )
@@ -69,7 +69,10 @@ def _later_keys(spec: DataSpec) -> dict[str, Any]:
 def prepare(
     specs: Sequence[DataSpec], folder: Path, store: Store, pins: Pins | None = None
 ) -> dict[str, Prepared]:
-    """By request id. The specs differ in their limit alone, and share one reading of the files."""
+    """The prepared data of each spec, by request id.
+
+    The specs differ only in their limit, so the files are read once for all of them.
+    """
     first = specs[0]
     commit = hub_datasets.commit_of(first, pins) if first.dataset else None
     source, content = _source(first), commit or download.digest(_paths(first, folder))
@@ -191,7 +194,10 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
 
 
 def _distinct_words(part: Sequence[Example]) -> int:
-    """Of the examples that no other begins with. A causal model reads only those."""
+    """The word count of the examples that are not a prefix of another example.
+
+    A causal model reads only those.
+    """
     dialogs = sorted(tuple(example.turns) for example in part)
     longest = (one for one, after in pairwise([*dialogs, ()]) if after[: len(one)] != one)
     return sum(turn.count(" ") + 1 for turns in longest for turn in turns)

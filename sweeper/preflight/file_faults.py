@@ -1,4 +1,4 @@
-"""What is wrong with a checkpoint's files as files, which needs neither torch nor transformers."""
+"""Checks of a checkpoint's files that need neither torch nor transformers."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -41,7 +41,10 @@ def pointer_fault(folder: Path, names: Sequence[str]) -> str | None:
 
 
 def faults_of(folders: Mapping[Part, Path], at_hand: Collection[str], name: str) -> Iterator[str]:
-    """Of the model that the space calls `name`. `at_hand` may have `weights` and `tokenizer`."""
+    """The faults in the files of the model that the space calls `name`.
+
+    `at_hand` says which of `weights` and `tokenizer` are there to check.
+    """
     found: list[str] = []
     for part, folder in folders.items():
         with_weights = "weights" in at_hand and part != "tokenizer"

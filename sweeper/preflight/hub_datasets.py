@@ -30,7 +30,7 @@ IF_HIDDEN = (
 
 
 def commit_of(spec: DataSpec, pins: Pins | None = None) -> str:
-    """The pinned one, for which the Hub is not asked, or else today's."""
+    """The dataset's pinned commit, without a request to the Hub, or else its current commit."""
     if pinned := pins and pins.get(_pin_name(spec), Commit):
         return pinned
     if spec.revision and re.match(_COMMIT, spec.revision):
@@ -65,19 +65,22 @@ def files_of(spec: DataSpec, commit: str, note: Callable[[str], None]) -> dict[S
 
 
 def _save(spec: DataSpec, commit: str, folder: Path) -> None:
-    """The library runs no code of a repository, and refuses one that needs its script."""
+    """Download the dataset, and save each split in `folder` as a Parquet file.
+
+    The `datasets` library runs no code of a repository, and refuses one that needs its script.
+    """
     import datasets
     from datasets.packaged_modules.cache.cache import Cache
 
     with (
         _failing(spec, "cannot be loaded"),
-        # It would report each load to a host of its own, whatever HF_ENDPOINT says.
+        # `datasets` would report each load to a host of its own, whatever HF_ENDPOINT says.
         mock.patch.object(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False),
     ):
         name = f"hf://datasets/{spec.dataset}"  # never a folder of that name
         builder = datasets.load_dataset_builder(name, spec.subset, revision=commit)
         if isinstance(builder, Cache):
-            # Its stand-in for a silent Hub is whichever revision and subset it read last.
+            # When the Hub is unreachable, `datasets` uses the revision and subset it read last.
             raise ConnectionError("the Hub did not deliver this revision")
         builder.download_and_prepare()
         splits = builder.as_dataset()
@@ -118,7 +121,7 @@ def _pin_name(spec: DataSpec) -> str:
 
 @contextmanager
 def _failing(spec: DataSpec, fault: str) -> Iterator[None]:
-    """The libraries raise their own errors, httpx's, Arrow's and the system's."""
+    """Turn any error into a `DataError`: the libraries' own, httpx's, Arrow's or the system's."""
     try:
         yield
     except Exception as error:

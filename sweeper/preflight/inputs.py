@@ -31,7 +31,7 @@ class VectorsFile(BaseModel):
 
 
 class Definitions(BaseModel):
-    """Those of our probes and families that differ from store format 1's, when the sweep ran."""
+    """How the probes and families differed from those of store format 1 when the sweep ran."""
 
     methods: dict[str, Changes] = {}
     layouts: dict[str, Changes] = {}  # by model
@@ -44,11 +44,11 @@ class Reading(BaseModel):
 
     text: str  # its tokens, decoded
     marks: tuple[str, ...]  # what stands around the turns; plain text has none of its own
-    unusual: str = ""  # in words, what of that a model without dialog training has not seen
+    unusual: str = ""  # describes the marks that a model without dialog training has not seen
 
 
 class SweepInputs(BaseModel):
-    """A caller says what is asked, and `check.resolve` returns it with all that it has found."""
+    """A sweep's request. A caller fills in what is asked, and `check.resolve` adds the rest."""
 
     name: str
     space: Space
@@ -70,7 +70,7 @@ class SweepInputs(BaseModel):
 
     @field_serializer("space")
     def _as_given(self, space: Space) -> Any:
-        """Which keys are set decides how settings are laid over each other."""
+        """Save only the keys that are set, since only those override other settings."""
         return space.model_dump(exclude_unset=True)
 
     def save(self, out: Path) -> None:
@@ -91,7 +91,7 @@ class SweepInputs(BaseModel):
 
     @property
     def configs(self) -> dict[str, Config]:
-        """Of the checkpoints that have been found so far."""
+        """The configurations of the checkpoints that have been found so far, by model."""
         return {name: checkpoint.config for name, checkpoint in self.checkpoints.items()}
 
     def config(self, model: ModelSpec) -> Config | None:
@@ -113,7 +113,10 @@ class SweepInputs(BaseModel):
         return found
 
     def pretrained(self, model: ModelSpec) -> Pretrained:
-        """A Hub model's other files lie beside its configuration, once they are downloaded."""
+        """The checkpoint as a job refers to it.
+
+        A Hub model's other files lie beside its configuration, once they are downloaded.
+        """
         checkpoint = self.checkpoints[model.name]
         return Pretrained(
             identity=checkpoint.identity,
@@ -133,7 +136,7 @@ class SweepInputs(BaseModel):
         return self.prepared[request_id(spec)]
 
     def limited(self, spec: Spec, *limits: Limit) -> Spec:
-        """The smallest limit holds: the dataset's own, the given ones, and --limit."""
+        """The spec with the smallest of its own limit, the given ones and --limit."""
         limit = spec.limit
         for other in (*limits, Limit.model_validate(self.limit)):
             limit &= other
@@ -143,19 +146,22 @@ class SweepInputs(BaseModel):
         return self.limited(stage.corpus, stage.limit)
 
     def scoring_corpus(self, model: ModelSpec) -> Corpus | None:
-        """Without `finetune.limit`, so that all models are scored on the same dialogs."""
+        """The corpus on which the model's perplexity is measured, if any.
+
+        `finetune.limit` does not apply, so that all models are scored on the same dialogs.
+        """
         corpus = model.finetune.corpus if model.finetune else self.space.corpus
         config = self.config(model)
         generates = family_of(config).generates if config else model.path is not None
         return self.limited(corpus) if corpus and generates else None
 
     def foreign_separator(self, model: ModelSpec) -> str | None:
-        """How the turns are marked, if the model as it came may never have read dialogs so."""
+        """The turn separator in words, if the model may not have been pretrained with it."""
         config, reading = self.config(model) or {}, self.readings.get(model.name)
         for_dialog = is_dialog_model(model.path) or "blenderbot" in config.get("model_type", "")
         if not model.path or model.format == "plain" or (for_dialog and model.separator is None):
             return None
-        if reading is None:  # of a sweep from before readings were saved
+        if reading is None:  # an older sweep, which saved no readings
             return "a separator after each turn, unless it has a chat template"
         return reading.unusual or None
 
@@ -179,7 +185,7 @@ class SweepInputs(BaseModel):
 
 
 def _companion(source: Files | None, *known: str) -> Companion | None:
-    """`known` is a file that it is sure to have."""
+    """An adapter or a tokenizer as a job refers to it. `known` is a file that it must have."""
     if source is None:
         return None
     names = (known or source.files[:1]) if source.on_hub else ()

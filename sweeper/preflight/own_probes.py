@@ -25,7 +25,7 @@ class ProbeFile(BaseModel):
 
 
 def read(code: str) -> ProbeFile:
-    """`code` is FILE:CLASS."""
+    """Read and try the probe that `code` names as FILE:CLASS."""
     path, _, name = code.rpartition(":")
     try:
         source = decode_source(Path(path).read_bytes())

@@ -34,7 +34,7 @@ class Counts(BaseModel):
 
 
 class Checkpoint(Files):
-    """For an adapter, `path` and `identity` are those of its base model."""
+    """A model's files and configuration. For an adapter, `path` and `identity` are its base's."""
 
     config: dict[str, Any]
     corrections: tuple[str, ...] = ()  # see `trainables.jobs.Pretrained`
@@ -42,7 +42,7 @@ class Checkpoint(Files):
     tokenizer: Files | None = None  # in place of its own
     counts: Counts | None = None
     writes: bool = Field(False, exclude=True)  # whether this sweep uses its output layer
-    lacks: str = Field("", exclude=True)  # what a dry run has done without
+    lacks: str = Field("", exclude=True)  # the parts that a dry run found missing
 
     @property
     def parts(self) -> dict[Part, Files]:
@@ -59,7 +59,10 @@ class Checkpoint(Files):
 
 
 def find(model: ModelSpec, pins: Pins) -> tuple[Checkpoint, Folders]:
-    """With the folder of each part. A `CheckpointError` continues a sentence about the model."""
+    """The model's checkpoint, and the folder of each of its parts.
+
+    The message of a `CheckpointError` continues a sentence about the model.
+    """
     named = locate(str(model.path), model.revision, pins)
     places: dict[Part, Place] = {"model": named}
     if _holds(named, ADAPTER_CONFIG):
@@ -81,7 +84,7 @@ def find(model: ModelSpec, pins: Pins) -> tuple[Checkpoint, Folders]:
 
 
 def _base_of(adapter: Place, model: ModelSpec, pins: Pins) -> Place:
-    """The key `base` comes first, then a model in the adapter's folder, then the one it names."""
+    """An adapter's base: the key `base`, else a model in its folder, else the one it names."""
     settings = adapter.settings(ADAPTER_CONFIG)
     remedy = f"Name its base model with --set models.{model.name}.base=ID_OR_FOLDER"
     path, revision = model.base, None

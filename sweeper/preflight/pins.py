@@ -23,7 +23,7 @@ class Pins:
                 raise self._unusable(error) from error
 
     def get(self, name: str, kind: Any = Any) -> Any:
-        """None if nothing is pinned. Users edit the file, so a value is held to its `kind`."""
+        """The pinned value, or None. Users edit the file, so the value is validated as a `kind`."""
         try:
             return TypeAdapter(kind | None).validate_python(self._values.get(name))
         except ValidationError as error:

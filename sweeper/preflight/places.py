@@ -34,7 +34,7 @@ from trainables.models.checkpoint_files import (
 from trainables.models.identity import identity_of
 
 SECONDS_TO_ANSWER = 5
-SIGNS = ("config.json", ADAPTER_CONFIG, "tokenizer_config.json")  # a repository has one at least
+SIGNS = ("config.json", ADAPTER_CONFIG, "tokenizer_config.json")  # any repository has one of these
 
 
 class Files(BaseModel):
@@ -51,7 +51,7 @@ AnyFiles = TypeVar("AnyFiles", bound=Files)
 class Place(NamedTuple):
     path: str
     folder: Path  # for the Hub, the one in its cache, which may have no weights yet
-    pin: str = ""  # none for a folder of the user's
+    pin: str = ""  # empty for a user's folder
 
     def files(self, part: Part, pins: Pins) -> Files:
         if not self.pin:
@@ -79,7 +79,10 @@ class Place(NamedTuple):
 
 
 def locate(path: str, revision: str | None, pins: Pins) -> Place:
-    """An absolute path is a folder. Of a Hub id, all but the weights is downloaded."""
+    """Find a folder or a Hub id.
+
+    An absolute path is a folder; for a Hub id, everything but the weights is downloaded.
+    """
     if Path(path).is_absolute():
         return Place(path, Path(path))
     pin = f"{path}@{revision or 'main'}"
@@ -102,7 +105,7 @@ def locate(path: str, revision: str | None, pins: Pins) -> Place:
 
 
 def fetched(source: AnyFiles, part: Part) -> AnyFiles:
-    """With the names of its files, which are now in the Hub's cache."""
+    """`source` with the names of its files, after downloading them to the Hub's cache."""
     if not source.on_hub or source.files:
         return source
     with _failing("could not be downloaded"):
@@ -114,7 +117,7 @@ def fetched(source: AnyFiles, part: Part) -> AnyFiles:
 
 
 def files_of(checkpoint: Files, part: Part = "model") -> list[Path]:
-    """Of what has been fetched, on this machine. It makes no request while the cache has them."""
+    """The local paths of a fetched part's files. No request is made while the cache has them."""
     if not checkpoint.on_hub:
         folder = Path(checkpoint.path)
         return [folder / name for name in files_that_matter(folder, part)]
@@ -123,7 +126,7 @@ def files_of(checkpoint: Files, part: Part = "model") -> list[Path]:
 
 
 def folder_of(source: Files) -> Path:
-    """Of what has been located. For the Hub it is the one in the cache, with no request."""
+    """The local folder of a located part. For a Hub id it is in the cache; no request is made."""
     if not source.on_hub:
         return Path(source.path)
     cached = (hub.try_to_load_from_cache(source.path, n, revision=source.identity) for n in SIGNS)
@@ -170,7 +173,7 @@ def _pin_name(pin: str, part: Part) -> str:
 
 @contextmanager
 def _failing(fault: str) -> Iterator[None]:
-    """The Hub's client raises its own errors, httpx's and the system's."""
+    """Turn any error into a `CheckpointError`: the Hub client's own, httpx's or the system's."""
     try:
         yield
     except CheckpointError:
@@ -180,7 +183,7 @@ def _failing(fault: str) -> Iterator[None]:
 
 
 def _reason(error: Exception) -> str:
-    """The first line of the Hub's own errors has only a status and the request's id."""
+    """A readable reason, since the first line of a Hub error has only a status and a request id."""
     match error:
         case GatedRepoError():
             return (

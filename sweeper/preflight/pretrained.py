@@ -22,13 +22,13 @@ from trainables.models.families import FAMILIES, family_of
 from trainables.models.identity import verified
 
 PROOF_VERSION = 2  # raise it when the proof asks for more, or can find a new correction
-EVERYTHING = frozenset({"weights", "tokenizer"})  # that a proof can look at, besides config.json
-_one_at_a_time = threading.Lock()  # of the threads that check models side by side
+EVERYTHING = frozenset({"weights", "tokenizer"})  # what a proof checks, besides config.json
+_one_at_a_time = threading.Lock()  # shared by the threads that check models concurrently
 _laid_out: set[str] = set()  # the parts and separators that have passed
 
 
 class Proof(BaseModel):
-    """What is kept in the pins of a checkpoint that has passed, so that it is not loaded again."""
+    """The findings on a checkpoint that has passed, kept in the pins to avoid loading it again."""
 
     cannot_write: str
     corrections: tuple[str, ...]
@@ -87,14 +87,14 @@ def fetch(model: ModelSpec, checkpoint: Checkpoint, pins: Pins) -> Checkpoint:
 
 
 def check_layout(model: ModelSpec, checkpoint: Checkpoint) -> None:
-    """That the tokenizer of a fetched model loads, fits it, and can mark where its turns end."""
+    """Check that a fetched model's tokenizer loads, fits the model and can mark turn ends."""
     if digest([checkpoint.identities, model.layout]) not in _laid_out:
         with _about(model):
             _prove(model, checkpoint, _folders_of(checkpoint), frozenset({"tokenizer"}))
 
 
 def tokenizer_folder(checkpoint: Checkpoint) -> Path | None:
-    """Of a model that `resolve` has found, whether or not its weights are here."""
+    """The folder of a resolved model's tokenizer, if it has one. The weights are not needed."""
     source = checkpoint.tokenizer or checkpoint
     folder = places.folder_of(source)
     return folder if file_faults.has_tokenizer(files_that_matter(folder, "tokenizer")) else None
@@ -105,7 +105,11 @@ def _folders_of(checkpoint: Checkpoint) -> Folders:
 
 
 def _at_hand(checkpoint: Checkpoint, folders: Folders) -> frozenset[str]:
-    """What a folder lacks is a fault, and what the cache lacks is checked once it is there."""
+    """Which of `weights` and `tokenizer` can be checked now.
+
+    What a user's folder lacks is a fault, but what the Hub's cache lacks is checked once it has
+    been downloaded.
+    """
     awaited = set()
     for part, files in checkpoint.parts.items():
         if files.on_hub and not places.has_weights(folders[part], part):
@@ -121,7 +125,10 @@ def _has_tokenizer(folders: Folders) -> bool:
 
 
 def _is_only_configured(folders: Folders) -> bool:
-    """With no file of weights, whole or not. An index alone comes with a configuration."""
+    """Whether the folder has no weight file, not even one shard.
+
+    A shard index does not count, since it comes with the configuration.
+    """
     try:
         return not any((folders["model"] / n).exists() for n in weight_files(folders["model"]))
     except CheckpointError:
@@ -190,7 +197,10 @@ def _check_type(model: ModelSpec, checkpoint: Checkpoint) -> None:
 def _check_decoder(
     model: ModelSpec, checkpoint: Checkpoint, folders: Folders, pins: Pins, layers: int | None
 ) -> None:
-    """That each soft token would read only its own source. The listed families are known to."""
+    """Check that in a decoder probe each soft token would attend only to its own source.
+
+    The listed families are known to pass.
+    """
     name = "decoder:" + digest(
         [checkpoint.identity, layers, PROOF_VERSION, version("transformers")]
     )

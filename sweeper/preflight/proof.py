@@ -39,17 +39,20 @@ QUANTIZED = "has quantized weights ({}), which cannot be loaded exactly\nUse the
 
 @dataclass
 class Findings:
-    """Each text continues a sentence that begins with the model's name."""
+    """What `prove` found. Each text continues a sentence that begins with the model's name."""
 
     faults: list[str] = field(default_factory=list)
     cannot_write: str = ""  # why it can have no perplexity and no fine-tuning
     corrections: tuple[str, ...] = ()
-    implied: dict[str, Any] = field(default_factory=dict)  # to be laid over its config.json
+    implied: dict[str, Any] = field(default_factory=dict)  # overrides of its config.json
     counts: Counts | None = None
 
 
 def prove(model: ModelSpec, folders: Folders, at_hand: Collection[str]) -> Findings:
-    """It changes global state of torch and transformers, so only one thread may be in it."""
+    """Load the model without its data, and report what is wrong.
+
+    This changes global state of torch and transformers, so only one thread may run it at a time.
+    """
     try:
         network = _empty_network(model, folders["model"])
     except CheckpointError as error:

@@ -24,7 +24,7 @@ TURNS = 3  # enough to show what follows each speaker
 
 
 def of_models(inputs: SweepInputs, store: Store, pins: Pins) -> dict[str, Reading]:
-    """By model. They are kept in the pins, so that a resumed sweep loads no tokenizer."""
+    """Each model's reading. Readings are pinned, so that a resumed sweep loads no tokenizer."""
     dialog, found = _example(inputs, store), {}
     for model in inputs.space.models:
         checkpoint = inputs.checkpoints.get(model.name)
@@ -42,7 +42,7 @@ def of_models(inputs: SweepInputs, store: Store, pins: Pins) -> dict[str, Readin
 
 
 def _example(inputs: SweepInputs, store: Store) -> Sequence[str]:
-    """A short one, with a history if a task has any."""
+    """A short training example, with a history if any task has one."""
     tasks = (data for data in inputs.prepared.values() if data.majority is not None)
     dialogs = (d for t in tasks for d in islice(examples.dialogs(store, t.data.train), CANDIDATES))
     return min(
@@ -51,7 +51,7 @@ def _example(inputs: SweepInputs, store: Store) -> Sequence[str]:
 
 
 def of_model(model: ModelSpec, checkpoint: Checkpoint, dialog: Sequence[str]) -> Reading | None:
-    """None if its tokenizer is not at hand."""
+    """How the model reads `dialog`, or None if its tokenizer is not available."""
     if (folder := pretrained.tokenizer_folder(checkpoint)) is None:
         return None
 
@@ -67,7 +67,7 @@ def of_model(model: ModelSpec, checkpoint: Checkpoint, dialog: Sequence[str]) ->
         return tokenizer.decode(ids, clean_up_tokenization_spaces=False)
 
     if reader.uses_template:
-        # Base models may come with a template, or be lent one. They do not stop at its end token.
+        # A base model may have a template, or borrow one, but does not stop at its end token.
         [end] = reader.layout.closing
         stops = _stop_tokens(checkpoint) | (
             {tokenizer.eos_token_id} if not model.tokenizer else set()

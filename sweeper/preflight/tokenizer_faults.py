@@ -16,7 +16,7 @@ SAMPLE = "Hello, world 42!"
 
 
 def faults_of(tokenizer: Any, config: Any, rows: int, folder: Path) -> Iterator[str]:
-    """`rows` are those of the network's embedding table."""
+    """The signs that the tokenizer does not fit a network whose embedding table has `rows` rows."""
     vocabulary = tokenizer.get_vocab()
     size = max(vocabulary.values(), default=-1) + 1
     ordinary = vocabulary.keys() - set(tokenizer.all_special_tokens)
@@ -54,7 +54,11 @@ def layout_faults(layout: Layout, tokenizer: Any, rows: int) -> Iterator[str]:
 
 
 def _tokens_beyond(tokenizer: Any, vocabulary: dict[str, int], rows: int) -> set[str]:
-    """An added special token, such as a new pad token, does no harm if no text gives it."""
+    """The tokens that have no embedding.
+
+    An added special token, such as a new pad token, is harmless and left out if no text produces
+    it.
+    """
     added = tokenizer.added_tokens_decoder
     special = {id for id, token in added.items() if token.special and id >= tokenizer.vocab_size}
     [turns] = tokenize(tokenizer, [[SAMPLE, *(str(token) for token in added.values())]])
@@ -63,7 +67,10 @@ def _tokens_beyond(tokenizer: Any, vocabulary: dict[str, int], rows: int) -> set
 
 
 def _most_padding(rows: int) -> int:
-    """A table is often padded to a round size. Any other size was counted from a vocabulary."""
+    """The most unused rows that an embedding table may plausibly have.
+
+    A table is often padded to a round size. Any other size was counted from a vocabulary.
+    """
     is_round = rows % 8 == 0 or rows % 100 == 0
     return max(1024, rows // 10) if is_round else min(256, rows // 4)
 
@@ -76,7 +83,10 @@ def _foreign_end(tokenizer: Any, config: Any, rows: int) -> int | None:
 
 
 def _lacks_merges(tokenizer: Any, folder: Path) -> bool:
-    """Nearly every token of more than one letter needs a merge, and a cut file still loads."""
+    """Whether merges.txt is truncated, which does not stop it from loading.
+
+    Nearly every token of more than one letter needs a merge.
+    """
     from_merges = (folder / "merges.txt").exists() and not (folder / "tokenizer.json").exists()
     if not from_merges or not hasattr(tokenizer, "backend_tokenizer"):
         return False

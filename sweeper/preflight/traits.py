@@ -16,7 +16,7 @@ from trainables.models.families import family_of
 
 
 def traits_of(space: Space) -> list[Traits]:
-    """Of the models that have a checkpoint. No weights are downloaded."""
+    """The traits of the space's models that have a checkpoint. No weights are downloaded."""
     found, problems = [], []
     # The output folder's pins may be in use by a sweep, since it is not locked yet.
     with tempfile.TemporaryDirectory() as folder, quiet():
