@@ -24,7 +24,7 @@ class Analysis:
     correlations: Sequence[Correlation]
     differences: Sequence[Difference]
     best: Mapping[str, Cell]  # by task
-    confusions: Mapping[str, Counter[tuple[str, str]]]  # of those cells
+    confusions: Mapping[str, Counter[tuple[str, str]]]  # of each task's best cell
 
     @property
     def contrasts(self) -> dict[Contrast, list[Difference]]:
@@ -35,7 +35,7 @@ class Analysis:
 
     @property
     def settings(self) -> list[Setting]:
-        """In an order that does not look at r, so that the first is not a picked one."""
+        """The settings, in an order that ignores r, so that the first is not cherry-picked."""
         pooled = [
             r for r in self.correlations if (r.group, r.task) == ("all", AVERAGE) and r.leading
         ]

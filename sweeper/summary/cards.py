@@ -21,7 +21,7 @@ class Detail(NamedTuple):
     examples: int
     characters: int  # of an example's text
     labels: int  # of a confusion matrix
-    epochs: int  # that are drawn of a curve
+    epochs: int  # the most points that are drawn of a curve
 
 
 FULL, BRIEF = Detail(5, 400, diagnostics.MOST_LABELS, 30), Detail(2, 160, 6, 10)
@@ -30,7 +30,7 @@ MOST_IN_FULL = 400  # cells; a larger page would pass 10 MB
 
 class Quote(NamedTuple):
     mistake: Mistake
-    turns: Sequence[str]  # the last ones; none where the report holds no text
+    turns: Sequence[str]  # the example's last turns; empty if the report quotes no text
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,8 @@ class Trial:
     val_mcc: float | None = None
     curve: Sequence[Mapping[str, float]] = ()  # per epoch: train_loss and the above
     paused: bool = False  # stopped at a rung of the search, before its training was over
-    sample: int | None = None  # or else, it counts as paused since it saw only so many examples
-    pruned: bool = False  # and the search has gone on without it
+    sample: int | None = None  # set if it counts as paused for training on only so many examples
+    pruned: bool = False  # paused, and the search has gone on without it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Replicate(Trial):
     test_accuracy: float | None
     predictions: Callable[[], Sequence[str]]  # reads one label per test example from the store
     codelength: float | None = None  # bits of the online code, where the space asks for it
-    compression: float | None = None  # the uniform code's length over that
+    compression: float | None = None  # the uniform code's length divided by `codelength`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +73,7 @@ class Fit:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOutcome:
-    """One training run of a model, or a model as it came."""
+    """One training run of a model, or a model that was not trained here."""
 
     name: str
     dialog_training: str
@@ -87,7 +87,7 @@ class ModelOutcome:
     chosen: str | None = None  # the key of the run that is probed
     snapshot: tuple[str, float] | None = None  # of which model, after how many epochs
     reading: Reading | None = None  # of a pretrained model
-    foreign_separator: str | None = None  # under which it is scored, and was not trained
+    foreign_separator: str | None = None  # a separator used in scoring, but not in its training
     layers: int | None = None  # how many its encoder has
     weights: str = ""  # the folder in the store, if it was trained here
 
@@ -128,10 +128,10 @@ class Outcome:
     environment: Mapping[str, str]  # library versions, hardware, precision
     seconds: float  # summed over all finished jobs
     left_out: Sequence[str] = ()  # what the space asks for and cannot have, a line for each reason
-    command: str = ""  # that runs it again; a space given in Python has none
+    command: str = ""  # runs the sweep again; empty for a space given in Python
 
     def without_text(self) -> "Outcome":
-        """Nothing of an example is left but its label."""
+        """A copy without the text of any example. Labels are kept."""
         models = [
             replace(model, reading=model.reading and model.reading.model_copy(update={"text": ""}))
             for model in self.models

@@ -94,19 +94,19 @@ def page(analysis: Analysis, tables: Mapping[str, Sheet], pictures: Mapping[str,
 
 
 def _embedded(png: bytes) -> str:
-    """With a palette, a plot takes a third of the bytes."""
+    """A PNG as a data URI. It is reduced to a palette, which takes a third of the bytes."""
     smaller = io.BytesIO()
     Image.open(io.BytesIO(png)).convert("RGB").quantize(COLOURS).save(smaller, format="png")
     return f"data:image/png;base64,{base64.b64encode(smaller.getvalue()).decode()}"
 
 
 def _with_keys(text: str) -> Markup:
-    """What stands in backticks is a key of the space, and is set as code."""
+    """HTML in which text in backticks, a key of the space, is set as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _characters(sheet: Sheet) -> int:
-    """About how many a row has, by which the printed page scales a wide table."""
+    """The approximate width of a row in characters, by which a wide table is scaled for print."""
 
     def width(field: Field) -> int:
         parts = len(field.text), len(field.small)

@@ -37,7 +37,7 @@ class TrainedModel:
 
     @property
     def weights(self) -> object:
-        """Equal for one trained model, whatever two spaces call it."""
+        """An identity of the trained weights, the same whatever two spaces call the model."""
         model = self.outcome
         return model.chosen or (model.source, model.parameters, *self.slot[1:])
 
@@ -67,7 +67,7 @@ class Cell:
         return [run.test_accuracy for run in runs if run.test_accuracy is not None]
 
     def score(self, run: Replicate, metric: Metric) -> float | None:
-        """On the test split. Only accuracy is stored; the others come from the predictions."""
+        """A replicate's test score. Only accuracy is stored; others come from the predictions."""
         if run.diverged or run.test_accuracy is None:
             return None
         if metric == "accuracy":
@@ -90,7 +90,7 @@ class Cell:
 
     @cached_property
     def validation(self) -> float:
-        """That figure's mean over the scored replicates, by which cells may be chosen."""
+        """The mean validation score of the scored replicates, by which cells may be chosen."""
         return statistics.fmean(getattr(run, self.figure) or 0 for run in self.scored)
 
     @property
@@ -111,7 +111,7 @@ class Cell:
         return statistics.stdev(self.scores()) if len(self.scored) > 1 else None
 
     def mean_of(self, figure: str) -> float | None:
-        """Of a figure that every replicate has."""
+        """The mean of a figure over the replicates, or None unless all of them have it."""
         values = [getattr(run, figure) for run in self.replicates]
         return statistics.mean(values) if values and None not in values else None
 
@@ -149,7 +149,7 @@ class Study:
         return [cell for cell in self.cells.values() if cell.at.method != "majority"]
 
     def selectivity(self, cell: Cell) -> float | None:
-        """Its mean, less that of the same probe trained on permuted labels."""
+        """The cell's mean score, less that of the same probe trained on permuted labels."""
         control = self.cells.get(cell.at._replace(perturbation="permuted-labels"))
         if cell.at.perturbation != "none" or not (control and control.complete and cell.complete):
             return None
@@ -166,7 +166,11 @@ class Study:
 
 
 def merge(outcomes: Sequence[Outcome]) -> Study:
-    """What two sweeps share is kept once. A name that is taken gains its space's: `bart (b)`."""
+    """One study of all the sweeps.
+
+    What two sweeps share is kept once, and a name that is taken gets its space's name as a suffix:
+    `bart (b)`.
+    """
     study = Study(outcomes)
     for sweep in outcomes:
         tasks = _add_data(study.tasks, sweep.tasks, sweep.name)
@@ -244,6 +248,9 @@ def _other_model(one: TrainedModel, other: TrainedModel) -> bool:
 
 
 def _other_cell(one: Cell, other: Cell) -> bool:
-    """The key leaves the search out, so two searches differ where their winners do."""
+    """Whether two scored cells differ.
+
+    The key leaves the search out, so winners are compared too.
+    """
     marks = {(cell.outcome.key, cell.outcome.winner) for cell in (one, other)}
     return bool(one.scored and other.scored) and len(marks) > 1

@@ -45,7 +45,7 @@ class Picture:
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """The same look whatever the user's matplotlibrc says."""
+    """Apply the report's style, whatever the user's matplotlibrc says."""
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # `Picture.missing` says so
         yield
@@ -59,7 +59,7 @@ def blank(height: float, title: str, stamp: str) -> Figure:
 
 
 def place(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
-    """In inches from the top left corner. A layout engine would draw everything twice."""
+    """Add axes at a position in inches from the top left. A layout engine would draw twice."""
     across, down = figure.get_size_inches()
     axes = figure.add_axes(
         (left / across, 1 - (top + height) / down, width / across, height / down)

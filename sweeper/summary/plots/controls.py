@@ -63,7 +63,10 @@ def by_layer(study: Study) -> Panels:
 
 
 def _layer(cell: Cell, study: Study) -> int | None:
-    """`states` is the last layer, unless that has been probed under its number too."""
+    """The number of the layer that the cell probes, if it is to be drawn.
+
+    `states` counts as the last layer, unless that has been probed under its number too.
+    """
     readout = Readout.of(cell.at.representation)
     if readout.vectors != "states":
         return readout.layer
@@ -87,7 +90,7 @@ def during_training(study: Study) -> Panels:
 
 
 def _with_lines(panels: Panels) -> Panels:
-    """One point is no line."""
+    """The panels with their lines sorted, and without lines of a single point."""
     kept = {
         task: {
             name: sorted(spots, key=lambda s: s.order) for name, spots in lines.items() if spots[1:]

@@ -24,7 +24,7 @@ PREFIXES = ("fit-", "difference-", "diagnostic-", "control-")
 
 
 def pictures(analysis: Analysis) -> dict[str, Picture]:
-    """By file name, without its suffix."""
+    """All figures of the report, by file name without the suffix."""
     with styled():
         kinds = (_scatters, _differences, control_pictures, diagnostic_pictures)
         return dict(picture for kind in kinds for picture in kind(analysis))

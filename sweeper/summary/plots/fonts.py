@@ -42,7 +42,7 @@ def cover(figure: Figure) -> Cover:
 
 @cache
 def _installed() -> list[Font]:
-    """Matplotlib's own list is cached on disk, and lacks whatever was installed since."""
+    """The system's fonts. Matplotlib's own list is cached on disk, and lacks newer ones."""
     fonts = []
     for path in sorted(font_manager.findSystemFonts(), key=lambda path: ("Bold" in path, path)):
         with suppress(TTLibError, OSError):

@@ -10,8 +10,9 @@ from sweeper.summary.text.escaping import one_line
 
 
 def short(text: str, most: int) -> str:
-    """Cut in the middle, because names tend to differ at their ends. A Chinese character is as
-    wide as two letters.
+    """Shorten a text in the middle, because names tend to differ at their ends.
+
+    A Chinese character is as wide as two letters.
     """
     line = one_line(text)
     if cell_len(line) <= most:
@@ -21,7 +22,7 @@ def short(text: str, most: int) -> str:
 
 
 def shortened(texts: Iterable[str], most: int) -> dict[str, str]:
-    """A short form of each, and no two the same: those keep the part in which they differ."""
+    """A distinct short form of each text. Those that would collide keep the part that differs."""
     found = {text: short(text, most) for text in texts}
     for group in _alike(found):
         found |= zip(group, _differing(group, most), strict=True)
@@ -38,7 +39,7 @@ def _alike(found: dict[str, str]) -> list[list[str]]:
 
 
 def _shared(texts: Sequence[str]) -> int:
-    """How many characters at their start are the same."""
+    """The length of the texts' common prefix."""
     return len(list(takewhile(lambda each: len(set(each)) == 1, zip(*texts, strict=False))))
 
 

@@ -23,7 +23,7 @@ Panels = Sequence[tuple[str, HeatMap | Chart]]  # each with its title
 
 
 def diagnostic_pictures(analysis: Analysis) -> Iterator[tuple[str, Picture]]:
-    """For each task's best cell, and for each dialog model. The page has them for every cell."""
+    """Diagnostics of each task's best cell and each dialog model. The page covers every cell."""
     study, best = analysis.study, analysis.best
     trained = {wording.trained_name(model, study): model for model in study.models.values()}
     briefly = shortened([*trained, *(line for cell in study.probes for line in _title(cell))], 30)

@@ -32,7 +32,7 @@ KEY_LINE = 0.15  # inches
 
 
 def fit_against_accuracy(rows: Sequence[Correlation], study: Study) -> Picture:
-    """`rows` are the pooled correlations of one setting and measure, the average last."""
+    """Draw the pooled correlations of one setting and measure. The average is last in `rows`."""
     *tasks, average = rows
     tasks = [row for row in tasks if row.points]
     main = average if average.points and len(rows) > 2 else max(tasks, key=lambda row: row.n)

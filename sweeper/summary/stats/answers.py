@@ -17,7 +17,7 @@ class Answers(NamedTuple):
     codes: np.ndarray  # for each test example, its place in `classes`
 
     def after(self, other: "Answers") -> "Answers":
-        """Numbered as the other's classes are, with those that it lacks at the end."""
+        """These answers, recoded to the other's class numbers. Classes that it lacks come last."""
         places = {name: n for n, name in enumerate(dict.fromkeys([*other.classes, *self.classes]))}
         return Answers([*places], np.array([places[name] for name in self.classes])[self.codes])
 
@@ -26,7 +26,7 @@ _READ: WeakKeyDictionary[Reader, Answers] = WeakKeyDictionary()
 
 
 def answers(read: Reader) -> Answers:
-    """What `read` returns. It is kept for as long as that function lives."""
+    """The result of `read` as class codes, cached for as long as that function lives."""
     if read not in _READ:
         codes, classes = pd.factorize(np.array(read(), dtype=object))
         _READ[read] = Answers(classes.tolist(), codes.astype(np.min_scalar_type(len(classes))))

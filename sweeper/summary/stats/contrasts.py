@@ -12,7 +12,7 @@ from sweeper.summary.study import Cell, Study
 from trainables.models.readout import Readout
 
 GLOVES = ("glove-mini", "glove")
-# Every comparison costs the others power. Beyond so many rivals, each meets the first alone.
+# Each comparison lowers the power of the others, so more rivals are compared only with the first.
 MOST_RIVALS = 8
 
 
@@ -21,8 +21,8 @@ class Contrast:
     first: str
     second: str
     axis: str  # the coordinate in which the sides differ
-    value: str = ""  # what it is on the first side; empty where that varies from pair to pair
-    # The second side; the first found is used.
+    value: str = ""  # its value on the first side; empty where that varies from pair to pair
+    # Candidates for the second side. The first that exists is used.
     rivals: Callable[[Cell], Sequence[Coordinates]] = lambda cell: ()
 
     @property
@@ -37,7 +37,11 @@ class Pair(NamedTuple):
 
     @property
     def differs_in(self) -> str:
-        """Another model may bring its own dialog training, and word vectors have no states."""
+        """The coordinate in which the two cells differ.
+
+        Where the model differs, others may too: a model may bring its own dialog training, and word
+        vectors have no states.
+        """
         return "model" if self.one.at.model != self.other.at.model else self.contrast.axis
 
 
@@ -65,7 +69,10 @@ def _control(first: str, second: str, perturbation: str) -> Contrast:
 
 
 def _gloves(cell: Cell) -> list[Coordinates]:
-    """Saleh sets the small models against GloVe Mini, and the pretrained ones against GloVe."""
+    """The GloVe cells to compare with, the preferred one first.
+
+    Saleh compares the small models with GloVe Mini, and the pretrained ones with GloVe.
+    """
     scratch = all(model.outcome.group == "scratch" for model in cell.models.values())
     return [
         with_vectors(cell.at, "embeddings")._replace(model=name, dialog_training="none")
@@ -93,7 +100,7 @@ PERTURBATIONS = Contrast("unperturbed", "perturbed", "perturbation")
 
 
 def pairs(study: Study) -> list[Pair]:
-    """Of complete cells, each pair once."""
+    """All pairs of complete cells that are compared, each pair once."""
     found: dict[frozenset[Coordinates], Pair] = {}
     for kind in (
         _named,
@@ -122,7 +129,7 @@ def _named(study: Study) -> Iterator[Pair]:
 
 
 def _models(study: Study) -> Iterator[Pair]:
-    """Under the same probe. A snapshot meets only its own model."""
+    """Pairs of models under the same probe. A snapshot is compared only with its own model."""
     rivals: dict[Coordinates, list[Cell]] = defaultdict(list)
     for cell in (cell for cell in _unperturbed(study) if not cell.is_bag_of_words):
         if (model := _snapshot_of(cell)) is None:
@@ -136,8 +143,10 @@ def _models(study: Study) -> Iterator[Pair]:
 
 
 def _best_probes(study: Study) -> Iterator[Pair]:
-    """Each model at its best on validation data, under the methods that both have. Probes of the
-    same name alone would favour the shallower model, or the one with fewer representations.
+    """Pairs of models, each with its best probe on validation data.
+
+    Only the methods that both have count. Comparing only probes of the same name would favour the
+    shallower model, or the one with fewer representations.
     """
     rivals: dict[tuple[str, str], dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in _unperturbed(study):
@@ -173,7 +182,7 @@ def _snapshot_of(cell: Cell) -> str | None:
 
 
 def _training(cell: Cell) -> str:
-    """A model without dialog training meets the ordered ones."""
+    """The cell's group of dialog training. Untrained models are compared with ordered ones."""
     return "ordered" if cell.at.dialog_training == "none" else cell.at.dialog_training
 
 
@@ -187,7 +196,10 @@ def _methods(study: Study) -> Iterator[Pair]:
 
 
 def _layers(study: Study) -> Iterator[Pair]:
-    """Under each pooling. Without `states`, the deepest probed layer stands for the last."""
+    """Each layer paired with the last, under each pooling.
+
+    Without `states`, the deepest probed layer stands for the last.
+    """
     for cells in _alike_but_for("representation", study):
         by_pooling: dict[str, dict[float, Cell]] = defaultdict(dict)
         for cell in cells:
@@ -229,7 +241,7 @@ def _alike_but_for(axis: str, study: Study) -> list[list[Cell]]:
 
 
 def _among(cells: Sequence[Cell]) -> list[tuple[Cell, Cell]]:
-    """In the order of the space, which no result can change."""
+    """The pairs to compare among these cells, in the space's order, which no result can change."""
     if len(cells) > MOST_RIVALS:
         return [(cells[0], cell) for cell in cells[1:]]
     return list(combinations(cells, 2))

@@ -49,7 +49,7 @@ class Correlation:
     setting: Setting
     group: str
     task: str
-    tasks: Sequence[str]  # those that the accuracy is a mean over
+    tasks: Sequence[str]  # the tasks that the accuracy is averaged over
     measure: str
     points: Sequence[Observation]
     caveats: frozenset[str]
@@ -70,12 +70,12 @@ class Correlation:
 
     @property
     def independent(self) -> int:
-        """How many models there are when twins count once."""
+        """The number of models, when related models count once."""
         return len({self.lineages.get(p.model.slot, p.model.slot) for p in self.points})
 
     @property
     def established(self) -> bool:
-        """The verdict: enough models, both tests, and no contradiction by the groups."""
+        """Whether there are enough models, both tests pass, and the groups do not disagree."""
         passed = all(p is not None and p < LEVEL for p in (self.pearson_p, self.spearman_p))
         agreed = (self.pearson_r or 0) * (self.spearman_r or 0) > 0 and REVERSED not in self.notes
         return self.independent >= ENOUGH_MODELS and passed and agreed
@@ -122,7 +122,7 @@ def _rows(setting: Setting, probed: Sequence[tuple[TrainedModel, Cell]]) -> Iter
 
 
 def _trainings(models: Sequence[TrainedModel]) -> list[list[TrainedModel]]:
-    """The model seeds of each point. Of equal weights, the first name wins."""
+    """The model seeds of each point. Models with equal weights count once, by the first name."""
     seeds: dict[int, dict[object, TrainedModel]] = defaultdict(dict)
     for point, model in zip(linked((m.slot[:2], m.weights) for m in models), models, strict=True):
         seeds[point].setdefault(model.weights, model)
@@ -130,7 +130,14 @@ def _trainings(models: Sequence[TrainedModel]) -> list[list[TrainedModel]]:
 
 
 def _lineages(models: Sequence[TrainedModel]) -> dict[Slot, int]:
-    """A model's ordered and shuffled twins, and whatever else has the same origin and text."""
+    """A number for each model, shared by related ones.
+
+    A model's ordered and shuffled versions are related, as are any models with the same origin and
+    training text.
+
+    Related are a model's ordered and shuffled versions, and any models with the same origin and
+    training text.
+    """
     marks = (
         (("name", m.name), m.weights, (m.outcome.source, m.outcome.parameters)) for m in models
     )
@@ -160,7 +167,7 @@ def _accuracies(probed: Sequence[tuple[TrainedModel, Cell]]) -> dict[str, dict[o
 
 
 def _averaged(probed: Sequence[tuple[TrainedModel, Cell]]) -> list[Cell]:
-    """An average mixes no metrics, and so covers the tasks that have the first one's."""
+    """The cells in the task average: those with the first task's metric, so that none are mixed."""
     return [cell for _, cell in probed if cell.task.metric == probed[0][1].task.metric]
 
 
@@ -198,7 +205,7 @@ def _estimate(row: Correlation) -> Correlation:
 
 
 def _pearson_p(r: float, models: int) -> float:
-    """Without a relation, r squared has a beta distribution."""
+    """The p-value of Pearson's r. Under the null hypothesis, r squared has a beta distribution."""
     return float(special.betaincc(0.5, models / 2 - 1, r**2))
 
 
@@ -237,14 +244,14 @@ def _note_reversal(pooled: Correlation, parts: Sequence[Correlation]) -> Correla
 
 
 def headlines(rows: Sequence[Correlation]) -> list[Correlation]:
-    """On the leading measure: each probe's average, or its only task."""
+    """The rows on the leading measure: each probe's average over tasks, or its only task."""
     averaged = {row.setting for row in rows if len(row.tasks) > 1}
     leading = [row for row in distinct(rows) if row.leading]
     return [row for row in leading if row.task == AVERAGE or row.setting not in averaged]
 
 
 def distinct(rows: Sequence[Correlation]) -> list[Correlation]:
-    """Without the rows that repeat another: `all` of one group, and the average of one task."""
+    """The rows that repeat no other: not `all` of a single group, or the average of one task."""
     groups = defaultdict(set)
     for row in rows:
         groups[row.setting].add(row.group)

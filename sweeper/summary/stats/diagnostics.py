@@ -163,14 +163,17 @@ class ClassScore(NamedTuple):
 
 
 def class_scores(cell: Cell, run: Replicate) -> list[ClassScore]:
-    """Of the classes that occur in the test split or are predicted, in the alphabet's order."""
+    """The scores of each class that is in the test split or is predicted, sorted by label."""
     classes, counts = tally(cell.task.test_labels, run.predictions)
     figures = (score(counts).tolist() for score in (metrics.precision, metrics.recall, metrics.f1))
     return sorted(map(ClassScore, classes, counts.true.astype(int).tolist(), *figures))
 
 
 def confusion_map(counts: Mapping[tuple[str, str], int], most: int = MOST_LABELS) -> HeatMap:
-    """In percent of each true label; beyond the commonest labels, predictions are pooled."""
+    """A confusion matrix in percent of each true label.
+
+    Only the `most` commonest labels are shown, and other predictions are pooled.
+    """
     totals: Counter[str] = Counter()
     for (label, _), count in counts.items():
         totals[label] += count

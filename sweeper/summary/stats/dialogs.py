@@ -9,7 +9,7 @@ MOST_SHARERS = 10  # turns that more examples share are a stock phrase, such as 
 
 
 def inferred_dialogs(examples: Iterable[Sequence[str]]) -> list[int]:
-    """A number per example. Those that repeat, continue or branch from one another share one."""
+    """A dialog number per example, shared by those that repeat, continue or branch from another."""
     dialogs = [tuple(turns) for turns in examples]
     whole, histories = set(dialogs), {turns[:-1] for turns in dialogs}
 

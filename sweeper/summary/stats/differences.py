@@ -20,7 +20,7 @@ JUST_ABOVE_ZERO = 1e-9
 
 @dataclass(frozen=True)
 class Gap:
-    """In percentage points. The figures after `size` are NaN where the noise is unknown."""
+    """A difference in percentage points. All but `size` are NaN where the noise is unknown."""
 
     size: float
     low: float
@@ -34,7 +34,10 @@ class Gap:
 
     @property
     def clear(self) -> bool:
-        """For a pair of cells, this is so exactly where Holm's p is under 0.05."""
+        """Whether the interval excludes zero.
+
+        For two cells, that is where Holm's p is under 0.05.
+        """
         return self.low > 0 or self.high < 0
 
     @property
@@ -52,7 +55,7 @@ class Difference:
     tasks: Mapping[str, Gap]
     average: Gap  # over those tasks; its bounds are the means of theirs, so it is no further test
     rival: Coordinates | None = None  # the second side, without its task
-    averaged: bool = True  # whether it is shown: it neither ranks models nor mixes metrics
+    averaged: bool = True  # whether `average` is shown: not if it ranks models or mixes metrics
 
 
 class Comparisons:
@@ -73,7 +76,8 @@ class Comparisons:
         self.gaps = [Gap(_rounded(noise.size), math.nan, math.nan) for noise in noises]
         for i, margin, p, holm_p in zip(judged, margins, p_values, adjusted, strict=True):
             size, widest = noises[i].size, 200 if self.pairs[i].one.task.metric == "mcc" else 100
-            # Holm's steps can show a sign that the margin does not, and then nothing more.
+            # Holm's test may establish a sign that the margin does not. The interval then ends
+            # just beside zero.
             floor = JUST_ABOVE_ZERO if holm_p < LEVEL and size > 0 else -widest
             ceiling = -JUST_ABOVE_ZERO if holm_p < LEVEL and size < 0 else widest
             low, high = max(size - margin, floor), min(size + margin, ceiling)
@@ -121,7 +125,7 @@ def _average(tasks: Mapping[str, Gap]) -> Gap:
 
 
 def _rounded(points: float) -> float:
-    """Lest an error in the last bit lift a figure off zero. Adding 0 unsigns a zero."""
+    """Round, so that floating-point error cannot move a figure off zero. Adding 0 removes -0."""
     return round(points, 9) + 0
 
 

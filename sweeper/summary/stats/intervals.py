@@ -5,7 +5,7 @@ that agree by luck pass for a known variance. Each difference therefore gets the
 margins that guard against this in different ways.
 
 - Banerjee's gives each source of noise the t quantile of its own degrees of freedom.
-- The pooled one is like Welch's, but takes no seeds to be steadier than the study's average.
+- The pooled one is like Welch's, but raises a low seed variance to the study's average.
 """
 
 from collections import defaultdict
@@ -24,7 +24,7 @@ ENOUGH_TO_POOL = 8  # degrees of freedom behind an average spread
 
 
 def usual_variances(noises: Iterable[Noise]) -> dict[str, float]:
-    """The mean variance of each kind of seeds, where enough runs stand behind it."""
+    """The mean variance of each kind of seed, where there are enough runs to estimate it."""
     kinds = defaultdict(set)
     for side in (side for noise in noises if noise.measurable for side in noise.seeds):
         kinds[side.kind].add(side)
@@ -36,7 +36,7 @@ def usual_variances(noises: Iterable[Noise]) -> dict[str, float]:
 
 
 class Intervals:
-    """Of measurable differences. The arrays are (sources of noise, differences)."""
+    """Margins and p-values of measurable differences. Arrays are (noise sources, differences)."""
 
     def __init__(self, noises: Sequence[Noise], usual: Mapping[str, float]) -> None:
         self._sizes = np.abs([noise.size for noise in noises])

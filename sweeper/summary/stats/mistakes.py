@@ -18,7 +18,10 @@ class Mistake(NamedTuple):
 
 
 def mistakes(cell: Cell, most: int) -> list[Mistake]:
-    """Of those that the most replicates miss, one of each confusion in turn, commonest first."""
+    """Up to `most` of the examples that the most replicates get wrong.
+
+    They are taken from each (label, prediction) pair in turn, the commonest pair first.
+    """
     if not cell.scored:
         return []
     truth = known = answers(cell.task.test_labels)

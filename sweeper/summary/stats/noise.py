@@ -33,7 +33,7 @@ class Noise(NamedTuple):
 
     @property
     def measurable(self) -> bool:
-        """One seed, or one dialog, says nothing of how another would differ."""
+        """Whether the noise can be estimated, which takes more than one seed and one dialog."""
         return self.dialog_freedom > 0 and all(side.runs > 1 for side in self.seeds)
 
 
@@ -44,7 +44,10 @@ class NoiseMeter:
         self._shifts: dict[Coordinates, np.ndarray] = {}
 
     def between(self, one: Cell, other: Cell) -> Noise:
-        """The dialogs' part is the variance that resampling them for both cells would give."""
+        """The difference between two cells, with its noise.
+
+        The dialogs' part is the variance that resampling them for both cells would give.
+        """
         sizes = np.bincount(_dialogs(one.task))
         n = int(sizes.sum())
         variance = 0.0
@@ -91,17 +94,20 @@ def _without_each(
 
 
 def _scored_as(whole: Tally, part: Tally, metric: Metric) -> np.ndarray:
-    """Macro-F1 stays a mean over the same classes. A class that drops out would only scale it."""
+    """The metric of `part`, with macro-F1 averaged over the classes of `whole`.
+
+    A class that drops out would only scale it.
+    """
     if metric == "macro_f1":
         return f1(part).sum(-1) / np.count_nonzero(whole.true + whole.predicted)
     return METRICS[metric](part)
 
 
 def _least_variance(one: Cell, other: Cell) -> float:
-    """That of one more disagreement, so that cells which happen to agree are not exact.
+    """The variance of one more disagreement, so that cells which happen to agree still have noise.
 
-    Under macro-F1 and MCC it is one in each class that a cell predicts, since a rare class may be
-    all right or all wrong by luck.
+    Under macro-F1 and MCC there is one disagreement in each class that a cell predicts, since a
+    rare class may be all right or all wrong by luck.
     """
     labels, metric = one.task.test_labels, one.task.metric
     if metric == "accuracy":
@@ -132,7 +138,11 @@ def _dialogs(task: DataOutcome) -> np.ndarray:
 
 
 def _seeds(one: Cell, other: Cell) -> tuple[Seeds, ...]:
-    """The probes of one training share its luck, so several trainings count as a run each."""
+    """The seed variance of a difference.
+
+    The probes of one trained model share its randomness, so where there are several trainings, each
+    counts as one run.
+    """
     ours, theirs = _by_training(one), _by_training(other)
     if len(ours) > 1 and ours.keys() == theirs.keys():  # what helps both sides cancels
         leads = [ours[training] - theirs[training] for training in ours]

@@ -28,7 +28,7 @@ class Published:
 
 @cache
 def accuracies() -> dict[Coordinates, Published]:
-    """A figure that two tables print is credited to the first."""
+    """The published accuracies by cell. A figure that two tables print is credited to the first."""
     return {
         Coordinates(*(row[name] for name in Coordinates._fields)): Published(
             _source(row),
@@ -42,7 +42,7 @@ def accuracies() -> dict[Coordinates, Published]:
 
 @cache
 def perplexities() -> dict[tuple[str, str], Published]:
-    """On DailyDialog, by model and dialog training."""
+    """The published perplexities on DailyDialog, by model and dialog training."""
     return {
         (row["model"], row["dialog_training"]): Published(_source(row), float(row["perplexity"]))
         for row in _read("published_perplexity.csv")

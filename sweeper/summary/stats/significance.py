@@ -30,7 +30,7 @@ class Welch:
 
 
 def welch_tests(study: Study) -> dict[Coordinates, Welch]:
-    """Both cells of a pair get its test. Holm's family is every pair of the study."""
+    """The test of each pair, under both of its cells. Holm's adjustment is over all the pairs."""
     pairs = [
         (cell, rival)
         for cell in study.probes

@@ -29,7 +29,7 @@ class Entry:
     cell: Cell | None = None
     test: Welch | None = None
     best: bool = False  # it has the highest mean among its rivals
-    ahead: bool = False  # and leads each of them by more than the noise
+    ahead: bool = False  # it also leads each rival by more than the noise
 
     @property
     def figure(self) -> str:

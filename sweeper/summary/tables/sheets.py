@@ -40,7 +40,7 @@ class Sheet:
     heads: Sequence[str]
     align: str  # l or r for each column
     sections: Sequence[Section]
-    stacked: bool = False  # what is small goes under its figure, and not beside it
+    stacked: bool = False  # a field's `small` text goes under its figure, and not beside it
 
     def __bool__(self) -> bool:
         return any(section.rows for section in self.sections)

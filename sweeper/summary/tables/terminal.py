@@ -42,7 +42,7 @@ def render(outcomes: Sequence[Outcome]) -> RenderableType:
 
 
 def _text(text: str, style: str = "") -> Text:
-    """Rich reads markup in a string, and none in a Text."""
+    """One line as a `Text`, because Rich would read markup in a plain string."""
     return Text(one_line(text), style)
 
 
@@ -96,12 +96,12 @@ class _Accuracies:
 
 
 def _right(lines: Iterable[Text], width: int) -> Text:
-    """Rich's own alignment drops the trailing spaces that keep decimal points in line."""
+    """Right-align by hand, since Rich drops the trailing spaces that line up decimal points."""
     return Text("\n").join(Text(" " * (width + 1 - line.cell_len)) + line for line in lines)
 
 
 def _head(name: str, width: int) -> list[Text]:
-    """Centred over the figures, which take the whole of a column's least width."""
+    """A column's heading, centred over the figures, which fill the column's minimum width."""
     pieces = chop_cells(one_line(name), width)
     return [Text(piece.center(min(width, INLINE)), "bold") for piece in pieces]
 

@@ -31,12 +31,12 @@ def markdown(sheet: Sheet, caveats: Sequence[str]) -> str:
 
 
 def label(study: str, sheet: str) -> str:
-    """With the study's name, since a paper may include the tables of several."""
+    """A table's LaTeX label. It names the study, since a paper may include tables of several."""
     return f"tab:{for_file_name(f'{study[:50]} {sheet}')}"
 
 
 def latex(sheet: Sheet, caveats: Sequence[str], label: str = "") -> str:
-    """The first float has the `label`, and the next ones have it with their number."""
+    """The sheet as LaTeX floats. The first has the `label`, and later ones add their number."""
     widest = [max((field.small for field in column), key=len) for column in sheet.columns]
     most = LINES_PER_FLOAT // 2 if sheet.stacked else LINES_PER_FLOAT
     floats: list[list[str]] = [[]]
@@ -82,7 +82,7 @@ def _title(section: Section, sheet: Sheet) -> list[str]:
 
 
 def _row(row: Sequence[Field], sheet: Sheet, widest: Sequence[str]) -> str:
-    """Whatever is small takes the room of its column's `widest`, so that figures stay in line."""
+    """One LaTeX row. Small text is padded to its column's `widest`, so that figures line up."""
 
     def field(own: Field, side: str, room: str) -> str:
         print_ = _figure if side == "r" else for_latex
@@ -102,5 +102,5 @@ def _row(row: Sequence[Field], sheet: Sheet, widest: Sequence[str]) -> str:
 
 
 def _figure(text: str) -> str:
-    """A hyphen before a digit is a minus sign."""
+    """A number for LaTeX, in which a hyphen before a digit becomes a minus sign."""
     return re.sub(r"-(?=\d)", "$-$", for_latex(text))

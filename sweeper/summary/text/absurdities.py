@@ -11,7 +11,7 @@ DOMINANT = 0.5  # of the variance, in a hundredth of the features
 
 
 def _learners(study: Study) -> list[Cell]:
-    """A probe of permuted labels is meant to learn nothing."""
+    """The cells that should learn something, which a probe of permuted labels should not."""
     return [cell for cell in study.probes if cell.at.perturbation != "permuted-labels"]
 
 

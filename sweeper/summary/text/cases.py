@@ -10,10 +10,10 @@ from sweeper.summary.text import wording
 
 
 class Case(str):
-    """Its text, which also knows the cells that it concerns."""
+    """The text of one case, with the cells that it concerns."""
 
     cells: tuple[Coordinates, ...]
-    is_of_training: bool  # of their model's dialog training, and not of their probes
+    is_of_training: bool  # it concerns the dialog training of the cells' model, not their probes
 
     def __new__(
         cls, text: str, cells: Iterable[Coordinates] = (), is_of_training: bool = False
@@ -32,12 +32,12 @@ def of_model(study: Study, model: TrainedModel, text: str) -> Case:
 
 
 def of_data(study: Study, data: DataOutcome, text: str) -> Case:
-    """A corpus concerns the perplexities, and no cell's score."""
+    """A case about a task or a corpus. A corpus affects only perplexities, so it has no cells."""
     return Case(f"{data.name}: {text}", (cell.at for cell in study.probes if cell.task is data))
 
 
 def merged(cases: Iterable[Case]) -> list[Case]:
-    """Each text once, with the cells of all that have it."""
+    """The cases without duplicate texts, each with the cells of all its duplicates."""
     cells: dict[Case, dict[Coordinates, None]] = {}
     for case in cases:
         cells.setdefault(case, {}).update(dict.fromkeys(case.cells))

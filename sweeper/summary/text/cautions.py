@@ -64,7 +64,7 @@ def _sides(row: Difference, task: str) -> list[Coordinates]:
 
 
 def _in_noise(analysis: Analysis) -> Iterator[Case]:
-    """Only where a star suggests otherwise. Any other such gap is a finding, and no fault."""
+    """Gaps that have a star but are within the noise. Without a star, such a gap is no fault."""
     for row in (row for row in analysis.differences if row.contrast.first == "embeddings"):
         for task, gap in row.tasks.items():
             test = analysis.tests.get(row.at._replace(task=task))

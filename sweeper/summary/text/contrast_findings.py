@@ -40,7 +40,11 @@ class Compared(NamedTuple):
 
 
 def contrast_findings(study: Study, differences: Sequence[Difference]) -> Iterator[str]:
-    """Of the models as they are: a gap between two perturbed cells says nothing about those."""
+    """A paragraph for each contrast.
+
+    Gaps between two perturbed cells are left out, since they say nothing about the unperturbed
+    models.
+    """
     groups: dict[tuple[str, str], list[Compared]] = defaultdict(list)
     for row in differences:
         if row.at.perturbation == "none" and row.contrast not in (MODELS, BEST):

@@ -1,4 +1,4 @@
-"""Keeps names and labels text in every format that the summary writes."""
+"""Escapes names and labels for every format that the summary writes."""
 
 import re
 import unicodedata
@@ -22,12 +22,12 @@ _LATEX_ACCENTS = set("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327")
 
 
 def one_line(text: str) -> str:
-    """Without line breaks, and without the control characters that a terminal would obey."""
+    """The text without line breaks or the control characters that a terminal would obey."""
     return "".join(char if char.isprintable() else " " for char in text)
 
 
 def for_csv(text: str) -> str:
-    """A spreadsheet runs a field that starts like a formula, quoted or not."""
+    """Escape a field that starts like a formula, which a spreadsheet runs even if it is quoted."""
     line = one_line(text)
     return "'" + line if line.lstrip().startswith(("=", "+", "-", "@")) else line
 

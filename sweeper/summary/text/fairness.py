@@ -33,7 +33,10 @@ def foreign_separators(by_model: Mapping[str, str | None]) -> Iterator[str]:
 
 
 def imbalance(labels: Iterable[str]) -> str | None:
-    """Where one class has a third of the examples or more, and three times those of another."""
+    """A description of the class imbalance, or None if there is little.
+
+    It counts if one class has at least a third of the examples, and three times as many as another.
+    """
     sizes = Counter(labels)
     (common, most), (rare, fewest) = sizes.most_common()[0], sizes.most_common()[-1]
     if 3 * most < sizes.total() or most < 3 * fewest:

@@ -25,7 +25,7 @@ class Match(NamedTuple):
 
     @property
     def probes(self) -> list[str]:
-        """One name where both have the same."""
+        """The names of the two probes, or one name if they are the same."""
         return list(dict.fromkeys(wording.probe_name(cell.at) for cell in (self.one, self.other)))
 
     @property
@@ -64,7 +64,7 @@ def model_findings(study: Study, differences: Sequence[Difference]) -> Iterator[
 
 
 def _chosen(matches: Sequence[Match]) -> Match:
-    """Each model with the probe that is its best on validation data."""
+    """The match in which each model has its best probe on validation data."""
     return max(matches, key=lambda match: match.one.validation + match.other.validation)
 
 

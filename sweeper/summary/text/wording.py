@@ -58,7 +58,7 @@ def axis_name(metric: str) -> str:
 
 
 def scale(study: Study) -> str:
-    """What a table's figures are."""
+    """The caption that says which metric a table's figures are, and on what scale."""
     if set(study.metrics) <= {"accuracy"}:
         return "Test accuracy in percent"
     tasks = defaultdict(list)
@@ -74,7 +74,7 @@ def model_name(name: str, dialog_training: str) -> str:
 
 
 def point_name(model: TrainedModel, study: Study) -> str:
-    """Of all of a model's seeds together, as short as the study allows."""
+    """The shortest unambiguous name for all of a model's seeds together."""
     name, training, _ = model.slot
     twins = any(slot[0] == name and slot[1] != training for slot in study.models)
     return model_name(name, training) if twins or training == "shuffled" else name
@@ -172,7 +172,10 @@ def _foreign_separators(study: Study) -> Iterator[str]:
 
 
 def _cut_decoders(study: Study) -> Iterator[str]:
-    """The tasks are named only where sweeps with different decoders share a row."""
+    """A sentence for each decoder that was cut.
+
+    The tasks are named only where sweeps with different decoders share a row.
+    """
     rows: dict[tuple[str, str], dict[int | None, list[str]]] = defaultdict(dict)
     for at, cell in study.cells.items():
         rows[at.model, at.method].setdefault(cell.outcome.decoder_layers, []).append(at.task)
@@ -196,8 +199,10 @@ def left_out(study: Study) -> list[str]:
 
 
 def stamp(study: Study, *, of_fit: bool = False) -> str:
-    """The caveats in a few words, for a figure that may travel without its report. Those of the
-    corpus belong only on a figure `of_fit`, which shows how well models predict it.
+    """The caveats in a few words, for a figure that may be used without its report.
+
+    The corpus's caveats belong only on a figure `of_fit`, which shows how well models predict the
+    corpus.
     """
     is_rehearsal = any(sweep.limit is not None for sweep in study.sweeps)
     of_tasks = {c for task in study.tasks.values() for c in caveats_of(task)}
@@ -215,7 +220,7 @@ def stamp(study: Study, *, of_fit: bool = False) -> str:
 
 
 def capitalized(text: str) -> str:
-    """`str.capitalize` would spoil GloVe."""
+    """Capitalize only the first letter, since `str.capitalize` would turn GloVe into Glove."""
     return text[:1].upper() + text[1:]
 
 
