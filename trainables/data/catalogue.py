@@ -42,7 +42,10 @@ CORPORA: dict[str, Dataset] = {
 
 
 def is_partial(dataset: Dataset, splits: Splits) -> bool:
-    """Whether the sizes are not the publisher's. Ask before or after `complete`, but unlimited."""
+    """Whether the splits' sizes differ from the publisher's.
+
+    Call it before or after `complete`, but before any limit.
+    """
     sizes = {split: len(examples) for split, examples in splits.items()}
     if "validation" not in dataset.counts:
         sizes["train"] += sizes.get("validation", 0)

@@ -56,7 +56,7 @@ def check_labels(
 
 
 def check_class_sizes(rows: Sequence[Row], examples: Sequence[Example]) -> None:
-    """For a file that we split, in which each class needs an example per split."""
+    """Check that each class has an example for every split, in a file that we split."""
     classes: dict[str, list[Row]] = {}
     for row, example in zip(rows, examples, strict=True):
         classes.setdefault(example.label, []).append(row)
@@ -73,7 +73,7 @@ def check_class_sizes(rows: Sequence[Row], examples: Sequence[Example]) -> None:
 def check_held_out(
     rows: Sequence[Row], examples: Sequence[Example], splits: Splits, remedy: str = IF_HIDDEN
 ) -> None:
-    """For a file's own split, whose validation and test labels may be stand-ins."""
+    """Refuse a file's own validation or test split if its labels seem to be placeholders."""
     trained = Counter(example.label for example in splits["train"])
     for split in SPLITS[1:]:
         held = splits.get(split, [])
@@ -103,7 +103,7 @@ def _stand_in(held: list[Example], trained: Counter[str], split: str) -> tuple[E
 
 
 def _folded(label: str) -> str:
-    """Without case, letter forms and the marks that cannot be seen."""
+    """The label without case, Unicode compatibility forms and invisible characters."""
     if label.isascii():
         return label.lower()
     letters = unicodedata.normalize("NFKC", label).casefold().replace("\N{MINUS SIGN}", "-")
@@ -116,7 +116,7 @@ def _bracketed(text: str) -> str | None:
 
 
 def _spelling(label: str) -> str:
-    """Also without the brackets, quotes or full stop around it, and with spaces between words."""
+    """The folded label without brackets, quotes or a full stop, and with spaces between words."""
     text = _folded(label).strip()
     text = _bracketed(text) or text
     if quoted := _QUOTED.fullmatch(text):
@@ -126,7 +126,7 @@ def _spelling(label: str) -> str:
 
 
 def _meaning(label: str) -> Decimal | str:
-    """Equal for the spellings of one class. It is a Decimal for a number or a truth value."""
+    """A value that all spellings of one class share: a Decimal for a number or a truth value."""
     text = _spelling(label)
     text = _TRUTH.get(text, text)
     return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text

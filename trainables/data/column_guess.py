@@ -38,7 +38,7 @@ def synonyms(header: Sequence[str], fields: Collection[str]) -> dict[str, str]:
 
 
 def how_to_name(columns: Mapping[str, str]) -> str:
-    """Two lines to paste."""
+    """Two lines that set these columns: one for the command line, and one for a space."""
     flag = shlex.quote(",".join(f"{ours}={theirs}" for ours, theirs in columns.items()))
     key = ", ".join(f"{ours}: {_in_yaml(theirs)}" for ours, theirs in columns.items())
     return f"on the command line: --columns {flag}\nin a space: columns: {{{key}}}"
@@ -78,7 +78,11 @@ def missing_column(
 
 
 def _guess(free: Mapping[str, Sequence[str]], fields: Collection[str]) -> dict[str, str]:
-    """By name, or else: the text has the longest values, and the label the fewest."""
+    """Guess a column for each field, by its name if possible.
+
+    Otherwise the text is the column with the longest values, and the label the one with the fewest
+    distinct values.
+    """
     guess = synonyms(list(free), fields)
     taken = {*guess.values(), *synonyms(list(free), ("dialog_id", "speaker", "turn_id")).values()}
     left = [column for column in free if column not in taken]

@@ -9,7 +9,7 @@ from trainables.data.lines import Origin, error_at
 
 @lru_cache(maxsize=256)
 def plain_name(name: str) -> str:
-    """`Dialog ID`, ` dialog-id ` and `dialog_id` are one name."""
+    """A normalized column name: `Dialog ID`, ` dialog-id ` and `dialog_id` are the same."""
     name = unicodedata.normalize("NFKC", name).casefold()
     return "_".join(name.replace("-", " ").replace("_", " ").split())
 

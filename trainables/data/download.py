@@ -18,7 +18,7 @@ from trainables.data.records import DataError, Download
 if TYPE_CHECKING:
     import requests
 
-# WikiText's host is reported to turn away Python's default.
+# WikiText's host is reported to turn away Python's default user agent.
 USER_AGENT = "dialog-sweeper (dataset download)"
 CHECK_SECONDS = 5.0
 STALL_SECONDS = 60.0
@@ -53,7 +53,7 @@ def unreachable(download: Download) -> str | None:
 
 
 def _refusal(url: str) -> str | None:
-    """A server that only asks us to wait has not refused."""
+    """Why the URL cannot be fetched, or None. A server that asks us to wait has not refused."""
     import requests
 
     try:
@@ -117,11 +117,11 @@ def published_digest(file: Download) -> str:
 
 
 def _request(url: str, seconds: float, retries: int = 0, start: int = 0) -> requests.Response:
-    """urllib3 waits between the `retries`, for as long as a `Retry-After` asks."""
+    """Start a streaming GET. urllib3 waits between `retries` as long as a `Retry-After` asks."""
     import requests
     from urllib3 import Retry
 
-    # A range counts the bytes as they are sent, so what it carries on must not be compressed.
+    # A range counts the bytes as they are sent, so a resumed download must not be compressed.
     rest = {"Range": f"bytes={start}-", "Accept-Encoding": "identity"} if start else {}
     with requests.Session() as session:
         if retries:
@@ -143,7 +143,7 @@ def _request(url: str, seconds: float, retries: int = 0, start: int = 0) -> requ
 
 
 def _append(url: str, output: BinaryIO, report: Callable[[int, int | None], None]) -> None:
-    """What `output` lacks, or everything anew from a server that sends no ranges."""
+    """Download the rest of `output`, or all of it again if the server does not support ranges."""
     from requests import RequestException
 
     with _request(url, STALL_SECONDS, RETRIES, output.tell()) as response:
@@ -191,7 +191,7 @@ def _blob_id(path: Path) -> str:
 
 
 def _reason(error: Exception) -> str:
-    """The libraries' own messages are paragraphs of nested exceptions."""
+    """A short reason, since the libraries' own messages are paragraphs of nested exceptions."""
     from requests import RequestException, exceptions
 
     match error:

@@ -25,7 +25,10 @@ def name_of(files: Files) -> str:
 def rows_of(
     files: Files, columns: Names, encoding: str, note: Note, *, labelled: bool, per_turn: bool
 ) -> list[Row]:
-    """A row of a split's own file is in that split, whatever its `split` column says."""
+    """The rows of all the files.
+
+    A row of a split's own file is in that split, whatever its `split` column says.
+    """
     needs: Needs = [*[("label",)] * labelled, ("text",) if per_turn else FORMS]
     read = _turn_rows if per_turn else _example_rows
     if isinstance(files, Path) or len(files) == 1:
@@ -52,7 +55,10 @@ def _example_rows(path: Path, columns: Names, needs: Needs, encoding: str, note:
 
 
 def _turn_rows(path: Path, columns: Names, needs: Needs, encoding: str, note: Note) -> list[Row]:
-    """Dialogs, speakers and turns are also found under their usual names, such as `Dialogue_ID`."""
+    """The rows of a file that has a row per turn.
+
+    Dialogs, speakers and turns are also found under their usual names, such as `Dialogue_ID`.
+    """
     names = _names(path, columns, needs, without=("turns", "messages"))
     rows = _named(read_rows(path, names, needs, encoding, note), columns)
     taken = set(map(plain_name, names.values()))

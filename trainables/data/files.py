@@ -51,11 +51,11 @@ def read_task(
     note: Note = _log.warning,
     if_hidden: str | None = None,
 ) -> Splits:
-    """Train and test, and validation if the file has it. `columns` maps our names to theirs.
+    """Read the train and test splits, and validation if the file has it.
 
-    With `context`, each row is a turn, and all three splits are returned. `note` is told what the
-    user should know of a file that is read all the same. `if_hidden` is the advice for a split
-    whose labels are not published.
+    `columns` maps our names to the file's. With `context`, each row is a turn, and all three splits
+    are returned. `note` receives warnings that do not stop the file from being read. `if_hidden` is
+    the advice for a split whose labels are not published.
     """
     name, per_turn = name_of(path), context is not None
     remedy = if_hidden or (_IF_FILE_IS_HIDDEN if isinstance(path, Mapping) else IF_HIDDEN)
@@ -142,7 +142,7 @@ def read_dialogs(
 
 @contextmanager
 def _within_memory(name: str) -> Iterator[None]:
-    """The size of a file only estimates the memory that its contents take."""
+    """Report a `MemoryError` as a file that is too large, since the size check only estimates."""
     try:
         yield
     except MemoryError:
@@ -179,7 +179,10 @@ def _has_label(row: Row) -> bool:
 
 
 def _check_unlabelled(rows: list[Row], per_turn: bool, note: Note, remedy: str) -> None:
-    """Some rows may lack a label, as history or where `datasets` marks them, but no whole split."""
+    """Refuse a split that has no labels, and note single rows without one.
+
+    Such rows serve as history, or are marked as unlabelled by `datasets`.
+    """
     unlabelled = [row for row in rows if not _has_label(row)]
     if len(unlabelled) == len(rows):
         raise rows[0].error(

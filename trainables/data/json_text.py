@@ -11,7 +11,7 @@ _MESSAGE_KEYS = ("role", "content", "text", "from", "value")
 
 
 def parse_json(path: Origin, line: int | None, text: str, fields: Collection[str] = ()) -> Any:
-    """Of a key that an object repeats, JSON keeps the last value: refuse that where we read it."""
+    """Parse JSON, and refuse a duplicate of a key that we read, whose first value would be lost."""
 
     def checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         record = dict(pairs)

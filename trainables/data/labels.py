@@ -1,4 +1,4 @@
-"""Labels: as words, from which a verbalizer starts, and the commonest, which is the baseline."""
+"""Turns labels into words for a verbalizer, and finds the majority label for the baseline."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 def commonest(labels: Iterable[str]) -> str:
-    """Of several that are equally common, the first in the alphabet."""
+    """The most frequent label. A tie goes to the first in alphabetical order."""
     counts = Counter(labels)
     return max(sorted(counts), key=counts.__getitem__)
 
@@ -20,7 +20,9 @@ def label_words(label: str) -> str:
 
 
 def _starts_word(label: str, i: int) -> bool:
-    """A capital after a small letter (`getAlarm`), or the last of a run of them (`TVShow`)."""
+    """Whether a word starts at `i`: a capital after a small letter (`getAlarm`), or the last of a
+    run of capitals (`TVShow`).
+    """
     if i == 0 or not label[i].isupper():
         return False
     before, after = label[i - 1], label[i + 1 : i + 2]

@@ -1,4 +1,4 @@
-"""Places in a user's file, and its lines unless they are too long or too many for this machine."""
+"""Reads the lines of a user's file within memory limits, and names places in it for errors."""
 
 import math
 import re
@@ -50,7 +50,9 @@ def unreadable(path: Path, kind: str, error: Exception) -> DataError:
 
 
 def read_lines(path: Path, encoding: str, *, may_be_one: bool = False) -> list[str]:
-    """With their ends. Files that were joined end to end each bring a byte-order mark.
+    """The file's lines, with their line endings.
+
+    A byte-order mark is removed from every line, since concatenated files each bring one.
 
     `may_be_one` is for a format that can have all its examples on one line.
     """
@@ -81,7 +83,7 @@ def too_large(path: Path | str) -> DataError:
 
 
 def check_memory(path: Path, size: int, rows: int) -> None:
-    """For a compressed file, which knows its rows and their size in bytes."""
+    """Refuse a compressed file whose rows and uncompressed size would not fit in memory."""
     if size * _MEMORY_PER_BYTE + rows * _MEMORY_PER_LINE > _free_memory():
         raise too_large(path)
 

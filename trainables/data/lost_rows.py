@@ -24,7 +24,7 @@ def example_records(table: Table) -> list[Record]:
 
 
 def _without_repeated_headers(table: Table) -> list[Record]:
-    """Files that were joined end to end repeat their header."""
+    """The records without repeats of the header, which concatenated files have."""
     header = _names(table.header.cells)
     ours = {header[position] for position in table.positions.values() if position < len(header)}
     alike = {r.line: r for r in table.records if ours <= set(map(plain_name, r.cells))}
@@ -61,7 +61,10 @@ def _names(cells: list[str]) -> list[str]:
 
 
 def _check_above_header(table: Table, labels: Collection[str]) -> None:
-    """Sorting a sheet moves its header down among the rows, and may leave whole classes above."""
+    """Refuse examples above the header.
+
+    Sorting a sheet moves its header down among the rows, and may leave whole classes above.
+    """
     above = [cells_of(line, table.delimiter) for line in table.lines[: table.header.line - 1]]
     counts = Counter(table.cell(cells, "label") for cells in above)
     for line, cells in enumerate(above, start=1):
@@ -82,7 +85,10 @@ def _check_above_header(table: Table, labels: Collection[str]) -> None:
 
 
 def _check_quoted_lines(table: Table, labels: Collection[str]) -> None:
-    """A quotation that one row opens and a later one closes is valid CSV for one long cell."""
+    """Refuse rows that a stray quotation mark has swallowed.
+
+    A quotation that one row opens and a later one closes is valid CSV for one long cell.
+    """
     spanning = [record for record in table.records if record.last_line > record.line]
     if not spanning:
         return
@@ -109,7 +115,10 @@ def _check_quoted_lines(table: Table, labels: Collection[str]) -> None:
 
 
 def _boundary(table: Table) -> re.Pattern[str]:
-    """What ends a cell. Before a space a delimiter is prose, unless the file pads its cells."""
+    """The pattern that ends a cell.
+
+    A delimiter before a space counts as prose, unless the file pads its cells.
+    """
     lines = (table.lines[record.line - 1] for record in (table.header, *table.records))
     padded = [f"{table.delimiter} " in line for line in lines if '"' not in line]
     always = table.delimiter == "\t" or 4 * sum(padded) > len(padded)
@@ -134,7 +143,11 @@ def _pass_for_rows(table: Table, rows: list[list[str]], labels: Collection[str])
 
 
 def _check_widths(table: Table, records: list[Record]) -> None:
-    """Programs add or omit empty cells at a row's end. Anywhere else, that shifts the label."""
+    """Refuse rows whose cells have shifted.
+
+    Programs add or omit empty cells at a row's end, which is harmless. Anywhere else, that shifts
+    the label.
+    """
     width = len(table.header.cells)
     for record in records:
         if any(record.cells[width:]):

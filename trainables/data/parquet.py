@@ -28,7 +28,7 @@ def read_header(path: Path) -> list[str]:
 
 
 def read_columns(path: Path, columns: Collection[str]) -> dict[str, list[Any]]:
-    """A class that the `datasets` library has numbered gets its name back."""
+    """The values of the columns. Classes that `datasets` has numbered get their names back."""
     with _opened(path) as file:
         chunks = (
             group.column(i)

@@ -57,7 +57,7 @@ def messages_of(turns: Sequence[str]) -> tuple[Message, ...]:
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """The last turn is the current one, and those before it are its history."""
+    """Turns with a label. The last turn is the current one, and those before it are its history."""
 
     turns: tuple[str, ...]
     label: str = ""
@@ -85,7 +85,7 @@ class Dataset:
     citation: str
     files: tuple[Download, ...]
     read: Callable[[Path], Splits]  # from the data folder; may leave out the validation split
-    unsplit: Callable[[Path], list[Example]] | None = None  # if `hold_out: random` draws its test
+    unsplit: Callable[[Path], list[Example]] | None = None  # for `hold_out: random` to split
     counts: Mapping[Split, int] = field(default_factory=dict)  # what `read` gives on complete files
     slack: float = 0.0  # the share by which complete files may fall short of `counts`
     synthetic: bool = False

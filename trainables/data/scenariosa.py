@@ -62,7 +62,7 @@ def _conversations(path: Path) -> list[list[Example]]:
 
 
 def _one_turn(turns: list[Example]) -> Example:
-    """Most turns are neutral, so Saleh et al. draw once more after a neutral one."""
+    """A random turn. Most are neutral, so Saleh et al. draw once more after a neutral one."""
     stream = draws(turns[0].group)
     first = stream.choice(turns)
     return stream.choice(turns) if first.label == "neutral" else first

@@ -21,9 +21,12 @@ def with_speakers(said: Sequence[tuple[str | None, str]]) -> tuple[str, ...]:
 
 
 def _roles(names: Sequence[str]) -> Iterator[str]:
-    """Where no name means the user, the first unknown one does. Other unknown ones answer.
+    """The role of each speaker: `user` or `assistant`.
 
-    A turn without a name is not by the speaker of the turn before it.
+    If no name is known to mean the user, the first unknown name does. Other unknown names are the
+    assistant.
+
+    A turn without a name gets the opposite role of the turn before it.
     """
     known = {name: ROLES[name] for name in names if name in ROLES}
     if "user" not in known.values():

@@ -56,7 +56,7 @@ def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], 
 def hold_out_dialogs(
     examples: Sequence[Example], share: float
 ) -> tuple[list[Example], list[Example]]:
-    """As `hold_out`, with `share` of the groups drawn blind to their length.
+    """As `hold_out`, but holds out `share` of the dialogs, drawn regardless of their length.
 
     Nearly all dialogs have some turn in common, so only copies of a whole dialog stay together.
     Quotas per class would favour short dialogs, so there are none.
@@ -87,7 +87,7 @@ def hold_out_dialogs(
 def hold_out_at_random(
     examples: Sequence[Example], share: float
 ) -> tuple[list[Example], list[Example]]:
-    """Saleh's draw: stratified, and blind to repeats and groups. Both parts come shuffled."""
+    """Saleh's split: stratified, and ignoring repeats and groups. Both parts come shuffled."""
     from sklearn.model_selection import train_test_split
 
     labels = [example.label for example in examples]
@@ -134,7 +134,7 @@ def sample(examples: Sequence[Example], n: int | None) -> list[Example]:
 
 
 def fingerprint(example: Example) -> bytes:
-    """Equal for examples whose text differs only in case, spacing and punctuation."""
+    """A hash of the example's text that ignores case, spacing and punctuation."""
     text = unicodedata.normalize("NFKC", "".join(example.turns)).casefold()
     return hashlib.blake2b(text.translate(_SIGNIFICANT).encode(), digest_size=16).digest()
 

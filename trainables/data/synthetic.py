@@ -57,7 +57,7 @@ class _Call:
 
 
 def _word(stream: random.Random, synonyms: str, vague: str) -> str:
-    """Word frequencies fall off by Zipf's law, so a probe's training data lacks some synonyms."""
+    """A random synonym. Frequencies follow Zipf's law, so a probe's training data lacks some."""
     words = (vague if stream.random() < _VAGUE else synonyms).split()
     return stream.choices(words, [1 / rank for rank in range(3, len(words) + 3)])[0]
 

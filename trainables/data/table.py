@@ -29,7 +29,7 @@ class Table:
     records: list[Record]  # those under the header that are not empty
 
     def cell(self, cells: list[str], field: str) -> str:
-        """Empty if the table has no such column, or the row ends before it."""
+        """The row's `field`, or empty if there is no such column or the row is too short."""
         position = self.positions.get(field, len(cells))
         return cells[position] if position < len(cells) else ""
 

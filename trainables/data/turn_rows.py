@@ -77,7 +77,10 @@ def _position(row: Row) -> float | None:
 
 
 def _check_together(rows: Sequence[Row]) -> None:
-    """Without numbered turns, shuffled, sorted or joined rows would get a false history."""
+    """Check that each dialog's rows are consecutive.
+
+    Without numbered turns, shuffled, sorted or joined rows would get a false history.
+    """
     first = {_dialog(rows[0]): rows[0]}
     for before, row in pairwise(rows):
         (_, earlier), (_, name) = keys = _dialog(before), _dialog(row)
@@ -95,7 +98,10 @@ def _check_together(rows: Sequence[Row]) -> None:
 
 
 def _ordered(dialog: list[Row]) -> list[Row]:
-    """A question and its answer may share a number, if the rows are in order."""
+    """The rows sorted by `turn_id`.
+
+    A question and its answer may share a number, if the rows are already in order.
+    """
     for row in dialog:
         if _position(row) is None:
             raise row.error("this row has no `turn_id`, but others do. Fill it in.")
@@ -115,7 +121,11 @@ def _ordered(dialog: list[Row]) -> list[Row]:
 
 
 def _check_undivided(dialogs: Sequence[Sequence[Row]]) -> None:
-    """Ids that start anew in each split repeat their turns' numbers. A divided dialog does not."""
+    """Refuse dialogs that are divided among splits.
+
+    Ids that merely start anew in each split repeat their turn numbers, and a divided dialog does
+    not.
+    """
     by_id: dict[str, list[Sequence[Row]]] = {}
     for dialog in dialogs:
         by_id.setdefault(scalar(dialog[0], "dialog_id"), []).append(dialog)

@@ -38,7 +38,7 @@ _SHAREGPT_TOOLS = (
 
 
 def turns_of(row: Row) -> tuple[str, ...]:
-    """From `text`, `history` and `text`, `turns` or chat `messages`."""
+    """The row's turns, from `text`, `history` and `text`, `turns` or chat `messages`."""
     given = [form for form in FORMS if row.fields.get(form) not in (None, "", [])]
     if len(given) > 1:
         raise row.error(
@@ -72,7 +72,7 @@ def check_length(row: Row, turns: Sequence[str], remedy: str) -> None:
 
 
 def scalar(row: Row, field: str) -> str:
-    """Empty if the row has no such field."""
+    """A field's single value as clean text, or empty if the row has no such field."""
     value = row.fields.get(field)
     if isinstance(value, list | dict):
         raise row.error(f"`{field}` holds several values. Give one word or number.")
@@ -82,7 +82,7 @@ def scalar(row: Row, field: str) -> str:
 
 
 def clean(row: Row, text: str) -> str:
-    """One spelling for text that looks the same: spaces, line ends and accents vary by system."""
+    """Normalize text, since spaces, line ends and accents that look the same vary by system."""
     if re.search("[\ud800-\udfff]", text):  # valid in JSON, but no tokenizer or file takes it
         raise row.error("half of an emoji is left as an escape such as \\ud83d. Remove it.")
     return unicodedata.normalize("NFC", tidy(_INVISIBLE.sub("", text)))
@@ -112,7 +112,7 @@ def _list(row: Row, field: str) -> list[Any]:
 
 
 def _parse_cell(row: Row, cell: str) -> object:
-    """A list in a table's cell is JSON, or a Python list or tuple as pandas writes it."""
+    """Parse a list in a table's cell: JSON, or a Python list or tuple as pandas writes it."""
     try:
         return parse_json(row.path, row.line, cell)
     except (ValueError, RecursionError):
@@ -132,7 +132,7 @@ def _parse_cell(row: Row, cell: str) -> object:
 
 
 def _as_message(entry: object) -> object:
-    """ShareGPT writes {"from": "human", "value": "Hi"}."""
+    """Convert ShareGPT's {"from": "human", "value": "Hi"} to a chat message."""
     if not isinstance(entry, dict) or "value" not in entry or entry.keys() & {"content", "text"}:
         return entry
     role = plain_name(str(entry.get("from") or entry.get("role") or "")).rstrip(".")
@@ -141,7 +141,7 @@ def _as_message(entry: object) -> object:
 
 
 def _is_aside(entry: object) -> bool:
-    """Tool traffic in a chat log, which is nobody's turn."""
+    """Whether a chat entry is a tool call or a tool's result, which is nobody's turn."""
     if not isinstance(entry, dict):
         return False
     only_calls = bool(entry.get("tool_calls") or entry.get("function_call")) and not entry.get(
@@ -151,7 +151,7 @@ def _is_aside(entry: object) -> bool:
 
 
 def _speaker(entry: object) -> str | None:
-    """Empty if the turn names none, and None for a system message."""
+    """The speaker's name: empty if the turn names none, and None for a system message."""
     if not isinstance(entry, dict):
         return ""
     if str(entry.get("role")).lower() in _INSTRUCTIONS:
@@ -161,7 +161,7 @@ def _speaker(entry: object) -> str | None:
 
 
 def _text(row: Row, entry: object) -> str:
-    """A system message refuses no file, since most models never read it."""
+    """An entry's clean text. A bad system message is no error, since most models never read it."""
     if _speaker(entry) is not None:
         return clean(row, _said(row, entry))
     with suppress(DataError):

@@ -11,7 +11,7 @@ from trainables.data.reading import as_text, tidy
 
 
 def read_sheets(path: Path) -> dict[str, list[str]]:
-    """Those that are neither hidden nor empty, by name. Each row is one line."""
+    """The sheets that are neither hidden nor empty, by name. Each row is one line."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]

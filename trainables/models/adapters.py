@@ -25,7 +25,7 @@ OWN_BASE = "Name the model that it was trained on with the key `base`."
 
 
 def apply(network: Any, folder: Path, *, merge: bool, is_cut: bool = False) -> None:
-    """In place. Unless it is to be merged, the adapter stays beside the weights, in fp32.
+    """Apply a saved adapter in place. Unless it is merged, it stays beside the weights, in fp32.
 
     Each of its weights must find its place, except those of heads that the network lacks, and of
     the blocks that it has lost if it `is_cut`.
@@ -92,7 +92,10 @@ def add(network: Any, lora: Lora, dropout: float, base: str | None) -> Any:
 
 
 def _linear_layers(network: Any) -> list[str]:
-    """Not the output layer, and not what peft cannot wrap: routers, experts and Mamba's output."""
+    """The names of the linear layers to adapt.
+
+    That excludes the output layer, and what peft cannot wrap: routers, experts and Mamba's output.
+    """
     inside = set((network if network.config.is_encoder_decoder else stack_of(network)).modules())
     inside.discard(network.get_output_embeddings())
     unfit = ("router", "gate", *(["out_proj"] if "mamba" in network.config.model_type else []))
@@ -133,7 +136,10 @@ def _lora_config(folder: Path, network: Any) -> Any:
 
 
 def _renamed(tensors: Mapping[str, Tensor], network: Any) -> dict[str, Tensor]:
-    """The adapter may have been trained with a head where we load none, or the other way round."""
+    """The adapter's tensors under this network's names.
+
+    The adapter may have been trained with a head where we load none, or the other way round.
+    """
     prefix, parts = f"{network.base_model_prefix}.", dict(network.named_children())
     inner = dict(network.base_model.named_children())
 
@@ -160,7 +166,7 @@ def _surplus(network: Any, unexpected: list[str]) -> Iterator[str]:
 
 
 def _untie(network: Any) -> None:
-    """An adapter on the word table alone must not reach the output layer by being merged."""
+    """Untie adapted weights, so that merging into the word table cannot change the output layer."""
     uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
     for module in network.modules():
         layer = getattr(module, "base_layer", None)

@@ -8,7 +8,7 @@ from typing import Literal
 Part = Literal["model", "adapter", "tokenizer"]  # each may lie in a folder of its own
 
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.py")
-WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the first kind that it has
+WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
 TOKENIZERS = ("tokenizer.json", "vocab.*", "*.model")
 # The files that transformers looks for, in its order.
 ENTRY_POINTS = (

@@ -50,7 +50,7 @@ class DialogModel:
 
     @cached_property
     def encoder(self) -> Any:
-        """A decoder-only or encoder-only model is its own encoder."""
+        """The module that encodes the input. A decoder-only or encoder-only model is its own."""
         if self.network.config.is_encoder_decoder:
             return self.network.get_encoder()
         return stack_of(self.network) if self.family.kind == "decoder" else self.network.base_model
@@ -91,7 +91,9 @@ def load(
     layers: int | None = None,
     to_adapt: bool = False,
 ) -> DialogModel:
-    """No weight that the model uses is left random, and none depends on the files any longer.
+    """Load a checkpoint.
+
+    No weight that the model uses is left random, and none stays mapped to its file.
 
     `layers` loads only so many blocks of the stack that a decoder probe copies. Adapters are merged
     in order, but bf16 would round much of one away, so there the last stays beside the weights,

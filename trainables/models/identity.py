@@ -18,7 +18,7 @@ def identity_of(files: Iterable[Path]) -> str:
 
 
 def is_hash(identity: str) -> bool:
-    """The other kind of identity is a Hub revision, which has 40 digits."""
+    """Whether an identity is a SHA-256, and not a Hub revision, which has 40 digits."""
     return re.fullmatch("[0-9a-f]{64}", identity) is not None
 
 
@@ -45,7 +45,7 @@ def verified(source: Path, identity: str, part: Part = "model") -> Iterator[None
 
 
 def check_cached(files: Iterable[Path]) -> None:
-    """The Hub's cache links each large file to a blob, which is named by its SHA-256."""
+    """Verify files in the Hub's cache, where each large one is a blob named by its SHA-256."""
     for file in files:
         blob = file.resolve()
         if is_hash(blob.name) and _sha256(file, _version(file)).hex() != blob.name:
@@ -56,7 +56,7 @@ def check_cached(files: Iterable[Path]) -> None:
 
 
 def _versions(source: Path, part: Part) -> dict[Path, Version]:
-    """Empty if anything has vanished."""
+    """The version of each of the source's files, or nothing if any has vanished."""
     try:
         if not source.is_dir():
             return {source: _version(source)}
@@ -66,13 +66,13 @@ def _versions(source: Path, part: Part) -> dict[Path, Version]:
 
 
 def _version(file: Path) -> Version:
-    """A program can set the time of modification back, but not the time of change."""
+    """A file's inode, size and times. It includes ctime, which a program cannot set back."""
     state = file.stat()
     return state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns
 
 
 @lru_cache(maxsize=4096)
 def _sha256(file: Path, version: Version) -> bytes:
-    """A process hashes each version of a file once, however many of its jobs load it."""
+    """A file's hash, computed once per version and process, however many jobs load the file."""
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").digest()

@@ -19,7 +19,10 @@ class _FarEnough(Exception):
 
 
 class Layers:
-    """Layer N is transformers' `hidden_states[N]`, which in most models is block N's input."""
+    """Reads an encoder's layers.
+
+    Layer N is transformers' `hidden_states[N]`, which in most models is block N's input.
+    """
 
     def __init__(self, encoder: Any, *, caches: bool) -> None:
         self.encoder = encoder
@@ -46,7 +49,7 @@ class Layers:
     @cached_property
     @torch.no_grad()
     def _block_inputs_that_are_layers(self) -> int:
-        """How many from the first on, by a trial on a few tokens."""
+        """How many of the first blocks take `hidden_states[N]` as input, tested on a few tokens."""
         with suppress(NoDecoder), refusing("its blocks cannot be followed"):
             ids = torch.arange(5, 8, device=self.encoder.device)[None]
             inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids), **self.options}

@@ -19,7 +19,7 @@ from trainables.training.device import sent
 
 
 class Totals(NamedTuple):
-    """Sums per dialog, so that any set of dialogs is divided once."""
+    """Loss and token sums per dialog, so that the mean over any dialogs takes one division."""
 
     nats: np.ndarray
     tokens: np.ndarray

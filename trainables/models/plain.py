@@ -18,7 +18,7 @@ BREAK = "\n"
 
 
 def plain_layout(tokenizer: Any, positions: int) -> Layout:
-    """Around the text stands only what the tokenizer itself adds to any text, such as `[CLS]`."""
+    """The layout of plain text, with only the tokens that the tokenizer adds, such as `[CLS]`."""
     word, whole = (tokenizer.encode("a", add_special_tokens=added) for added in (False, True))
     start = next(n for n in range(len(whole)) if whole[n : n + len(word)] == word)
     # A line break alone may be read as an empty text.
@@ -29,7 +29,10 @@ def plain_layout(tokenizer: Any, positions: int) -> Layout:
 def read_plain(
     tokenizer: Any, usual: Layout, dialogs: Iterable[Sequence[str]], *, ended: bool
 ) -> Iterator[Reading]:
-    """In an `ended` dialog the last turn has its line break too, for a model to predict."""
+    """Each dialog's layout and the ids of its turns.
+
+    In an `ended` dialog the last turn has its line break too, for a model to predict.
+    """
     if not tokenizer.is_fast:  # it gives no offsets
         yield from ((usual, turns) for turns in tokenize(tokenizer, dialogs))
         return
@@ -43,7 +46,7 @@ def read_plain(
 
 
 def _pieces(turns: Sequence[str], ids: Ids, spans: Sequence[tuple[int, int]]) -> Iterator[Ids]:
-    """The ids of each turn and then of its line break. A token with any of a turn is the turn's."""
+    """The ids of each turn and then of its line break. A token that spans both is the turn's."""
     breaks = np.cumsum([len(turn) + 1 for turn in turns]) - 1
     starts, ends = np.array(spans, int).reshape(-1, 2).T
     turn = np.searchsorted(breaks + 1, np.maximum(ends, starts + 1)).clip(max=len(turns) - 1)

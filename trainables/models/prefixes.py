@@ -1,4 +1,4 @@
-"""Which examples a causal model can read in one row: those that another begins with."""
+"""Finds examples that are a prefix of another, which a causal model can read in the same row."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,7 +14,7 @@ def row_of(model: DialogModel, source: Source) -> list[int]:
 
 
 def hosts_of(model: DialogModel, sources: Sequence[Source]) -> np.ndarray:
-    """For each source, the number of the one in whose row its states can be found."""
+    """For each source, the index of the source whose row holds its states."""
     hosts = np.arange(len(sources))
     if model.family.kind != "decoder" or not model.layers.are_causal:
         return hosts

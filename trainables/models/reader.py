@@ -10,7 +10,7 @@ from trainables.models.tokens import has_template, layout_of, tokenize
 
 
 class Reader:
-    """It needs the model's configuration and its tokenizer, but no network."""
+    """Turns dialogs into token ids, from a model's configuration and tokenizer alone."""
 
     def __init__(
         self, tokenizer: Any, config: Mapping[str, Any], separator: str | None, *, plain: bool

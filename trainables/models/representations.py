@@ -44,8 +44,8 @@ def means(tokens: Tensor, masks: Tensor) -> Tensor:
 def pooling_masks(sources: Sequence[Source], *, has_history: bool) -> dict[str, Tensor]:
     """By pooling, [batch, means, tokens]: the tokens of each mean in a pooled vector.
 
-    Without `has_history` both means would be the same, and only one is kept. A history that has
-    no word is no history to `words`. A current turn without one has no token, and pools to zeros.
+    Without `has_history` both means would be the same, and only one is kept. Under `words`, a
+    history without words counts as absent, and a current turn without words pools to zeros.
     """
     words = pad_sequence([torch.from_numpy(source.is_word) for source in sources], batch_first=True)
     borders, lengths = torch.tensor([(source.border, len(source.ids)) for source in sources]).T
@@ -141,7 +141,10 @@ def _in_rows(masks: Tensor, own: Tensor, row: np.ndarray, seat: np.ndarray, leng
 
 
 def _finite(found: dict[str, Represented], names: Collection[str]) -> dict[str, Represented]:
-    """A mean is finite only if all its tokens are, so the pooled vectors stand for the rest."""
+    """`found`, after a check for NaN and infinity.
+
+    A mean is finite only if all its tokens are, so checking the pooled vectors is enough.
+    """
     ordered = sorted(names)
     finite = torch.stack([found[name].pooled.isfinite().all() for name in ordered]).tolist()
     if not all(finite):

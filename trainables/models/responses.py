@@ -43,7 +43,7 @@ def windows(start: int, first: int, end: int, room: int) -> Iterator[tuple[int, 
 
 
 class Responses:
-    """The tokens lie in flat arrays, so a corpus of 100 million words takes under 1 GB.
+    """A corpus's rows. The tokens lie in flat arrays, so 100 million words take under 1 GB.
 
     With `first_turns`, a dialog's first turn is a response too, to an empty turn.
     """
@@ -81,7 +81,7 @@ class Responses:
 
     @property
     def lengths(self) -> np.ndarray:
-        """[rows, 2]: of the source and of the target."""
+        """[rows, 2]: the length of each row's source and of its target."""
         row = Row(*self.rows.T)
         source = np.minimum(row.source_end - row.source_start, self.layout.room)
         return np.column_stack([source, row.target_end - row.target_start])

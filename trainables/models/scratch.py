@@ -14,7 +14,7 @@ SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
 
 
 def learn_vocabulary(turns: Iterable[str], size: int, words: Words | None = None) -> Any:
-    """Words and single punctuation marks, the commonest first."""
+    """A tokenizer of words and single punctuation marks, the commonest first."""
     words = words or Words()
     tokenizer = Tokenizer(models.WordLevel(unk_token=SPECIAL["unk_token"]))
     if not words.keep_case:

@@ -25,7 +25,10 @@ class NoDecoder(Exception):
 
 @contextmanager
 def refusing(reason: str) -> Iterator[None]:
-    """A model's own code can raise anything when it is used in a way that it did not expect."""
+    """Turn an error into `NoDecoder`.
+
+    A model's own code can raise anything when it is used in a way that it did not expect.
+    """
     try:
         yield
     except (NoDecoder, MemoryError):

@@ -34,7 +34,10 @@ class Template:
         self.special = set(tokenizer.added_tokens_decoder)
 
     def read(self, dialogs: Iterable[Sequence[str]], *, edited: bool) -> Iterator[Reading]:
-        """`edited` turns are as the template leaves them, which may be without old reasoning."""
+        """Each dialog's layout and the ids of its turns.
+
+        `edited` turns are as the template leaves them, which may be without old reasoning.
+        """
         remaining = map(messages_of, dialogs)
         while chats := list(islice(remaining, DIALOGS_AT_ONCE)):
             surroundings, texts = [], []
@@ -49,7 +52,9 @@ class Template:
                 yield self._layout(around, ids[spoken:]), ids[:spoken]
 
     def _frame(self, roles: Sequence[str]) -> Frame:
-        """A template may take system messages only as one at the start, or not at all. One that
+        """Render these roles in the first form that the template accepts.
+
+        A template may take system messages only as one at the start, or not at all. One that
         insists on alternation gets an empty turn of the other speaker.
         """
         numbers = count(FIRST_SYSTEM)
@@ -71,7 +76,7 @@ class Template:
     def _filled(self, frame: Frame, turns: list[str], *, edited: bool) -> Iterator[tuple[str, str]]:
         """Each turn after the text that the template puts before it.
 
-        A mark at the end of a turn outlasts the removal of what comes before it.
+        The mark goes at the end of each turn, where it survives if the template removes the start.
         """
         own = iter(turns)
         marked = [(role, next(own) + TURN if text == TURN else text) for role, text in frame.given]
@@ -88,13 +93,13 @@ class Template:
             yield (before[:-1], f" {turn}") if before.endswith(" ") else (before, turn)
 
     def _pieces(self, text: str) -> list[Ids | int]:
-        """Its tokens. A number stands for a system message."""
+        """The tokens of a template's text, with each system message's index in its place."""
         parts = re.split(f"([{chr(FIRST_SYSTEM)}-\U000ffffd])", text)
         encode = partial(self.tokenizer.encode, add_special_tokens=False)
         return [ord(part) - FIRST_SYSTEM if n % 2 else encode(part) for n, part in enumerate(parts)]
 
     def _layout(self, texts: Sequence[str], system: Sequence[Ids]) -> Layout:
-        """System messages may take half of the positions."""
+        """The layout of one dialog. System messages are cut to half of the positions."""
         positions = self.usual.positions
         is_cut = sum(map(len, system)) > positions // 2
         if is_cut:

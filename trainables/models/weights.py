@@ -59,7 +59,7 @@ def opened(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def judge(network: Any, report: Mapping[str, Any], folder: Path) -> Verdict:
-    """`report` is what `from_pretrained` returns with `output_loading_info`."""
+    """The faults in a `report`, which `from_pretrained` returns with `output_loading_info`."""
     missing = {name for name in report["missing_keys"] if _is_needed(network, name)}
     head = _missing_head(network, missing, folder)
     faults = []

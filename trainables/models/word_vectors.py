@@ -32,7 +32,7 @@ class WordVectors(nn.Module):
 
 
 def from_vectors(vectors: Mapping[str, np.ndarray], tokenizer: Any) -> DialogModel:
-    """A word of the vocabulary that has no vector gets zeros, as does the unknown token."""
+    """A model made of word vectors. Words without a vector and the unknown token get zeros."""
     if not vectors:
         raise ValueError("no word of the vocabulary has a vector")
     table = torch.zeros(len(tokenizer), len(next(iter(vectors.values()))))
