@@ -16,7 +16,7 @@ def matching(plan: Plan, wanted: Mapping[str, str]) -> list[CellPlan]:
     cells, given = plan.cells, []
     for axis, value in wanted.items():
         if axis not in Coordinates._fields:
-            raise BadInput(f"`{axis}` is no coordinate; {suggestion(axis, Coordinates._fields)}")
+            raise BadInput(f"`{axis}` is not a coordinate; {suggestion(axis, Coordinates._fields)}")
         known = dict.fromkeys(getattr(cell.at, axis) for cell in cells)
         given.append(f"{axis}={value!r}")
         if not (cells := [cell for cell in cells if getattr(cell.at, axis) == value]):

@@ -116,7 +116,7 @@ class SweepResult:
         Vectors that are not in the store, as after `clean`, are encoded first.
         """
         if split not in SPLITS:
-            raise BadInput(f"`{split}` is no split; the choices are {', '.join(SPLITS)}.")
+            raise BadInput(f"`{split}` is not a split; the choices are {', '.join(SPLITS)}.")
         cell = choosing.one_encoding(self._plan, coordinates)
         vectors = stored.vectors(cell, model_seed, split, self._out)
         key = getattr(cell.task.data, split)

@@ -38,8 +38,8 @@ def labels(
     jobs = {(own, getattr(job, "seed", 0)): job for own, job in cell.replicates}
     if jobs and (model_seed, seed) not in jobs:
         raise BadInput(
-            f"The cell has no replicate with model_seed={model_seed!r} and seed={seed!r}. They go "
-            "from 0 to {} and from 0 to {}.".format(*max(jobs))
+            f"The cell has no replicate with model_seed={model_seed!r} and seed={seed!r}. These "
+            "run from 0 to {} and from 0 to {}.".format(*max(jobs))
         )
     job = jobs.get((model_seed, seed))
     if job is None or (result := store.result(job.key)) is None:

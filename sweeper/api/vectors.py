@@ -78,5 +78,7 @@ def _checked(split: str, pair: Labelled) -> tuple[np.ndarray, list[Any]]:
         raise BadInput(f"The vectors of `{split}` hold NaN or infinity.")
     for label in labels:
         if not np.isscalar(label) or pd.isna(label) or (isinstance(label, float) and label % 1):
-            raise BadInput(f"`{split}` has the label {label!r}, which is no word or whole number.")
+            raise BadInput(
+                f"`{split}` has the label {label!r}, which is not a word or whole number."
+            )
     return vectors, labels.tolist()

@@ -32,7 +32,7 @@ def find(name: str, folder: Path) -> Path:
         file = spaces.get(name) or folder / Path(name).expanduser()
         if file.is_file():
             return file.resolve()
-    raise BadInput(f"`{name}` is no file and no built-in space; {suggestion(name, spaces)}")
+    raise BadInput(f"`{name}` is neither a file nor a built-in space; {suggestion(name, spaces)}")
 
 
 def load(file: Path, overrides: Sequence[str] = ()) -> Space:

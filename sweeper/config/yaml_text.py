@@ -99,8 +99,8 @@ def _check_value(value: Any, source: str, path: tuple[str, ...], depth: int = 0)
         raise refusal("this number is too large. If it is meant as text, put it in quotes.")
     elif isinstance(value, str) and _NOT_TEXT.search(value):
         raise refusal(
-            f"{value!r:.60} has an escape that is no character. Write the text itself, in single "
-            "quotes if it has backslashes."
+            f"{value!r:.60} has an escape that is not a character. Write the text itself, in "
+            "single quotes if it has backslashes."
         )
 
 

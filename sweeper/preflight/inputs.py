@@ -82,7 +82,7 @@ class SweepInputs(BaseModel):
             return cls.model_validate_json((out / name / FILE).read_bytes())
         except FileNotFoundError as error:
             found = ", ".join(names_in(out)) or "none"
-            raise BadInput(f"No sweep `{name}` is in {out}. Those there: {found}.") from error
+            raise BadInput(f"No sweep `{name}` is in {out}. Sweeps there: {found}.") from error
         except ValidationError as error:
             raise BadInput(
                 f"{out / name / FILE} is damaged. Run the sweep `{name}` again, which writes it "

@@ -71,12 +71,12 @@ def find(model: ModelSpec, pins: Pins) -> tuple[Checkpoint, Folders]:
         if has_its_own and places["model"] != named:
             places["tokenizer"] = named
     elif model.base:
-        raise CheckpointError(f"has a `base`, and is no adapter: it has no {ADAPTER_CONFIG}")
+        raise CheckpointError(f"has a `base`, but is not an adapter: it has no {ADAPTER_CONFIG}")
     if model.tokenizer:
         with _concerning(f"has a `tokenizer`, {model.tokenizer}, that", "Correct that key."):
             places["tokenizer"] = locate(model.tokenizer, None, pins)
             if not places["tokenizer"].folder.is_dir():
-                raise CheckpointError("is no folder")
+                raise CheckpointError("is not a folder")
     files = {part: place.files(part, pins) for part, place in places.items()}
     config = places["model"].settings("config.json")
     found = Checkpoint.model_validate({**dict(files.pop("model")), **files, "config": config})

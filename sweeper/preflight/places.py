@@ -92,7 +92,7 @@ def locate(path: str, revision: str | None, pins: Pins) -> Place:
             with _failing("could not be downloaded"):  # they decide the keys of its results
                 cached = [_cached(pinned, name) for name in small]
             return Place(path, cached[0].parent, pin)
-    with _failing("is no folder, and the Hub said"):
+    with _failing("is not a folder, and the Hub said"):
         try:
             return Place(path, _snapshot(path, _commit(path, revision), *SMALL_FILES), pin)
         except Exception:  # with no answer from the Hub, a copy in its cache will do

@@ -193,8 +193,9 @@ def _layout_faults(model: ModelSpec, whole: DialogModel, rows: int) -> Iterator[
         return
     if model.format == "chat" and not whole.reader.uses_template:
         yield (
-            "has `format: chat`, and is no causal model with a chat template\nUse `format: plain`, "
-            f"or lend it a template with --set models.{model.name}.tokenizer=ID_OR_FOLDER"
+            "has `format: chat`, but is not a causal model with a chat template\n"
+            "Use `format: plain`, or lend it a template with "
+            f"--set models.{model.name}.tokenizer=ID_OR_FOLDER"
         )
     if layout.room <= len(layout.closing):
         yield (

@@ -36,7 +36,7 @@ def faults_of(tokenizer: Any, config: Any, rows: int, folder: Path) -> Iterator[
     elif size < rows and (end := _foreign_end(tokenizer, config, rows)) is not None:
         yield (
             f"seems to have the tokenizer of another model: {sizes}; config.json ends a text with "
-            f"the id {end}, which is no special token of the tokenizer\n"
+            f"the id {end}, which is not a special token of the tokenizer\n"
             f"{OWN_TOKENIZER} If this is its own, correct `eos_token_id` in config.json."
         )
     elif _lacks_merges(tokenizer, folder):

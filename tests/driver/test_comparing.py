@@ -64,7 +64,7 @@ def test_twins_differ_under_their_own_formats_with_warnings_and_not_as_plain_tex
 
 
 def test_the_format_chat_needs_a_template_and_changes_no_key(twins, tmp_path):
-    with pytest.raises(sweeper.BadInput, match=r"`base`.*no causal model with a chat template"):
+    with pytest.raises(sweeper.BadInput, match=r"`base`.*not a causal model with a chat template"):
         plan_of(space(tmp_path, models=twins, format="chat"), tmp_path)
     plans = [
         plan_of(space(tmp_path, models=twins[1:], format=f), tmp_path) for f in ("auto", "chat")

@@ -68,7 +68,7 @@ def test_the_key_base_finds_a_base_model_that_has_moved(base, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     planned(tmp_path, {"path": "adapter"}, "models.m.base=moved")
     np.testing.assert_array_equal(encoded(path=tmp_path / "adapter", base=moved), expected)
-    with pytest.raises(BadInput, match="is no adapter"):
+    with pytest.raises(BadInput, match="is not an adapter"):
         planned(tmp_path, {"path": "moved", "base": "moved"})
 
 

@@ -67,7 +67,7 @@ def test_aliases_and_merges_in_measure_are_read():
         ("? [a, b]\n: 1", "a key is a list or a mapping"),
         ("probe: {<<: {patience: 1}, max_epochs: 1, max_epochs: 2}", "line 3: `max_epochs` is a"),
         ('corpus: {name: c, file: "data\\01.csv"}', "corpus.file: 'data\\x001.csv' has an escape"),
-        ('description: "\\ud83d"', "has an escape that is no character"),
+        ('description: "\\ud83d"', "has an escape that is not a character"),
         ("corpus: {name: c, file: ~nobody-here/c.csv}", "Cannot reach `~nobody-here/c.csv`"),
         ("extends: " + "x" * 300, "File name too long"),
         ("extends: demo\ncorpus: 5.5", "corpus: should be a mapping, not 5.5"),

@@ -73,7 +73,7 @@ def missing_column(
     ordered = dict(sorted(columns.items(), key=lambda pair: pair[0] not in ("text", "turns")))
     return (
         f"no column {wanted} among {shown}. Add a header that names it, or name your columns, "
-        f"perhaps so:\n{how_to_name(ordered)}"
+        f"for example:\n{how_to_name(ordered)}"
     )
 
 

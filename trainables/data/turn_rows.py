@@ -28,7 +28,7 @@ def dialogs_of(rows: Sequence[Row], note: Note) -> list[list[Row]]:
         dialogs.setdefault(_dialog(row), []).append(row)
     numbered = [row for row in rows if scalar(row, "turn_id")]
     if odd := next((row for row in numbered if _position(row) is None), None):
-        problem = f"the `turn_id` {scalar(odd, 'turn_id')!r} is no number or ISO time"
+        problem = f"the `turn_id` {scalar(odd, 'turn_id')!r} is not a number or ISO time"
         if 2 * sum(_position(row) is None for row in numbered) < len(numbered):
             raise odd.error(f"{problem}, as most others are. Correct it.")
         note(str(odd.error(f"{problem}, so the turns are read in the order of their rows.")))

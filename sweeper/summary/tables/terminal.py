@@ -141,7 +141,7 @@ def _correlations(study: Study) -> Iterator[RenderableType]:
     if found[1:]:
         yield _text(wording.UNADJUSTED, "dim")
     if reasons:
-        yield _text(f"The other groups have no number: {reasons}.", "dim")
+        yield _text(f"No r was computed for the other groups: {reasons}.", "dim")
 
 
 def _estimates(rows: Sequence[Correlation], study: Study) -> Iterator[RenderableType]:

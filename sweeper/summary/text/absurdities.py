@@ -108,7 +108,7 @@ ABSURDITIES = {
     ),
     "Most test examples occur in training": (
         _mostly("test_in_train"),
-        "The figures measure memory. Remove the repeats from the task's `file`.",
+        "The figures measure memorization. Remove the repeats from the task's `file`.",
     ),
     "Most test labels never occur in training": (
         _mostly("unseen_labels"),

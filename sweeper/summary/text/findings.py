@@ -78,8 +78,8 @@ def _verdict(row: Correlation) -> str:
         return f"Models that predict dialogs better score {better}."
     if row.independent < min(row.n, ENOUGH_MODELS):
         return (
-            f"Twins and other related models count once, which leaves {row.independent}: too few "
-            "to establish a relation."
+            "Related models, such as ordered and shuffled versions of one, count once, which "
+            f"leaves {row.independent}: too few to establish a relation."
         )
     if row.n < ENOUGH_MODELS:
         return f"{row.n} points are too few to establish a relation."

@@ -215,7 +215,7 @@ def stamp(study: Study, *, of_fit: bool = False) -> str:
     ]
     parts += ["a decoder was cut"] if any(_cut_decoders(study)) else []
     if of_fit and any(_foreign_separators(study)):
-        parts.append("a perplexity under an untrained separator")
+        parts.append("a perplexity under an unfamiliar separator")
     return "; ".join(parts).capitalize()
 
 
