@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sweeper.summary.outcome import ModelOutcome, Outcome, Replicate, Trial
-from sweeper.summary.study import DATA_CAVEATS, Cell, caveats_of, merge
+from sweeper.summary.study import DATA_CAVEATS, Cell, caveats_of, merge, task_caveats
 from trainables.probes.metrics import METRICS
 
 POINTS_PER_CURVE = 20  # a search has thousands of curves; the store keeps every epoch
@@ -65,7 +65,7 @@ def _training(model: ModelOutcome) -> Iterator[Run]:
 def _cell(merged: Cell) -> Iterator[Run]:
     cell, at = merged.outcome, merged.outcome.coordinates
     name = " / ".join(part for part in at if part != "none")
-    flags = {*caveats_of(merged.task), *["limited"] * (merged.sweep.limit is not None)}
+    flags = task_caveats([merged.task], [merged.sweep])
     tags = {
         "data": ", ".join(flag for flag in DATA_CAVEATS if flag in flags) or "complete",
         "metric": merged.task.metric,

@@ -25,6 +25,12 @@ def caveats_of(data: DataOutcome) -> list[str]:
     return [caveat for caveat in DATA_CAVEATS if getattr(data, caveat)]
 
 
+def task_caveats(tasks: Iterable[DataOutcome], sweeps: Iterable[Outcome]) -> set[str]:
+    """The caveats of the tasks, plus `limited` if any of the sweeps was run with --limit."""
+    found = {caveat for task in tasks for caveat in caveats_of(task)}
+    return found | {"limited" for sweep in sweeps if sweep.limit is not None}
+
+
 @dataclass(frozen=True)
 class TrainedModel:
     name: str  # unique in the study; `outcome.name` is the name in its own space

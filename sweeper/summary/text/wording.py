@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from sweeper.config.coordinates import Coordinates
 from sweeper.summary.stats.correlation import Correlation, Setting
-from sweeper.summary.study import DATA_CAVEATS, Study, TrainedModel, caveats_of
+from sweeper.summary.study import DATA_CAVEATS, Study, TrainedModel, caveats_of, task_caveats
 from sweeper.summary.text import fairness
 
 MISSING = "-"
@@ -204,9 +204,7 @@ def stamp(study: Study, *, of_fit: bool = False) -> str:
     The corpus's caveats belong only on a figure `of_fit`, which shows how well models predict the
     corpus.
     """
-    is_rehearsal = any(sweep.limit is not None for sweep in study.sweeps)
-    of_tasks = {c for task in study.tasks.values() for c in caveats_of(task)}
-    of_tasks |= {"limited"} if is_rehearsal else set()
+    of_tasks = task_caveats(study.tasks.values(), study.sweeps)
     of_corpora = {c for corpus in study.corpora.values() for c in caveats_of(corpus) if of_fit}
     parts = [
         f"{' and '.join(c for c in DATA_CAVEATS if c in found)} {noun}"
