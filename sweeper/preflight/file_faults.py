@@ -51,7 +51,7 @@ def faults_of(folders: Mapping[Part, Path], at_hand: Collection[str], name: str)
         found += _faults_in(folder, part, with_weights=with_weights)
     yield from dict.fromkeys(found)
     folder = folders.get("tokenizer", folders["model"])
-    if "tokenizer" in at_hand and not has_tokenizer(files_that_matter(folder, "tokenizer")):
+    if "tokenizer" in at_hand and not has_tokenizer(folder):
         # A trainer saves its checkpoints in subfolders, and often the tokenizer only above them.
         is_above = any(any(folder.parent.glob(pattern)) for pattern in TOKENIZERS)
         yield (
@@ -88,8 +88,8 @@ def _faults_in(folder: Path, part: Part, *, with_weights: bool) -> list[str]:
     return faults
 
 
-def has_tokenizer(files: Sequence[str]) -> bool:
-    return any(matches(name, *TOKENIZERS) for name in files)
+def has_tokenizer(folder: Path) -> bool:
+    return any(matches(name, *TOKENIZERS) for name in files_that_matter(folder, "tokenizer"))
 
 
 def _head_of(file: Path) -> bytes:

@@ -15,7 +15,6 @@ from trainables.models.checkpoint_files import (
     ADAPTER_CONFIG,
     CheckpointError,
     Part,
-    files_that_matter,
     weight_files,
 )
 
@@ -67,7 +66,7 @@ def find(model: ModelSpec, pins: Pins) -> tuple[Checkpoint, Folders]:
     places: dict[Part, Place] = {"model": named}
     if _holds(named, ADAPTER_CONFIG):
         places = {"model": _base_of(named, model, pins), "adapter": named}
-        has_its_own = file_faults.has_tokenizer(files_that_matter(named.folder, "tokenizer"))
+        has_its_own = file_faults.has_tokenizer(named.folder)
         if has_its_own and places["model"] != named:
             places["tokenizer"] = named
     elif model.base:

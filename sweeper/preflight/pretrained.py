@@ -97,7 +97,7 @@ def tokenizer_folder(checkpoint: Checkpoint) -> Path | None:
     """The folder of a resolved model's tokenizer, if it has one. The weights are not needed."""
     source = checkpoint.tokenizer or checkpoint
     folder = places.folder_of(source)
-    return folder if file_faults.has_tokenizer(files_that_matter(folder, "tokenizer")) else None
+    return folder if file_faults.has_tokenizer(folder) else None
 
 
 def _folders_of(checkpoint: Checkpoint) -> Folders:
@@ -121,7 +121,7 @@ def _at_hand(checkpoint: Checkpoint, folders: Folders) -> frozenset[str]:
 
 def _has_tokenizer(folders: Folders) -> bool:
     folder = folders.get("tokenizer", folders["model"])
-    return file_faults.has_tokenizer(files_that_matter(folder, "tokenizer"))
+    return file_faults.has_tokenizer(folder)
 
 
 def _is_only_configured(folders: Folders) -> bool:
