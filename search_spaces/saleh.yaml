@@ -14,7 +14,7 @@ methods: [mlp]
 representations: [embeddings, states, combined]
 search: {learning_rate: 1e-3, dropout: 0.5}
 
-# Where the paper is silent, these follow Saleh's released code. docs/methods.md explains each.
+# Where the paper is silent, these follow Saleh's released code. docs/papers.md explains each.
 words: {keep_case: true, min_count: 1}
 scratch: {positions: 300, separate_tables: true}
 pretrain: {clip: 0.1, first_turns: true}

@@ -9,6 +9,7 @@ from summary.records import cell, data, fit, line_up, model, outcome, printed, r
 from sweeper.config.coordinates import Point
 from sweeper.preflight.inputs import Reading
 from sweeper.summary.analysis import analyse
+from sweeper.summary.text import fairness
 from sweeper.summary.text.absurdities import ABSURDITIES
 from sweeper.summary.text.cautions import CHECKS, cautions
 
@@ -205,3 +206,7 @@ def test_a_case_knows_all_its_cells():
     sweep = outcome([cell(method=method, truncated=3) for method in ("mlp", "msp")])
     [case] = found(sweep)["Inputs were truncated"]
     assert [at.method for at in case.cells] == ["mlp", "msp"]
+
+
+def test_a_class_of_nearly_all_examples_keeps_a_readable_share():
+    assert fairness.imbalance("a" * 999 + "b").startswith("99.9% of the test examples")

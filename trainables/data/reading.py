@@ -39,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
     except FileNotFoundError as error:
         raise DataError(
             f"{path} is missing. Put the publisher's file there, "
-            "or fetch it with `python sweep.py data --fetch NAME`."
+            "or fetch it with the command `data --fetch NAME`."
         ) from error
     except PermissionError as error:
         raise DataError(f"{path} may not be read. Check its permissions.") from error

@@ -119,7 +119,7 @@ def _mixed_tokenizers(analysis: Analysis) -> Iterator[Case]:
 def _lossy_tokenizers(analysis: Analysis) -> Iterator[Case]:
     for model in analysis.study.models.values():
         if fit := model.outcome.fit:
-            unknown = f"{100 * fit.unknown_share:.2g}% of its tokens are unknown"
+            unknown = f"{fairness.percent(fit.unknown_share)} of its tokens are unknown"
             losses = {"it loses case": fit.loses_case, unknown: fit.unknown_share > 0}
             if found := " and ".join(loss for loss in losses if losses[loss]):
                 yield Case(f"{model.name}: {found}")

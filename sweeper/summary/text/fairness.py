@@ -32,6 +32,11 @@ def foreign_separators(by_model: Mapping[str, str | None]) -> Iterator[str]:
         )
 
 
+def percent(share: float) -> str:
+    """The share with two digits, or with more where two would round it to 100%."""
+    return f"{100 * share:.{2 if share < 0.995 else 5}g}%"
+
+
 def imbalance(labels: Iterable[str]) -> str | None:
     """A description of the class imbalance, or None if there is little.
 
@@ -41,7 +46,7 @@ def imbalance(labels: Iterable[str]) -> str | None:
     (common, most), (rare, fewest) = sizes.most_common()[0], sizes.most_common()[-1]
     if 3 * most < sizes.total() or most < 3 * fewest:
         return None
-    shares = (f"{100 * size / sizes.total():.2g}%" for size in (most, fewest))
+    shares = (percent(size / sizes.total()) for size in (most, fewest))
     return "{} of the test examples are `{common}` and {} are `{rare}`".format(
         *shares, common=common, rare=rare
     )
