@@ -1,7 +1,8 @@
-"""Finding a split that another job has encoded already, under other labels or beside other splits.
+"""Reusing a split that another job has already encoded.
 
-An encoding's key covers its whole task. An index in the store leads from the texts of one split to
-an entry that holds their features.
+An encoding's key covers its whole task, so the same texts get another key under other labels or
+beside other splits. An index in the store therefore maps the texts of one split to an entry that
+holds their features.
 """
 
 import hashlib
@@ -39,7 +40,7 @@ def find(key: str, store: Store) -> Result | None:
 
 
 def copy(key: str, split: Split, folder: Path, store: Store) -> Result | None:
-    """Put the split's files into `folder`, if they are stored. Returns what the index says."""
+    """Put the split's files into `folder`, if they are stored. Returns their index entry."""
     if not (found := find(key, store)):
         return None
     names = (f"{split}.npy", f"{split}-spans.npy", *[MOMENTS] * (split == "train"))

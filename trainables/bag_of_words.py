@@ -13,7 +13,7 @@ from trainables.probes.word_regression import INVERSE_PENALTIES, Dialogs, TfIdf,
 from trainables.store import Store
 
 
-@threadpool_limits.wrap(1)  # so that its sums, and with them its answers, are the same anywhere
+@threadpool_limits.wrap(1)  # one thread, so that sums and predictions are the same anywhere
 def run(jobs: Sequence[BagOfWords], store: Store) -> None:
     [job] = jobs
     train, validation, test = (
@@ -38,7 +38,7 @@ def run(jobs: Sequence[BagOfWords], store: Store) -> None:
 
 @threadpool_limits.wrap(1)
 def labels(job: BagOfWords, inverse_penalty: float, dialogs: Dialogs, store: Store) -> list[str]:
-    """For new dialogs. The regression is fitted again, which takes seconds."""
+    """Predict the labels of new dialogs. The regression is fitted again, which takes seconds."""
     train = _read(job, examples.column(store, job.task.train, "turns"))
     words, known = TfIdf(train, job.vocabulary), _labels(store, job.task.train)
     fit = fitted(words.vectors(train), known, inverse_penalty, balanced=job.balanced)

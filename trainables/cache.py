@@ -1,6 +1,6 @@
-"""This machine's copies of a remote store's entries. Those used longest ago make room for new ones.
+"""This machine's copies of a remote store's entries, with the least recently used evicted first.
 
-An entry that a living process has leased is never removed, so the limit gives way to running jobs.
+An entry that a running process has leased is never removed, even if the cache is over its limit.
 """
 
 import math
@@ -20,9 +20,9 @@ LEASE = ".used-by-"
 
 
 class Cache:
-    """One for all stores. An entry is a flat folder, and its time is that of its last lease."""
+    """The cache that all stores share. An entry is a flat folder, dated by its last lease."""
 
-    # Measuring the cache is slow, so a process does it once for each hundredth that it adds.
+    # Measuring the cache is slow, so a process does it only after adding 1% of the limit.
     _unmeasured = math.inf
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Cache:
             self._leases.pop().unlink(missing_ok=True)
 
     def expect(self, size: int) -> None:
-        """Make room for so many more bytes."""
+        """Make room for `size` more bytes."""
         Cache._unmeasured += size
         if Cache._unmeasured < self.limit / 100:
             return
@@ -63,7 +63,7 @@ class Cache:
 
 
 def _measured(root: Path) -> Iterator[tuple[int, int, Path]]:
-    """Each entry with its time and size, but for those whose files are being moved or removed."""
+    """The time, size and path of each entry, except those that are being moved or removed."""
     for entry in filter(Path.is_dir, root.iterdir()):
         with suppress(FileNotFoundError):
             size = sum(file.stat().st_size for file in entry.iterdir() if file.is_file())

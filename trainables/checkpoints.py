@@ -1,4 +1,4 @@
-"""Training that can be interrupted, or paused for a rung of halving, and carried on."""
+"""Training that can be resumed after an interruption, or a pause of successive halving."""
 
 import math
 import time
@@ -16,7 +16,7 @@ from trainables.training.loop import Objective, train
 
 SECONDS_AT_RISK = 30  # epochs shorter than this share a checkpoint
 SECONDS_INSIDE_AN_EPOCH = 120
-STEPS_BETWEEN_VOTES = 20  # of several processes, since a vote waits for the device
+STEPS_BETWEEN_VOTES = 20  # how often processes agree on whether to save; it syncs the device
 
 
 def learner_for(job: Training, module: nn.Module, *, keeps_best: bool) -> Learner:
@@ -34,7 +34,10 @@ def train_resumably(
     store: Store,
     on: Accelerator,
 ) -> None:
-    """The jobs share their pause, and unless the objective has an `epoch` their seed."""
+    """Train the learners, starting from their checkpoints if there are any.
+
+    The jobs must have the same `pause`, and the same seed unless the objective has an `epoch`.
+    """
     for job, learner in zip(jobs, learners, strict=True):
         if state := latest(store, job.checkpoint, job.resume):
             learner.load(state)
@@ -57,7 +60,7 @@ class Checkpoints:
             learner.saver = self
 
     def move(self, learner: Learner, key: str | None) -> None:
-        """Save it under another key at the next chance, or without one no more."""
+        """Save the learner under `key` at the next chance. With None, stop saving it."""
         self.keys[id(learner)], self.saved = key, -math.inf
 
     def after_an_epoch(self) -> None:
@@ -66,7 +69,11 @@ class Checkpoints:
             self.save([each for each in self.learners if each.curve and not each.diverged])
 
     def is_due(self, steps: int) -> bool:
-        """Saving takes a twentieth of the time at most. Processes that train together agree."""
+        """Whether to save now, inside an epoch.
+
+        Saving takes a twentieth of the time at most. Processes that train together all get the same
+        answer.
+        """
         is_late = time.monotonic() - self.saved >= max(SECONDS_INSIDE_AN_EPOCH, 20 * self.took)
         if self.on.num_processes == 1:
             return is_late
@@ -84,7 +91,10 @@ class Checkpoints:
 
 
 def release(job: Job, store: Store) -> None:
-    """Once it has its result. A paused job's state waits for the next rung, or to be pruned."""
+    """Delete the checkpoints of a job that has its result.
+
+    A paused job keeps its own until the search resumes or prunes it.
+    """
     if isinstance(job, Training):
         if (store.result(job.key) or {}).get("finished", True):
             store.remove(job.checkpoint)
@@ -93,7 +103,7 @@ def release(job: Job, store: Store) -> None:
 
 
 def _save(key: str, learner: Learner, store: Store) -> None:
-    """Each moment's file has its own name, so the marker never points at a half-replaced one."""
+    """Write a checkpoint under a new file name, so the marker never lists a half-written file."""
     earlier = store.result(key) or {"files": {}}
     name = "epoch-{}-step-{}.safetensors".format(*learner.position)
     if name not in earlier["files"]:

@@ -21,7 +21,7 @@ def run(
     retries: int,
     minutes_to_gather: int,
 ) -> None:
-    """`each` is what one worker needs. After a loss, they all call `work` again."""
+    """Call `work` on all workers, and again if one is lost. `each` is one worker's resources."""
     is_local = ip_address(ray.util.get_node_ip_address()).is_loopback
     with tempfile.TemporaryDirectory() as scratch:
         TorchTrainer(

@@ -56,7 +56,7 @@ def method_changes(name: str) -> Changes:
 
 
 def layout_changes(config: Mapping[str, Any], *, own_separator: bool) -> Changes:
-    """In how a model is loaded and what it reads, on which all of its jobs depend."""
+    """The changes in how a model is loaded and what it reads. All of its jobs depend on them."""
     today = {name: getattr(family_of(config), name) for name in _LAYOUT}
     if own_separator:
         del today["separator"]
@@ -64,7 +64,7 @@ def layout_changes(config: Mapping[str, Any], *, own_separator: bool) -> Changes
 
 
 def dropout_changes(config: Mapping[str, Any]) -> Changes:
-    """In which dropouts are searched. Only dialog training and decoder probes depend on that."""
+    """The changes in the searched dropouts. They affect dialog training and decoder probes."""
     numbers = [name for name, value in config.items() if isinstance(value, int | float)]
     guessed = [name for name in numbers if re.search("dropout|pdrop", name)]
     first = _DROPOUTS.get(config.get("model_type", ""), guessed)

@@ -32,7 +32,7 @@ from trainables.training.device import accelerator
 
 
 class _Encoder:
-    """Of jobs that share their model, task, perturbation and precision."""
+    """Encodes for jobs that share their model, task, perturbation and precision."""
 
     def __init__(self, job: Encode, store: Store) -> None:
         self.job, self.store, self.on = job, store, accelerator(job.precision)
@@ -43,7 +43,7 @@ class _Encoder:
         return frozen_model(self.job, self.store, self.on)
 
     def _as_a_part(self, split: Split) -> AbstractContextManager[None]:
-        """So that the progress is that of all splits, each weighed by its examples."""
+        """Report the split's progress as a part of the whole task, weighted by its examples."""
         keys = (getattr(self.job.task, each) for each in SPLITS)
         sizes = [sum(1 for _ in examples.column(self.store, key, "seen")) for key in keys]
         return pulse.part(sum(sizes[: SPLITS.index(split)]), sizes[SPLITS.index(split)], sum(sizes))
@@ -58,7 +58,7 @@ class _Encoder:
         folders: Sequence[Path],
         share: shares.Share | None = None,
     ) -> Result:
-        """Returns the counts of the whole split."""
+        """Encode a split, or one share of it. Returns the counts of the whole split."""
         dialogs = examples.dialogs(self.store, getattr(self.job.task, split))
         sources = sources_of(self.model, dialogs, self.job.perturbation, split)
         cut = sum(source.truncated for source in sources)
@@ -157,7 +157,7 @@ def _count(model: DialogModel) -> int:
 
 
 def _batches(model: DialogModel, sources: Sequence[Source]) -> Iterator[np.ndarray]:
-    """The examples of as many rows as are read at once."""
+    """The example numbers in each batch. An example that is a prefix of another shares its row."""
     hosts = hosts_of(model, sources)
     lengths = np.array([len(model.opening_of(source)) + len(source.ids) for source in sources])
     tokens = TOKENS_AT_ONCE[model.word_table.weight.device.type]
@@ -176,7 +176,7 @@ def write(
     jobs: Sequence[Encode],
     folders: Sequence[Path],
 ) -> None:
-    """One split's features, for each job into its folder."""
+    """Compute one split's features, and write each job's into its folder."""
     lengths = np.array([len(source.ids) for source in sources])
     firsts = lengths.cumsum() - lengths
     spans = np.column_stack([firsts, [source.border for source in sources], lengths])

@@ -4,7 +4,7 @@ import re
 import socket
 
 REMEDY = "Lower `batch_size`, set `dtype: bf16` or `probe.decoder_layers`, or give a job more room"
-# As torch, NumPy and the system say it. Ray's wrappers keep only the text of an error.
+# The messages of torch, NumPy and the system. Ray's wrappers keep only the text of an error.
 _ON_A_GPU = re.compile(r"CUDA (error: )?out of memory|CUBLAS_STATUS_ALLOC_FAILED")
 _IN_MAIN_MEMORY = re.compile(r"MemoryError|[Cc]an(no|')t allocate memory|running low on memory")
 

@@ -30,7 +30,8 @@ def create(folder: Path, split: str, rows: int, width: int, dtype: torch.dtype) 
 def standardize(folder: Path, splits: Sequence[str] = SPLITS) -> None:
     """Give each feature of pooled vectors mean 0 and variance 1, as the training split has them.
 
-    If that is not among the `splits`, it has been standardized, and its moments are in the folder.
+    If "train" is not among the `splits`, it has been standardized already, and its moments are in
+    the folder.
     """
     if "train" in splits:
         np.save(folder / MOMENTS, torch.stack(moments(vectors(folder, "train"))).numpy())
@@ -40,19 +41,19 @@ def standardize(folder: Path, splits: Sequence[str] = SPLITS) -> None:
 
 
 def dominance(folder: Path) -> float:
-    """The share of the training split's variance that lies in its few widest features.
+    """The share of the training split's variance that lies in its few highest-variance features.
 
-    Those are one in a hundred, and at least two: a pooled vector may hold each feature twice.
+    Those are the top 1%, and at least two, since a pooled vector may hold each feature twice.
     """
     variances = vectors(folder, "train").var(0, correction=0).double()
     total = float(variances.sum())
-    if not total or len(variances) < 16:  # among so few, two hold much of it by chance
+    if not total or len(variances) < 16:  # with so few features, two can dominate by chance
         return 0.0
     return float(variances.topk(max(2, len(variances) // 100)).values.sum()) / total
 
 
 def moments(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Each feature's mean and spread."""
+    """Each feature's mean and standard deviation."""
     variance, mean = torch.var_mean(rows, 0, correction=0)
     return mean, (variance + LEAST_VARIANCE).sqrt()
 

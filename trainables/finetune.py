@@ -70,7 +70,7 @@ def objective(
     def batches(random: np.random.Generator) -> list[np.ndarray]:
         if train.causal:  # a fixed number of dialogs would make tiny batches of the short ones
             return like_totals(targets, math.ceil(train.responses / batch_size), random)
-        # Not by the responses too: a batch would end all at one token, at 5% in perplexity.
+        # Sort by source length only. Batches of equally long responses cost 5% in perplexity.
         return like_lengths(sources, rows, random)
 
     def validate(networks: Sequence[Any]) -> list[Epoch]:

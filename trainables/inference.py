@@ -27,7 +27,10 @@ def vectors(job: Encode, dialogs: Dialogs, store: Store, *, has_history: bool) -
 
 
 def labels(job: Probe, dialogs: Dialogs, store: Store) -> list[str]:
-    """`job` is a replicate whose weights are stored."""
+    """Predict the labels of new dialogs.
+
+    `job` is a replicate whose weights are stored.
+    """
     on, classes = accelerator(job.precision), probe.classes_of(job, store)
     history = encode.has_history(job.features, store)
     with _encoded(job.features, dialogs, store, on, history) as folder:
@@ -54,8 +57,9 @@ def _moments(job: Probe, store: Store) -> tuple[Tensor, ...]:
 
 
 def has_moments(job: Probe, store: Store) -> bool:
-    """Whether a replicate knows how its features were standardized. The first release's did not
-    record that, so their probes need the raw features in the store.
+    """Whether a replicate's entry records how its features were standardized.
+
+    The first release did not record that, so its probes need the raw features in the store.
     """
     return MOMENTS in (store.result(job.key) or {}).get("files", ())
 

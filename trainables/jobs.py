@@ -85,7 +85,7 @@ class Pretrained(Untrained):
     identity: str  # the Hub revision, or a hash of the folder's files
     separator: str | None = None
     trust_remote_code: bool = False
-    corrections: tuple[str, ...] = ()  # mended faults that had changed this model's results
+    corrections: tuple[str, ...] = ()  # the bug fixes that changed this model's results
     adapter: Companion | None = None
     tokenizer: Companion | None = None  # in place of the checkpoint's own
     dtype: Precision = "fp32"  # of the weights, wherever they are frozen
@@ -128,7 +128,7 @@ class Training(Record):
     patience: int
     precision: Precision
     definition: tuple[str, ...] = ()  # of the probe and the dropouts; see `trainables.definitions`
-    pause: int | None = None  # stop after this epoch and keep the state, for a later rung
+    pause: int | None = None  # stop after this epoch and keep the state, for successive halving
     # The checkpoint of a paused job to carry on from. That saves time and gives the same result.
     resume: str | None = Field(None, exclude=True)
 
@@ -146,14 +146,14 @@ class Finetune(Training):
     validation: str
     shuffled: bool = False
     warmup: int | None = None
-    data_parallel: int = 1  # processes that share each batch; each draws its own dropout
-    lora: Lora | None = None  # train and store only an adapter, whose dropout `dropout` is
+    data_parallel: int = 1  # processes that share each batch; each draws its own dropout masks
+    lora: Lora | None = None  # train and store only an adapter; `dropout` then applies to it
     clip: float = 1.0  # the largest norm of a gradient
     first_turns: bool = False  # predict each dialog's first turn too, from an empty history
 
 
 class Snapshot(Record):
-    """A model as it was after so many epochs, or parts of one, of its training."""
+    """A model as it was after `epochs` of its training, which may be a fraction."""
 
     stage = "snapshot"
     of: Finetune
@@ -184,7 +184,7 @@ class Encode(Record):
     perturbation: str
     pooled: bool  # a vector per example; otherwise one per token
     precision: Precision
-    standardized: bool = False  # each feature, by its mean and spread in the training split
+    standardized: bool = False  # give each feature mean 0 and variance 1 on the training split
 
     @cached_property
     def without_test(self) -> "Encode":
@@ -207,20 +207,23 @@ class Probe(Training):
     features: Encode
     method: str
     tested: bool = False
-    permuted: bool = False  # the labels of train and validation, as a control
+    permuted: bool = False  # permute the labels of train and validation, as a control
     online_code: bool = False  # measure the description length of the training labels instead
     code: Code | None = None  # in place of one of our methods
-    decoder_layers: int | None = None  # only where it is fewer than the decoder has
-    metric: Metric = "accuracy"  # which chooses the epoch
+    decoder_layers: int | None = None  # set only if the decoder has more blocks than this
+    metric: Metric = "accuracy"  # chooses the best epoch
     by_loss: bool = False  # the validation loss chooses the epoch, in place of the metric
     balanced: bool = False  # every class weighs the same in the loss
-    sample: int | None = None  # train on only so many examples, to rank the points of a search
-    # Its entry must hold the trained weights. They are the same probe's, so the key is the same.
+    sample: int | None = None  # train on only this many examples, to rank the points of a search
+    # Whether to store the trained weights. The probe is the same either way, and so is the key.
     keep_weights: bool = Field(False, exclude=True)
 
     @property
     def alias(self) -> str | None:
-        """For a job that opens no test split, a key without it. Its entry names this job's."""
+        """A second key that leaves out the test split, or None for a job that reads that split.
+
+        The entry under this key points to the job's own entry.
+        """
         if self.tested:
             return None
         return f"searched/{digest(self.but(features=self.features.without_test).key)}"
@@ -239,7 +242,7 @@ class BagOfWords(Record):
     stage = "bag_of_words"
     task: Data
     vocabulary: int
-    metric: Metric  # which chooses the penalty
+    metric: Metric  # chooses the penalty
     balanced: bool
     history: bool
 

@@ -30,9 +30,9 @@ from trainables.store import Store
 def load(
     model: Model, store: Store, dropout: float | None = None, layers: int | None = None
 ) -> DialogModel:
-    """A model of its own for each caller, who may change it. Random weights use torch's seed.
+    """Load a fresh copy of a model, which the caller may change. Random weights use torch's seed.
 
-    One that is given a `dropout` is to be trained, and so is in fp32 whatever its `dtype`.
+    A model that is given a `dropout` is to be trained, and so is in fp32 whatever its `dtype`.
     `layers` may leave out the later blocks of the stack that a decoder probe copies.
     """
     if isinstance(model, Scratch):
@@ -83,8 +83,11 @@ def _from_files(model: Model, store: Store, **options: Any) -> DialogModel:
 
 
 def _folder(source: Pretrained | Companion, part: Part, store: Store, watched: ExitStack) -> Path:
-    """A cached file of a named revision costs no request, so a resume needs no network."""
-    if uploaded := uploads.received(store, source.identity, part):  # which has verified it
+    """The folder with the source's files.
+
+    A cached file of a named revision costs no request, so a resume needs no network.
+    """
+    if uploaded := uploads.received(store, source.identity, part):  # `received` verifies it
         return uploaded
     files = [hf_hub_download(source.path, n, revision=source.identity) for n in source.hub_files]
     folder = Path(files[0]).parent if files else Path(source.path)

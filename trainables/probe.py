@@ -41,7 +41,7 @@ def run(jobs: Sequence[Probe], store: Store) -> None:
     for team in teams(jobs, train.inputs, classes, store, on):
         with pulse.part(jobs.index(team.jobs[0]), len(team.jobs), len(jobs)):
             _train(team, train, validation, classes, store, on)
-        if team.jobs[-1] is not jobs[-1]:  # before the next is built; accelerate makes cycles
+        if team.jobs[-1] is not jobs[-1]:  # free it now; accelerate makes reference cycles
             del team
             gc.collect()
 
@@ -71,7 +71,7 @@ def _train(
 
     for each, learner in zip(team.jobs, learners, strict=True):
         with store.writing(each.key) as draft:
-            # With the encoder's counts, so that the report needs no features once they are cleaned.
+            # Include the encoder's counts, so that the report still works after `clean`.
             draft.result = (store.result(job.features.key) or {}) | learner.result()
             if each.tested and not learner.diverged:
                 learner.restore_best()
@@ -85,7 +85,7 @@ def _train(
 
 
 def classes_of(job: Probe, store: Store) -> list[str]:
-    """In the order of the logits."""
+    """The task's classes, in the order of the logits."""
     return sorted(set(examples.column(store, job.features.task.train, "label")))
 
 
@@ -98,7 +98,7 @@ def labels_from(
 
 
 def _save_weights(job: Probe, learner: Learner, file: Path) -> None:
-    """Of a decoder probe only what was trained, since the rest is the model's."""
+    """Save a probe's weights. For a decoder probe, the frozen ones are left to the model."""
     state = learner.module.state_dict() if job.features.pooled else learner.best
     save_file({name: t.to("cpu", copy=True).contiguous() for name, t in state.items()}, file)
 

@@ -38,7 +38,7 @@ class Team(NamedTuple):
 def teams(
     jobs: Sequence[Probe], inputs: Inputs, classes: Sequence[str], store: Store, on: Accelerator
 ) -> Iterator[Team]:
-    """Each is built only when it is asked for."""
+    """The jobs' probes, in groups that train together. Each group is built on demand."""
 
     def decoder_probe(job: Probe) -> DecoderProbe:
         probe = build(job, inputs, classes, store)
@@ -46,7 +46,7 @@ def teams(
         return probe
 
     def alone(job: Probe) -> DecoderProbe:
-        prepare(probe := decoder_probe(job), on)  # which chooses the attention's kernel
+        prepare(probe := decoder_probe(job), on)  # this also chooses the attention kernel
         return _proved(probe)
 
     def marked(job: Probe) -> DecoderProbe:
@@ -72,7 +72,11 @@ def teams(
 
 
 def _proved(probe: DecoderProbe) -> DecoderProbe:
-    """The proof needs the output of every soft token, and training only that of the last three."""
+    """Prove that the probe keeps its sources apart, and then narrow its last block.
+
+    The proof comes first, since it needs the output of every soft token. Training needs only the
+    last three.
+    """
     prove_isolation(probe.decoder, probe.soft_tokens, probe.state_width)
     return narrow(probe)
 
@@ -123,6 +127,6 @@ def _decoder_probe(
     torch.manual_seed(job.seed)
     probe = DecoderProbe(model, classes, method, job.dropout, job.decoder_layers, state_width)
     del model
-    if job.decoder_layers:  # a network can lie in a cycle, which would keep its word tables
+    if job.decoder_layers:  # a reference cycle could keep the network's word tables in memory
         gc.collect()
     return probe

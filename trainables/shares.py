@@ -21,7 +21,7 @@ class Share(NamedTuple):
     of: int
 
     def key(self, job: Encode) -> str:
-        """Its result holds the counts of each split that it has."""
+        """The key of this share's entry, whose result holds the counts of each split in it."""
         return f"{STAGE}/{digest([job.key, *self])}"
 
 

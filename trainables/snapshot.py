@@ -13,14 +13,14 @@ from trainables.training.loop import train
 
 
 def run(jobs: Sequence[Snapshot], store: Store) -> None:
-    """The jobs are of one training. It is seeded, so it takes the steps that it took before."""
+    """The jobs are snapshots of one training. It is seeded, so it repeats its earlier steps."""
     training = jobs[0].of
     on = accelerator(training.precision)
     model, objective = finetune.set_up(training, store, on)
     due = sorted(jobs, key=lambda job: job.epochs)
     epochs = math.ceil(due[-1].epochs)
     learner = Learner(model.network, training.learning_rate, epochs, epochs, keeps_best=False)
-    # A checkpoint is kept under the snapshot that it leads to, so it is never past one that is due.
+    # A checkpoint is kept under the next snapshot's key, so that resuming never skips a snapshot.
     saver = checkpoints.Checkpoints([_checkpoint(due[0])], [learner], store, on)
     if state := checkpoints.latest(store, _checkpoint(due[0])):
         learner.load(state)

@@ -42,7 +42,7 @@ class StoreError(Exception):
 
 
 class MachineError(StoreError):
-    """Any other job on this machine would meet it too."""
+    """A fault of the machine, such as a full disk, that would fail any other job there too."""
 
 
 @dataclass
@@ -75,11 +75,11 @@ class Store:
         return self
 
     def identity(self) -> str | None:
-        """It tells a store from a new one in its place. The first release gave its stores none."""
+        """An id to tell this store from a new one in its place. The first release wrote none."""
         return (self.result("format") or {}).get("id")
 
     def close(self) -> None:
-        """The folders that it has handed out may be removed from the cache from now on."""
+        """Let the cache evict the folders that this store has handed out."""
         if self.cache:
             self.cache.release()
 
@@ -141,27 +141,27 @@ class Store:
             draft.result = result
 
     def remove(self, key: str) -> None:
-        """Everything under a key. Markers go first, so that no half entry is ever seen."""
+        """Remove everything under a key. Markers go first, so that no half entry is ever seen."""
         for file in sorted(self.fs.find(f"{self.root}/{key}"), key=lambda f: MARKER not in f):
             with suppress(FileNotFoundError):
                 self.fs.rm_file(file)
         shutil.rmtree(self._home(key), ignore_errors=True)
 
     def remove_file(self, key: str, name: str) -> None:
-        """One that the entry's marker no longer lists."""
+        """Remove a file that the entry's marker no longer lists."""
         with suppress(FileNotFoundError):
             self.fs.rm_file(f"{self.root}/{key}/{name}")
         (self._home(key) / name).unlink(missing_ok=True)
 
     def size(self) -> int:
-        """In bytes."""
+        """The size of the store in bytes."""
         return sum(file["size"] for file in self.fs.find(self.root, detail=True).values())
 
     def _home(self, key: str) -> Path:
         return self.cache.lease(digest([self.uri, key])) if self.cache else Path(self.root, key)
 
     def _fetch(self, cache: Cache, name: str, file: Path, expected: Result) -> None:
-        """Once, however many workers of this machine want it at the same moment."""
+        """Download a file once, however many workers of this machine want it at the same moment."""
         with self._naming_a_full_disk(), FileLock(file.with_name(".lock")):
             if _fingerprint(file) != expected:
                 cache.expect(expected["size"])
@@ -191,12 +191,15 @@ class Store:
 
 
 def is_full_disk(error: Exception) -> bool:
-    """By its text, since safetensors and pyarrow wrap the system's error in their own."""
+    """Whether the disk is full. It goes by the text, since safetensors and pyarrow wrap errors."""
     return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
 
 
 def _sealed(key: str, result: Result) -> bytes:
-    """The checksum covers the key too, so another entry's marker does not pass."""
+    """The bytes of a marker, with its checksum.
+
+    The checksum covers the key too, so another entry's marker does not pass.
+    """
     checksum = zlib.crc32(json.dumps([key, result]).encode())
     return json.dumps({"sealed": True, **result, "checksum": checksum}).encode()
 
@@ -215,7 +218,7 @@ def _fingerprint(file: Path) -> Result | None:
 
 @lru_cache(maxsize=4096)
 def _crc32(file: Path, *version: int) -> int:
-    """A process reads each version of a file once, however many of its jobs use it."""
+    """A file's checksum. It is cached, so that a process reads each version of a file once."""
     checksum = 0
     with file.open("rb") as content:
         for block in iter(partial(content.read, 2**22), b""):

@@ -37,17 +37,17 @@ def send(store: Store, identity: str, files: Iterable[Path], part: Part = "model
 
 
 def _key(identity: str, part: Part) -> str:
-    """The parts of one Hub revision have the same identity and different files."""
+    """The key names the part too, since the parts of one Hub revision share their identity."""
     return f"{STAGE}/{identity}" + ("" if part == "model" else f"-{part}")
 
 
 def _stored_name(file: Path) -> str:
-    """A model that a sweep has fine-tuned lies beside a file that is named as the marker is."""
+    """Rename a `result.json`, which the folder of a model that a sweep fine-tuned contains."""
     return f"{MARKER}.own" if file.name == MARKER else file.name
 
 
 def received(store: Store, identity: str, part: Part = "model") -> Path | None:
-    """None where nothing was sent, as in a sweep on one machine."""
+    """The folder of an upload, or None if nothing was sent, as in a sweep on one machine."""
     key = _key(identity, part)
     if not (result := store.result(key)):
         return None

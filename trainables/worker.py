@@ -15,21 +15,21 @@ from trainables.store import MachineError, Store
 from trainables.training import pulse
 
 RETRIES = 3  # of a job whose worker was lost
-MINUTES_TO_GATHER = 120  # the workers of a data-parallel job; Ray Train tries once a minute
+MINUTES_TO_GATHER = 120  # to wait for a data-parallel job's workers; one try a minute
 SECONDS_BETWEEN_PULSES = 3
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Jobs of one stage that are cheaper together than apart, and what their process has."""
+    """Jobs of one stage that are cheaper together than apart, and their process's resources."""
 
     jobs: tuple[Job, ...]
     store: str
     threads: int = 1
     gpus: float = 0
     memory: float = 0  # bytes
-    shares: int = 0  # of an encoding that several workers compute
-    share: int | None = None  # the one that this bundle computes; without one it joins them
+    shares: int = 0  # the number of parts, if several workers divide an encoding
+    share: int | None = None  # the part that this bundle computes; with None it joins the parts
 
 
 def run(bundle: Bundle) -> None:
@@ -66,8 +66,10 @@ def run(bundle: Bundle) -> None:
 
 
 def trainable(config: dict[str, Any]) -> dict[str, Any]:
-    """An exception is reported and not raised: a retry would only repeat it, and Tune would
-    discard a warm worker. Tune's retries are left to workers that are lost.
+    """Run a bundle, and return a report of any error.
+
+    An exception is reported and not raised: a retry would only repeat it, and Tune would discard a
+    warm worker. Tune's retries are left to workers that are lost.
     """
     import torch
 
@@ -81,13 +83,13 @@ def trainable(config: dict[str, Any]) -> dict[str, Any]:
         report = {"error": cause_of(error), "trace": traceback.format_exc()}
         report["halt"] = isinstance(error, MachineError)
     if torch.cuda.is_initialized():
-        gc.collect()  # accelerate ties each model into a cycle
+        gc.collect()  # accelerate puts each model in a reference cycle
         torch.cuda.empty_cache()
     return report
 
 
 def telling(config: dict[str, Any], hear: pulse.Hear) -> dict[str, Any]:
-    """As `trainable`, and every few seconds it tells how far the bundle has come."""
+    """Run `trainable`, and pass the bundle's progress to `hear` every few seconds."""
     due = time.monotonic() + SECONDS_BETWEEN_PULSES
 
     def when_due(news: pulse.Pulse) -> None:
@@ -101,7 +103,7 @@ def telling(config: dict[str, Any], hear: pulse.Hear) -> dict[str, Any]:
 
 
 def on_tune(config: dict[str, Any]) -> dict[str, Any]:
-    """The function that Tune runs. A pulse is an intermediate result of its trial."""
+    """The function that Tune runs. It reports progress as intermediate results of its trial."""
     from ray import tune
 
     return telling(config, lambda news: tune.report({"pulse": tuple(news)}))

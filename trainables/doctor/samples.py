@@ -59,7 +59,10 @@ class Sample(NamedTuple):
 
 
 def saved(kind: str, sizes: Mapping[str, Any], tokenizer: Any, folder: Path) -> Sample:
-    """`kind` is a `model_type`. All kinds share the tokenizer, and its end token as a separator."""
+    """Save a model with random weights to `folder`.
+
+    `kind` is a `model_type`. All kinds share the tokenizer, and its end token as a separator.
+    """
     end = tokenizer.eos_token_id
     tokens = {"bos_token_id": end, "eos_token_id": end, "decoder_start_token_id": end}
     settings = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, **tokens}
@@ -79,7 +82,7 @@ def stored(store: Store, splits: Splits) -> Data:
 def bundles(
     sample: Sample, corpus: Data, task: Data, precision: Precision, batch_size: int, epochs: int = 1
 ) -> Iterator[tuple[str, list[Job]]]:
-    """The jobs of each stage, in an order in which they can run. They draw no dropout, since a GPU
+    """The jobs of each stage, in an order in which they can run. They use no dropout, since a GPU
     draws other random numbers than a CPU.
     """
     model = sample.model

@@ -23,7 +23,8 @@ from trainables.store import Store
 from trainables.training import gpu, pulse
 from trainables.training.device import describe, has_bf16, only_on
 
-# Of the largest figure. cuDNN's LSTM multiplies in TF32, which has ten bits, and bf16 has seven.
+# The allowed difference, as a share of the largest figure. cuDNN's LSTM multiplies in TF32, which
+# has ten bits of mantissa, and bf16 has seven.
 TOLERANCE: dict[Precision, float] = {"fp32": 0.01, "bf16": 0.1}
 EXAMPLES = {"train": 24, "validation": 8, "test": 8}
 
@@ -32,15 +33,15 @@ class Finding(NamedTuple):
     family: str
     stage: str
     precision: Precision
-    step: float | None = None  # the median seconds of one, if it took several
-    gap: float | None = None  # to the CPU in fp32, as a share of the largest figure
+    step: float | None = None  # the median seconds of a step, if the job took several
+    gap: float | None = None  # the difference from the CPU in fp32, over the largest figure
     fault: str = ""
 
 
 @dataclass
 class Diagnosis:
     machine: str
-    fault: str = ""  # which kept every job from running
+    fault: str = ""  # a fault that kept every job from running
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -49,7 +50,7 @@ class Diagnosis:
 
 
 def examine(expects_gpu: bool = False) -> Diagnosis:
-    """On this machine's GPU if it has one, in each precision that the device computes in."""
+    """Try every stage on this machine's GPU, or else its CPU, in each precision that it has."""
     on_gpu = expects_gpu or gpu.count() > 0
     machine = f"{socket.gethostname()}, torch {torch.__version__}"
     if on_gpu and (fault := gpu.fault()):
@@ -65,7 +66,10 @@ def compare(
     families: Sequence[str],
     run: Callable[[worker.Bundle], None] = worker.run,
 ) -> Iterator[Finding]:
-    """On a CPU, fp32 is compared with a second run of its own. `run` runs the device's jobs."""
+    """Run each family's jobs on `device`, and compare them with the CPU's in fp32.
+
+    On a CPU, fp32 is compared with a second run of its own. `run` runs the device's jobs.
+    """
     corpus, task = (
         {split: part[: EXAMPLES[split]] for split, part in dataset.read(Path()).items()}
         for dataset in (SYNTHETIC, SYNTHETIC_TOPIC)

@@ -7,6 +7,6 @@ FEATURE_BYTES_HELD = 2**28  # pooled vectors up to this size are converted, and 
 STACKS_DECODERS = {"cpu": False, "cuda": True}
 DECODERS_AT_ONCE = {"trained": 10, "frozen": 25}
 SHARE_OF_A_GPU_FOR_STACKS = 0.5  # the rest is for a batch, which is split if it does not fit
-BYTES_PER_STACKED_WEIGHT = 20  # itself, Adam's two moments, its gradient and that of one pass
+BYTES_PER_STACKED_WEIGHT = 20  # the weight, Adam's two moments, the summed and the latest gradient
 RESPONSES_AT_ONCE = 32  # in scoring
 LOGITS_AT_ONCE = 2**26

@@ -17,7 +17,7 @@ class Family:
     separator: str = "{eos}"  # after each turn
     opening: str = ""  # before the first turn, where pre-training always had one
     closing: str | None = None  # after the last turn, if not the separator
-    cross_attention: bool = True  # is known to have, or to add, its own; see `trainables.probes`
+    cross_attention: bool = True  # whether its own code has or can add it; see `trainables.probes`
     has_head: bool = True  # a reward model is causal, and yet cannot predict words
 
     @property
@@ -29,7 +29,7 @@ FAMILIES = {
     # The scratch Transformer is a BART too. Its tokenizer has no `bos`, so it gets no opening.
     "bart": Family("encoder-decoder", ("dropout",), opening="{bos}"),
     "t5": Family("encoder-decoder", ("dropout_rate",)),
-    # Its tokenizer starts each turn with a space, which makes the two that it was trained on.
+    # Its tokenizer starts each turn with a space, giving the two spaces that it was trained on.
     "blenderbot": Family("encoder-decoder", ("dropout",), separator=" ", closing="{eos}"),
     "blenderbot-small": Family("encoder-decoder", ("dropout",), separator="__newln__"),
     "gpt2": Family("decoder", ("resid_pdrop", "embd_pdrop", "attn_pdrop")),
@@ -60,7 +60,7 @@ def t5_encoder(config: Mapping[str, Any]) -> str | None:
 
 
 def family_of(config: Mapping[str, Any]) -> Family:
-    """The family of a `config.json`. Of an unlisted one, all is read from the configuration."""
+    """The family of a `config.json`. An unlisted family is inferred from the configuration."""
     if t5_encoder(config):
         return Family("encoder", ("dropout_rate",), cross_attention=False)
     if config.get("model_type") in FAMILIES:
@@ -85,7 +85,7 @@ def names_a_causal_model(config: Mapping[str, Any]) -> bool:
 
 
 def position_limit(config: Mapping[str, Any]) -> int:
-    """T5's positions are relative and it may name no limit; it was trained on 512."""
+    """The most tokens that a model reads. T5 may name no limit, and was trained on 512."""
     limit = config.get("max_position_embeddings") or config.get("n_positions") or 512
     # RoBERTa and its kin number positions from after the padding id.
     offset = re.search("roberta|camembert|mpnet|longformer", config.get("model_type", ""))

@@ -54,10 +54,11 @@ def read_packed(lstm: nn.LSTM, words: Tensor, mask: Tensor) -> Encoded:
 
 
 def read_padded(lstm: nn.LSTM, words: Tensor, mask: Tensor) -> Encoded:
-    """The same without packing, whose backward pass on a CPU grows with the square of the length.
+    """As `read_packed`, but without packing, whose backward pass on a CPU is quadratic in length.
 
-    One more input marks the padding, and shuts the input gate and opens the forget gate there.
-    So a cell passes through padding unchanged: zero on the way back, its last value on the way on.
+    One more input marks the padding, and shuts the input gate and opens the forget gate there. So a
+    cell passes through padding unchanged: it stays zero in the backward direction, and keeps its
+    last value in the forward one.
     """
     size, rows, ends = lstm.hidden_size, torch.arange(len(words)), mask.sum(1) - 1
     gates = words.new_tensor([-1e4, 1e4, 0, 0]).repeat_interleave(size)[:, None]

@@ -45,7 +45,7 @@ def implied(config: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if text := getattr(config, "text_config", None):
         found = {k: v for k, v in text.to_dict().items() if isinstance(v, int | float)}
-        if for_images := getattr(text, "cross_attention_layers", None):  # skipped without one
+        if for_images := getattr(text, "cross_attention_layers", None):  # they need an image
             found["num_hidden_layers"] -= len(for_images)
     if not names_a_causal_model(config.to_dict()) and _is_causal(config, text or config):
         names = config.architectures or ()
@@ -119,7 +119,10 @@ def filled(
 
 
 def _cut(kind: Any, layers: int) -> Any:
-    """transformers looks a class up by its name and its module, so the subclass has the same."""
+    """A subclass that builds only `layers` blocks.
+
+    It keeps the class's name and module, since transformers looks a class up by them.
+    """
 
     def build(self: Any, config: Any, **options: Any) -> None:
         kind.__init__(self, config, **options)

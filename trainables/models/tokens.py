@@ -28,7 +28,8 @@ class _Tokens(NamedTuple):
 class Source(_Tokens):
     """One example as the encoder reads it after the opening: `ids[border:]` is the current turn.
 
-    What follows are attributes and not fields, since programs unpack a source into three.
+    `marks` and `opening` are attributes and not fields, since programs unpack a source into three
+    values.
     """
 
     marks: Sequence[int] = ()  # where in `ids` the separators and a template's tokens are
@@ -36,7 +37,7 @@ class Source(_Tokens):
 
     @property
     def is_word(self) -> np.ndarray:
-        """For each id, whether it is a turn's own."""
+        """For each id, whether it is part of a turn's text and not a separator."""
         own = np.ones(len(self.ids), bool)
         own[list(self.marks)] = False
         return own
@@ -60,7 +61,7 @@ class Layout:
         return self.positions - len(self.opening)
 
     def source(self, turns: Sequence[Ids]) -> Source:
-        """Over the position limit, the oldest tokens are dropped."""
+        """Join the turns with separators, and drop the oldest tokens over the position limit."""
         after = [*map(self.separator, range(len(turns) - 1)), self.closing]
         ids: list[int] = []
         marks: list[int] = []
@@ -76,7 +77,7 @@ class Layout:
 
 
 def tokenize(tokenizer: Any, dialogs: Iterable[Sequence[str]]) -> Iterator[list[list[int]]]:
-    """Each turn by itself, so that no token spans two. A turn that spells `</s>` stays text."""
+    """Tokenize each turn by itself, so that no token spans two. A literal `</s>` stays text."""
     remaining, harmless = iter(dialogs), stand_ins(tokenizer)
     while part := list(islice(remaining, DIALOGS_AT_ONCE)):
         ids = map(harmless, encoded(tokenizer, list(chain.from_iterable(part)))["input_ids"])
@@ -129,7 +130,7 @@ def has_template(tokenizer: Any, family: Family, separator: str | None) -> bool:
 
 
 def layout_of(tokenizer: Any, family: Family, positions: int, separator: str | None) -> Layout:
-    """A space's own `separator` comes first, then a chat template, then the family's."""
+    """The layout from a space's own `separator`, or else a chat template, or else the family."""
     if has_template(tokenizer, family, separator):
         return _chat_layout(tokenizer, positions)
     text = family.separator if separator is None else separator
@@ -157,7 +158,7 @@ def _ids(tokenizer: Any, text: str) -> list[int]:
 
 
 def rendered(tokenizer: Any, messages: Sequence[tuple[str, str]]) -> str:
-    """A template for images may take a content only as a list of parts."""
+    """The chat template's text. A template for images may take content only as a list of parts."""
     template = undated(tokenizer.get_chat_template())
 
     def render(wrap: Callable[[str], Any]) -> str:
@@ -171,7 +172,7 @@ def rendered(tokenizer: Any, messages: Sequence[tuple[str, str]]) -> str:
 
 
 def undated(template: str) -> str:
-    """Some templates print today's date, which would make results depend on the day."""
+    """Fix the date in a template that prints today's, so that results do not depend on the day."""
     call = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
     return re.sub(call, lambda found: json.dumps(TODAY.strftime(found[2])), template)
 

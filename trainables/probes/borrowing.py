@@ -26,7 +26,11 @@ class Borrowed(NamedTuple):
 def decoder_of(
     model: DialogModel, layers: int | None, state_width: int | None, dropout: float, *, silent: bool
 ) -> Borrowed:
-    """Of the first `layers` blocks, or of all. By default it reads the last layer's states."""
+    """Copy a decoder from the model.
+
+    The copy has the first `layers` blocks, or all of them. By default it reads the last layer's
+    states.
+    """
     config, width = model.network.config, model.word_table.weight.shape[1]
     with refusing("its blocks cannot be copied"):
         stack = stack_of(model.network)

@@ -12,23 +12,26 @@ from trainables.models.stacks import NoDecoder, blocks_of, copied, refusing
 from trainables.probes.methods import SOFT_TOKENS
 
 AfterBlock = Callable[[int, Tensor], Tensor]  # takes a block's number and its output
-# The ways to be causal, cheapest first. A decoder is so already, and most encoders take a mask.
+# The ways to make a stack causal, cheapest first. A decoder already is; most encoders take a mask.
 # The rest, such as DeBERTa, are run once for each token, on the tokens up to that one.
 WAYS = ("as it is", "masked", "token by token")
 
 
 def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """A mask to add to attention scores. transformers lets other kinds leak without an error."""
+    """A mask to add to attention scores. transformers may silently misread other kinds of mask."""
     return torch.zeros_like(visible, dtype=dtype).masked_fill(~visible, torch.finfo(dtype).min)
 
 
 def no_padding(batch: int, length: int, device: torch.device) -> Tensor:
-    """Without any mask, transformers waits for the GPU to see whether sequences are packed."""
+    """A mask of ones. Without a mask, transformers waits for the GPU to look for packed inputs."""
     return torch.ones(batch, length, dtype=torch.long, device=device)
 
 
 class CausalCopy(nn.Module):
-    """Of the first `layers` blocks, or of all. Its widths and its way are found by running it."""
+    """A causal copy of a stack's first `layers` blocks, or of all of them.
+
+    Its widths, and which of `WAYS` makes it causal, are found by running it.
+    """
 
     def __init__(self, stack: Any, layers: int | None) -> None:
         super().__init__()
@@ -71,7 +74,7 @@ class CausalCopy(nn.Module):
         return self._run(tokens, mask, after_block)
 
     def _run(self, tokens: Tensor, mask: Tensor | None, after_block: AfterBlock) -> Tensor:
-        """The tokens come in as the table's output, since some stacks scale only that."""
+        """The tokens replace the word table's output, since some stacks scale only that output."""
         table = self.stack.get_input_embeddings()
         with ExitStack() as hooks:
             hooks.enter_context(table.register_forward_hook(lambda *_: tokens.clone()))

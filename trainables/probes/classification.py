@@ -44,7 +44,7 @@ class Labelled:
     truth: np.ndarray | None = None  # as `targets`, with a number for each unseen label too
 
     def only(self, examples: np.ndarray) -> "Labelled":
-        """Of training data, which has no unseen labels."""
+        """A subset of the examples. It drops `truth`, which training data does not need."""
         return Labelled(self.inputs.only(examples), self.targets[examples])
 
 
@@ -61,7 +61,7 @@ def all_logits(probes: Sequence[Any], inputs: Inputs, batch_size: int) -> Tensor
 
 
 def summed_loss(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
-    """[probes]. `weights` are those of the classes."""
+    """Each probe's cross-entropy, summed over the examples. `weights` are the class weights."""
     flat, repeated = logits.float().flatten(0, 1), targets.repeat(len(logits))
     losses = cross_entropy(flat, repeated, weights, reduction="none", ignore_index=UNSEEN)
     return losses.view(len(logits), -1).sum(1)
@@ -86,9 +86,11 @@ def objective(
     balanced: bool = False,
     stacked_on: Accelerator | None = None,
 ) -> Objective:
-    """The validation loss has the same class weights as the training loss.
+    """The objective that trains probes on `train` and judges them on `validation`.
 
-    Our own MLPs, and decoder probes that `can_be_stacked`, may be `stacked_on` a device.
+    The validation loss has the same class weights as the training loss. With `stacked_on`, the
+    probes train as one stack on that device, which works for our own MLPs and for decoder probes
+    that `can_be_stacked`.
     """
     weights = balanced_weights(train.targets) if balanced else None
     truth = validation.targets.cpu().numpy() if validation.truth is None else validation.truth
@@ -118,7 +120,7 @@ def objective(
     elif stacked_on and isinstance(train.inputs, TokenStates):
         epoch = DecoderEpochs(train.inputs, train.targets, weights, batch_size, stacked_on)
     return Objective(
-        # Not of like length: length goes with the label, and MSP would lose accuracy.
+        # Batches are not grouped by length: it correlates with the label, and MSP would suffer.
         batches=lambda random: at_random(len(train.targets), batch_size, random),
         parts=train.inputs.parts,
         losses=losses,

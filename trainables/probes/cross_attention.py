@@ -72,5 +72,5 @@ class AddedCrossAttention(nn.Module):
 
 
 def _normalized(vectors: Tensor) -> Tensor:
-    """With no weights of its own: the projection that follows has them."""
+    """Layer normalization without weights, since the projection that follows has them."""
     return layer_norm(vectors, vectors.shape[-1:])

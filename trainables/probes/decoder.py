@@ -16,7 +16,7 @@ EVERYTHING = 2
 
 
 class DecoderProbe(nn.Module):
-    """Load `model` with the searched dropout. The probe trains a copy of its decoder.
+    """A probe that trains a copy of the decoder of `model`, loaded with the searched dropout.
 
     `layers` keeps only the decoder's first blocks. `state_width` is that of the representation,
     where it differs from the last layer's.

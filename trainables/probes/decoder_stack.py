@@ -1,8 +1,9 @@
-"""Several decoder probes in one pass, for a GPU, where a step costs calls more than arithmetic.
+"""Several decoder probes in one pass, for a GPU, where operator calls cost more than arithmetic.
 
-`torch.vmap` runs the first probe's code on the weights of all. The probes are built with a dropout
-that is only a mark, and wherever the code drops at that rate, each probe drops at its own. They
-share one draw of noise, so a search's point takes the same steps in any company.
+`torch.vmap` runs the first probe's code on the weights of all. The probes are built with the
+placeholder dropout rate `SEARCHED`, and wherever the code applies that rate, each probe applies its
+own. They share one draw of random numbers, so a search's point takes the same steps whichever
+points are trained with it.
 """
 
 import math
@@ -25,11 +26,11 @@ from trainables.training.learner import Learner
 from trainables.training.midway import steps_left
 from trainables.training.stacking import Restacking, StackedAdam, randoms_of
 
-SEARCHED = 0.314159  # the mark
+SEARCHED = 0.314159  # a placeholder for the searched dropout rate
 
 
 class OwnDropout(TorchFunctionMode):
-    """`rate` takes the place of the mark. Without `others`, no other dropout drops anything."""
+    """Applies `rate` in place of `SEARCHED`. Without `others`, every other dropout is off."""
 
     def __init__(self, rate: Tensor, scale: Tensor, *, others: bool = True) -> None:
         super().__init__()
@@ -48,7 +49,7 @@ class OwnDropout(TorchFunctionMode):
 
 
 class DecoderStack:
-    """It is called as one probe is, and its logits have the probes as a first axis."""
+    """A stack that is called like a single probe. Its logits have the probes as a first axis."""
 
     def __init__(self, learners: Sequence[Learner]) -> None:
         self.adam, self.probe = StackedAdam(learners), learners[0].module
@@ -78,7 +79,10 @@ class DecoderStack:
 
 
 def _frozen_that_differ(probes: Sequence[nn.Module]) -> dict[str, Tensor]:
-    """Such as the random cross-attention of `prompt`'s replicates. The rest is read only once."""
+    """The frozen weights that differ between probes, stacked. The others are shared.
+
+    An example is the random cross-attention of `prompt`'s replicates.
+    """
     found = {}
     for (name, first), *others in zip(*(probe.named_parameters() for probe in probes), strict=True):
         rest = [weight for _, weight in others]
@@ -88,8 +92,9 @@ def _frozen_that_differ(probes: Sequence[nn.Module]) -> dict[str, Tensor]:
 
 
 def can_be_stacked(probe: DecoderProbe, on: Accelerator) -> bool:
-    """Whether it runs under `vmap`, and has no randomness but the dropouts that we reach. Code that
-    branches on the values of its tensors does not.
+    """Whether the probe runs under `vmap`, with no randomness but the dropouts that we control.
+
+    Code that branches on the values of its tensors does not run under `vmap`.
     """
     states = torch.randn(2, 2, 5, probe.state_width, device=on.device)
     borders, lengths = torch.tensor([[2, 0], [5, 3]], device=on.device)
@@ -172,7 +177,7 @@ class DecoderEpochs:
         ]
 
     def _losses(self, stack: DecoderStack, examples: np.ndarray, divisor: float) -> Tensor:
-        """Each probe's, whose gradients are added to the stack's."""
+        """Return each probe's loss, and add its gradients to the stack's."""
         with self.on.autocast():
             logits = stack(*self.inputs.batch(examples[0] if len(examples) == 1 else examples))
         rows = sent(torch.from_numpy(examples), self.on.device).expand(len(logits), -1)

@@ -13,7 +13,7 @@ from trainables.probes.pooled import Mlp, together
 from trainables.training import batches
 from trainables.training.device import sent
 
-# One more pass through a decoder costs about as much as so much padding, in tokens times width.
+# One more pass through a decoder costs about as much as this much padding, in tokens times width.
 # The figure for a GPU is an estimate.
 PADDING_PER_PASS = {"cpu": 800_000, "cuda": 8_000_000}
 
@@ -49,7 +49,7 @@ class TokenStates:
         return [examples[part] for part in self.parts_by(self.spans[examples, 2])]
 
     def parts_by(self, lengths: np.ndarray) -> list[np.ndarray]:
-        """Of a batch whose examples have these lengths, as positions in it."""
+        """Split a batch of these lengths into parts with little padding, as positions in it."""
         worth = PADDING_PER_PASS[self.device.type] // self.states.shape[1]
         return batches.in_parts(np.arange(len(lengths)), lengths, worth)
 
@@ -60,7 +60,7 @@ class TokenStates:
         return TokenStates(self.states, self.spans[examples], self.device)
 
     def batch(self, examples: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Their states and `source_masks`. The examples may have several axes."""
+        """The examples' states and `source_masks`. The examples may have several axes."""
         first, borders, lengths = torch.from_numpy(self.spans[examples.ravel()]).T
         longest = self.spans[examples, 2].max()
         # Padding repeats an example's last token, and the masks hide it.

@@ -15,7 +15,7 @@ FIRST, SECOND, PADDING = range(3)
 
 @torch.enable_grad()
 def prove_isolation(decoder: nn.Module, soft_tokens: Tensor, state_width: int) -> None:
-    """Raise `NoDecoder` unless it holds. The decoder and torch's random state stay as they were.
+    """Raise `NoDecoder` if sources leak. The decoder and torch's random state stay as they were.
 
     A soft token sees the earlier ones, and through them their sources. So in example i, the tokens
     before i are given a first source and the others a second. The former must have no gradient at
@@ -51,7 +51,7 @@ def prove_isolation(decoder: nn.Module, soft_tokens: Tensor, state_width: int) -
 
 @contextmanager
 def _listening(decoder: nn.Module, random: torch.Generator) -> Iterator[None]:
-    """No dropout, and random output projections, since zeros would hide any leak."""
+    """Turn off dropout and randomize the output projections, since zeros would hide any leak."""
     weights = [part.output.weight for part in decoder.modules() if isinstance(part, CrossAttention)]
     kept, was_training = [weight.data for weight in weights], decoder.training
     try:

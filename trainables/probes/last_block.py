@@ -17,7 +17,7 @@ NORMALIZES_FIRST = {"bart": False, "blenderbot-small": False, "blenderbot": True
 
 
 def narrow(probe: DecoderProbe) -> DecoderProbe:
-    """In place. From then on its decoder returns the last three tokens alone."""
+    """Change the probe in place, so that its decoder returns only the last three tokens."""
     kind = getattr(getattr(probe.decoder, "config", None), "model_type", None)
     if kind in NORMALIZES_FIRST:
         block = probe.decoder.get_submodule("layers")[-1]  # type: ignore[index]

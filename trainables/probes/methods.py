@@ -40,7 +40,7 @@ METHODS: dict[str, Pooled | Decoder] = {
 
 
 def needs_decoder(method: Pooled | Decoder) -> bool:
-    """To run it, or to take its size from."""
+    """Whether the method needs the model's decoder, either to run it or to match its size."""
     return isinstance(method, Decoder) or method.width is None
 
 

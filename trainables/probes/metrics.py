@@ -12,7 +12,7 @@ from trainables.probes.methods import Metric
 
 
 class Tally(NamedTuple):
-    """How many examples of each class there are. Axes before the classes' are scored apart."""
+    """Counts per class, on the last axis. Any earlier axes are scored separately."""
 
     hits: np.ndarray
     true: np.ndarray
@@ -20,14 +20,14 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, true: np.ndarray, predicted: np.ndarray, classes: int = 0) -> "Tally":
-        """From the numbers of each example's class and of its prediction."""
+        """Count from each example's true class and predicted class, both given as indices."""
         size = max(classes, int(true.max()) + 1, int(predicted.max()) + 1)
         parts = true[true == predicted], true, predicted
         return cls(*(np.bincount(part, minlength=size).astype(float) for part in parts))
 
 
 def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """In percent. A share of nothing is 0."""
+    """`part` as a percentage of `whole`, or 0 where `whole` is 0."""
     return 100 * part / np.where(whole > 0, whole, np.inf)
 
 

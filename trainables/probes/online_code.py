@@ -38,9 +38,10 @@ def codelength(
     known: Sequence[float] = (),
     after_a_block: Callable[[list[float]], None] = lambda sums: None,
 ) -> float:
-    """In bits; NaN if a probe diverges. The seed gives the order of the examples.
+    """The description length of the labels in bits, or NaN if a probe diverges.
 
-    It carries on from the `known` sums, which `after_a_block` was given.
+    The seed gives the order of the examples. `after_a_block` receives the running sums, and passing
+    them back as `known` resumes from there.
     """
     order = np.random.default_rng(seed).permutation(len(data.targets))
     ends = block_ends(len(order))
@@ -65,7 +66,7 @@ def codelength(
 
 
 def _by_loss(goal: Objective) -> Objective:
-    """The code pays for probabilities, so the epoch is chosen by loss and not by accuracy."""
+    """Choose the epoch by loss and not by accuracy, since a code's length is a cross-entropy."""
     return replace(
         goal, validate=lambda probes: [{"val_loss": s["val_loss"]} for s in goal.validate(probes)]
     )

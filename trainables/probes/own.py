@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 
 class OwnProbe(nn.Module):
-    """Holds the user's module to one logit per example and class."""
+    """Wraps the user's module, and checks that it returns one logit per example and class."""
 
     def __init__(self, kind: type[nn.Module], features: int, classes: int, dropout: float) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class OwnProbe(nn.Module):
 
 @cache
 def class_in(source: str, name: str, file: str) -> type[nn.Module]:
-    """Each version of a file is a module of its own, and is run once in a process."""
+    """Load the user's class. Each version of a file is a module that a process runs once."""
     module = ModuleType(f"own_probe_{hashlib.sha256(source.encode()).hexdigest()[:12]}")
     sys.modules[module.__name__] = module  # dataclasses look their module up
     exec(compile(source, file, "exec"), vars(module))

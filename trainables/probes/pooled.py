@@ -20,12 +20,12 @@ class Mlp(nn.Module):
 def together(probes: Sequence[Any], features: Tensor) -> Tensor:
     """The logits [probes, batch, classes] of `Mlp`s of one shape.
 
-    They share one draw of noise, which each holds against its own dropout. That is the very draw
-    that each would make alone, so a probe's result does not depend on its company.
+    They share one draw of random numbers, which each compares with its own dropout rate. Each would
+    make the same draw alone, so a probe's result does not depend on the others.
     """
     # The first layers are large: copying them into one costs as much as the single product saves.
     first, *later = zip(*(probe.layers for probe in probes), strict=True)
-    if torch.is_autocast_enabled(device := features.device.type):  # it would cast for each probe
+    if torch.is_autocast_enabled(device := features.device.type):  # cast once, not for each probe
         features = features.to(torch.get_autocast_dtype(device))
     x = torch.stack([layer(features) for layer in first])
     dropout = torch.tensor([probe.dropout for probe in probes], device=x.device)[:, None, None]
@@ -34,7 +34,7 @@ def together(probes: Sequence[Any], features: Tensor) -> Tensor:
         weights = torch.stack([layer.weight for layer in layers])
         if probes[0].training:
             x = x * (torch.rand(x.shape[1:], device=x.device) >= dropout)
-            weights = weights / (1 - dropout)  # they are fewer than the activations
+            weights = weights / (1 - dropout)  # cheaper than scaling the activations
         biases = torch.stack([layer.bias for layer in layers])
         x = torch.baddbmm(biases[:, None], x, weights.mT)
     return x

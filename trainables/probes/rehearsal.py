@@ -12,13 +12,14 @@ from trainables.probes.isolation import prove_isolation
 from trainables.probes.methods import SOFT_TOKENS
 
 FEW_BLOCKS = 2
-MOST_WEIGHTS = 150_000_000  # beyond which the proof is left to the job
+MOST_WEIGHTS = 150_000_000  # for a larger decoder, the proof is left to the job
 
 
 def fault_of(empty: Any, layers: int | None) -> str:
     """Why a network on the meta device can have no decoder probe; empty if no reason is found.
 
-    A few blocks are tried first. Their fault counts only if the decoder that is asked for has one.
+    A few blocks are tried first. If they fail, the decoder is tried at the depth that was asked
+    for, and only that result counts.
     """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
@@ -45,7 +46,10 @@ def _fault(empty: Any, layers: int | None) -> str:
 
 @torch.no_grad()
 def _randomize(stack: Any) -> bool:
-    """Whether the model's own code has set every weight and buffer. Otherwise nothing is proved."""
+    """Initialize the stack, and return whether its own code set every weight and buffer.
+
+    If it did not, the proof would mean nothing.
+    """
     stack.config.dtype = torch.float32  # as a job loads it, whatever it was saved in
     stack.float().to_empty(device="cpu").eval()
     for tensor in (*stack.parameters(), *stack.buffers()):

@@ -14,7 +14,7 @@ from trainables.training.device import sent
 from trainables.training.learner import Learner
 from trainables.training.stacking import Restacking, randoms_of
 
-STEPS_AT_ONCE = 16  # whose examples are fetched, and whose dropout is drawn, by one call each
+STEPS_AT_ONCE = 16  # one call fetches the examples of this many steps, and one draws their dropout
 
 
 class StackedEpochs:
@@ -59,7 +59,7 @@ class StackedEpochs:
 
     @property
     def _divisor(self) -> float:
-        """One for all batches, so that an example weighs the same in the short last one."""
+        """The mean batch size, so that an example weighs the same in the short last batch."""
         return len(self.targets) / -(-len(self.targets) // self.size)
 
     def _blocks(

@@ -1,4 +1,4 @@
-"""The baseline that needs no model: logistic regression on TF-IDF, as scikit-learn has both.
+"""The baseline that needs no model: logistic regression on TF-IDF, both from scikit-learn.
 
 Our own probes have no weight decay, and on such sparse vectors they overfit rare words.
 """
@@ -19,7 +19,7 @@ INVERSE_PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)  # scikit-le
 
 class TfIdf:
     def __init__(self, train: Dialogs, vocabulary: int) -> None:
-        """The commonest words of the distinct training turns, each of which is one document."""
+        """Learn the commonest words. Each distinct training turn is one document."""
         self.has_history = any(len(turns) > 1 for turns in train)
         self.words = TfidfVectorizer(token_pattern=WORD, max_features=vocabulary, sublinear_tf=True)
         self.words.fit(dict.fromkeys(turn for turns in train for turn in turns))

@@ -30,7 +30,7 @@ def of_every_class(targets: np.ndarray, size: int) -> np.ndarray:
 
 
 def by_length(lengths: np.ndarray, size: int) -> list[np.ndarray]:
-    """Batches of like length. `lengths` is [rows], or [rows, 2] for a source and a target."""
+    """Batches of similar length. `lengths` is [rows], or [rows, 2] for a source and a target."""
     if lengths.ndim == 1:
         return _cut(np.argsort(lengths, kind="stable"), size)
     # Sorting on one length leaves the other ragged, so cut bands of like sources, and cut each
@@ -43,7 +43,7 @@ def by_length(lengths: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def within_budget(lengths: np.ndarray, tokens: int) -> Iterator[np.ndarray]:
-    """Batches of like length, the longest first, of at most so many tokens with their padding."""
+    """Batches of similar length, longest first, each of at most `tokens` with its padding."""
     left = np.argsort(-lengths, kind="stable")
     while len(left):
         size = max(1, tokens // max(1, lengths[left[0]]))

@@ -16,7 +16,7 @@ DEVICE = "ACCELERATE_TORCH_DEVICE"
 def accelerator(precision: str) -> Accelerator:
     """A fresh accelerator, on CUDA where there is one, unless it is made under `only_on`."""
     # On a CPU, torch keeps a compiled bf16 kernel for each of the last 1,024 shapes. Batches of
-    # ever new lengths then hold gigabytes. With room for only 32, a probe's step compiles anew.
+    # ever new lengths then hold gigabytes. A cache of only 32 is too small for a probe's step.
     os.environ.setdefault("LRU_CACHE_CAPACITY", "256")
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
     forget_accelerators()
@@ -41,7 +41,7 @@ def forget_accelerators() -> None:
 
 @contextmanager
 def accelerators_set_aside() -> Iterator[None]:
-    """For jobs that run in a process whose owner may have an accelerator of their own."""
+    """Save and restore accelerate's state, since the caller may have an accelerator too."""
     states = [kind._shared_state for kind in (PartialState, AcceleratorState, GradientState)]
     saved = [dict(state) for state in states]
     try:
@@ -69,7 +69,7 @@ def outside_autocast(device: str) -> Iterator[None]:
 
 
 def prepare(module: torch.nn.Module, on: Accelerator) -> None:
-    """In place, for training."""
+    """Prepare a module for training, in place."""
     on.prepare_model(module, evaluation_mode=True)  # that is, with no DDP wrapper
     if on.device.type == "cpu" and on.mixed_precision == "bf16":
         # There, the fused attention's backward pass takes longer than all the rest of a step.
@@ -83,7 +83,7 @@ def choose_plain_attention(module: torch.nn.Module) -> None:
 
 
 def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """On the device. A plain copy to a GPU would first wait for all the work that is queued."""
+    """Copy a tensor to the device. A plain copy to a GPU would first wait for all queued work."""
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
@@ -102,7 +102,7 @@ def without_denormals() -> Iterator[None]:
 
 
 def is_main_process() -> bool:
-    """Of those that train one model together, the one that writes to the store."""
+    """Whether this process writes to the store. Of several that train one model, only one does."""
     return not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0
 
 
@@ -115,7 +115,7 @@ def has_bf16(*, gpu: bool = True) -> bool:
 
 
 def gpu_memory() -> float:
-    """In bytes. Where no GPU can be seen, nothing is known of it."""
+    """The GPU's memory in bytes, or infinity if no GPU can be seen."""
     return (
         torch.cuda.get_device_properties().total_memory if torch.cuda.is_available() else math.inf
     )

@@ -15,9 +15,9 @@ ON_THE_CPU = "To run on the CPU instead, set CUDA_VISIBLE_DEVICES to nothing."
 
 
 def count() -> int:
-    """The GPUs that are there, whether or not torch can use them."""
+    """The number of GPUs that are present, whether or not torch can use them."""
     if torch.version.cuda or torch.version.hip:
-        return torch.cuda.device_count()  # which asks the driver, however old it is
+        return torch.cuda.device_count()  # this works however old the driver is
     return int(FIRST_CARD.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"))
 
 
@@ -66,8 +66,10 @@ def first_line(error: BaseException) -> str:
 
 @contextmanager
 def usual_kernels() -> Iterator[None]:
-    """transformers would fetch kernels from the Hub and run them, though no job's key names them.
-    cuDNN's attention plans anew for each shape, and nearly every batch of ours has a new one.
+    """Turn off kernels from the Hub and cuDNN's attention.
+
+    transformers would fetch kernels from the Hub and run them, though no job's key names them.
+    cuDNN's attention makes a plan for each shape, and nearly every batch of ours has a new one.
     """
     attentions = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
     with mock.patch.dict(os.environ, USE_HUB_KERNELS="NO"), sdpa_kernel(attentions):

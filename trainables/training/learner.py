@@ -34,10 +34,10 @@ class Learner:
     diverged: bool = False
     best: dict[str, Tensor] = field(default_factory=dict)
     adam: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # by parameter name
-    figure: str = "val_accuracy"  # which chooses the epoch, in a curve that has it
-    seed: int = 0  # these two for an objective that trains several learners as one stack
+    figure: str = "val_accuracy"  # chooses the best epoch, if the curve has this figure
+    seed: int = 0  # `seed` and `dropout` are read when several learners train as one stack
     dropout: float = 0.0
-    steps: int = 0  # of the epoch that it is in
+    steps: int = 0  # taken so far in the current epoch
     midway: dict[str, Tensor] = field(default_factory=dict)  # see `training.midway`
     saver: Saver | None = None
 
@@ -58,20 +58,20 @@ class Learner:
 
     @property
     def best_epoch(self) -> int:
-        """By its `figure`, ties by validation loss, then the earliest. Counted from 1."""
+        """The epoch with the best `figure`, from 1. Ties go to the lower loss, then the earlier."""
         ranks = [(-epoch.get(self.figure, 0), epoch["val_loss"]) for epoch in self.curve]
         return ranks.index(min(ranks)) + 1
 
     @property
     def finished(self) -> bool:
-        """At the cap, or when neither figure nor loss has improved for `patience` epochs."""
+        """True at `max_epochs`, or once neither figure nor loss improves for `patience` epochs."""
         if self.diverged or not self.curve:
             return self.diverged or self.max_epochs == 0
         return len(self.curve) >= min(self.max_epochs, self._last_improved + self.patience)
 
     @property
     def likely_epochs(self) -> float:
-        """A guess at where it stops, which starts as the plan's."""
+        """A guess at how many epochs it will train. It starts as the plan's guess."""
         return min(self.max_epochs, max(self.max_epochs / 3, self._last_improved) + self.patience)
 
     @property
@@ -92,7 +92,7 @@ class Learner:
             self.best = {name: p.detach().to("cpu", copy=True) for name, p in self.state.items()}
 
     def detach(self) -> None:
-        """Give it tensors of its own, where they were views of larger ones."""
+        """Give the learner its own copies of tensors that were views of a stack."""
         for name, weight in self.weights.items():
             weight.data = weight.data.clone()
             self.adam[name] = {key: value.clone() for key, value in self.adam[name].items()}
@@ -110,7 +110,7 @@ class Learner:
         return result | {"best_epoch": self.best_epoch} | self.curve[self.best_epoch - 1]
 
     def save(self, file: Path) -> None:
-        """All that carrying on needs. Between epochs, the random state follows from the seed."""
+        """Save all that resuming needs. Between epochs, the random state follows from the seed."""
         groups: dict[str, Mapping[str, Tensor]] = {"weights": self.state, "best": self.best}
         groups["midway"] = self.midway
         groups |= {f"adam:{name}": state for name, state in self.adam.items()}

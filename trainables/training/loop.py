@@ -28,7 +28,7 @@ class Objective:
     warmup: int | None = None  # steps; after them the rate decays with the inverse square root
     clip: float | None = None
     after_step: Callable[[float], None] = lambda epochs_done: None
-    # A faster way to take an epoch's steps. It gets its number, and returns each summed loss.
+    # A faster way to run an epoch. It takes the epoch's number, and returns summed losses.
     epoch: Callable[[Sequence[Learner], int], Tensor] | None = None
 
 
@@ -115,8 +115,10 @@ def _adam(learners: Sequence[Learner], on: Accelerator) -> torch.optim.Adam:
 
 
 def _sum_gradients(learners: Sequence[Learner], on: Accelerator) -> None:
-    """Over the processes that share a batch. DDP would average them, and would hang where a share
-    is empty or one process alone has to split its own.
+    """Sum the gradients over the processes that share a batch.
+
+    DDP would average them, and would hang where a share is empty or one process alone has to split
+    its own.
     """
     weights = [weight for learner in learners for weight in learner.weights.values()]
     own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]

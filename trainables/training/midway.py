@@ -13,9 +13,10 @@ from trainables.training.learner import Learner
 def steps_left(
     learners: Sequence[Learner], count: int, total: Tensor, on: Accelerator
 ) -> Iterator[int]:
-    """Of the epoch's `count`, for learners that stand at the same step. Call it after seeding.
+    """Yield the remaining steps of an epoch of `count`, saving checkpoints between them.
 
-    The caller adds each step's losses to `total` in place.
+    The learners must stand at the same step. Call it after seeding. The caller adds each step's
+    losses to `total` in place.
     """
     first = learners[0]
     if first.steps:
@@ -36,7 +37,7 @@ def steps_left(
 
 
 def _note(learners: Sequence[Learner], total: Tensor, on: Accelerator) -> None:
-    """What weights and Adam's state do not hold, with a row for each process."""
+    """Record the running loss and the random state for a checkpoint, with a row per process."""
     states = {"loss": total, "random": torch.get_rng_state()}
     if on.device.type == "cuda":
         states["cuda"] = torch.cuda.get_rng_state()

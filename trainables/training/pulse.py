@@ -1,4 +1,4 @@
-"""How a running job tells how far it has come. By default nobody listens."""
+"""Progress reports, or pulses, from a running job. By default nobody listens."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 class Pulse(NamedTuple):
     done: float
-    total: float  # in the same unit; that of a training grows while it keeps improving
+    total: float  # in the unit of `done`; a training's total grows while it keeps improving
     text: str  # such as "epoch 2, step 10 of 400"
 
 

@@ -17,9 +17,10 @@ Stack = TypeVar("Stack")
 
 
 class StackedAdam:
-    """The learners have taken the same number of steps. Fill `gradients`, and then call `step`.
+    """Adam for learners that have taken the same number of steps.
 
-    Their weights and Adam's moments become views of the stack, so they are always up to date.
+    Fill `gradients`, and then call `step`. The learners' weights and Adam's moments become views of
+    the stack, so they are always up to date.
     """
 
     def __init__(self, learners: Sequence[Learner]) -> None:
@@ -85,7 +86,7 @@ class Restacking(Generic[Stack]):
 
 
 def randoms_of(learners: Sequence[Learner], epoch: int) -> Iterator[np.random.Generator]:
-    """Those of the plain loop: one if the learners share their seed, and otherwise one each."""
+    """The generators that the plain loop would use: one for a shared seed, or else one each."""
     seeds = [learner.seed for learner in learners]
     for seed in seeds if len({*seeds}) > 1 else seeds[:1]:
         yield np.random.default_rng([seed, epoch])
