@@ -1,4 +1,4 @@
-"""Operator calls for each probe and step, which bound a GPU, and the waits for it among them.
+"""Operator calls per probe and step, which limit a GPU's speed, and how many of them wait for it.
 
 They are counted on a CPU under bf16 autocast. The probes are narrow, but as deep as DialoGPT's.
 """
@@ -44,7 +44,7 @@ def _calls(store: Store, jobs: Sequence[Probe]) -> Counter[str]:
 
 
 def run(setup: Setup) -> None:
-    """An epoch of fewer steps is taken from one of more, which leaves out loading and testing."""
+    """Subtract a short epoch's calls from a long one's, which leaves out loading and testing."""
     model, store = material.dialog_model(setup, "decoder-only", DEEP, 100), stages.new_store(setup)
     points = grid(Search())[: 2 if setup.tiny else None]
     print("\nOperator calls, and waits, for each probe and step")

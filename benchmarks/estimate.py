@@ -1,4 +1,4 @@
-"""How long `msp` would take on so many GPUs: its job graph, scheduled with the plan's costs.
+"""How long `msp` would take on 1, 8 and 64 GPUs: its job graph, scheduled with the plan's costs.
 
 Nothing is trained or downloaded. The two Hub models are given by their shapes, and a dataset that
 is here only in part is scaled to the publisher's counts.

@@ -21,7 +21,7 @@ TINY = Shape(architecture="transformer", layers=1, width=8, heads=1, feed_forwar
 
 
 def task(setup: Setup, name: str, *sizes: int | None) -> Splits:
-    """`sizes` are those of the three splits. Without them it is whole."""
+    """A task, sampled to the three `sizes` of its splits. Without them it is whole."""
     whole = datasets.read(Task(name="synthetic-topic" if setup.tiny else name), setup.data)
     return _sampled(whole, (40, 10, 10) if setup.tiny else sizes or (None,) * 3)
 
@@ -36,7 +36,7 @@ def _sampled(whole: Splits, sizes: Sequence[int | None]) -> Splits:
 
 
 def saved(task: Splits, file: Path) -> Path:
-    """As a user's task file, so that every side of a benchmark reads the same."""
+    """Save the task as a user's file, so that every side of a benchmark reads the same data."""
     with file.open("w", encoding="utf-8") as lines:
         for split, part in task.items():
             for *history, text, label in ((*example.turns, example.label) for example in part):
@@ -51,7 +51,7 @@ def vocabulary(setup: Setup, size: int = 50_000) -> Any:
 
 
 def transformer(setup: Setup, name: str, shape: Shape, words: int = 50_000) -> Pretrained:
-    """With random weights, which cost what trained ones do."""
+    """A Transformer with random weights, which take as long to run as trained ones."""
     torch.manual_seed(0)
     model = scratch.build(TINY if setup.tiny else shape, vocabulary(setup, words), dropout=0.1)
     model.save(setup.scratch / name)

@@ -39,7 +39,7 @@ def timed(name: str, work: Callable[[], Sequence[float]]) -> Timing:
 
 
 def rate_of(work: Callable[[], object]) -> float:
-    """FLOP/s of its matrix products. It runs twice, as counting is slow, so give a short part."""
+    """FLOP/s of the matrix products in `work`. Keep it short: it runs again to be counted."""
     started = time.perf_counter()
     work()
     seconds = time.perf_counter() - started

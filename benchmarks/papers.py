@@ -48,7 +48,7 @@ def _dialogs(count: int) -> Splits:
 
 
 def _step(jobs: list[Job], store: str, seconds: float) -> float | None:
-    """The median seconds between two pulses. An encoding runs to its end, since probes need it."""
+    """The median seconds of a step. An encoding runs to its end, since probes need it."""
     moments: list[float] = []
 
     def hear(_: pulse.Pulse) -> None:

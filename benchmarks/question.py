@@ -21,7 +21,7 @@ SCRIPTS = Path(__file__).parent / "scripts"
 
 
 def _every_turn(setup: Setup) -> Splits:
-    """Of the first dialogs of DailyDialog's validation split, with their acts."""
+    """Every turn of the first dialogs of DailyDialog's validation split, with its act."""
     if setup.tiny:
         return material.task(setup, "")
     turns = material.task(setup, "dailydialog-act")["validation"]

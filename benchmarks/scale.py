@@ -78,7 +78,7 @@ def corpus(setup: Setup) -> None:
 
 
 def task(setup: Setup) -> None:
-    """Encoding and an epoch of each kind of probe, at a tenth of DialogueNLI's size and at all."""
+    """Encoding and an epoch of each kind of probe, at 10% and 100% of DialogueNLI's size."""
     shape = Shape(architecture="transformer", layers=1, width=16, heads=1, feed_forward=16)
     store = Store(str(setup.scratch / "task"))
     for count in (30,) if setup.tiny else (31_000, 310_000):

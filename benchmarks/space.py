@@ -80,7 +80,7 @@ def stock(setup: Setup, folder: str, task: Splits) -> list[float]:
 
 
 def swept(setup: Setup, flags: Sequence[object]) -> list[float]:
-    """The command, in a new folder. Returns each seed's mean test accuracy over the probes."""
+    """Run the command in a new folder. Returns each seed's mean test accuracy over the probes."""
     out = tempfile.mkdtemp(dir=setup.scratch)
     command = [sys.executable, SWEEP, *flags, "--out", out, "--set", f"precision={setup.precision}"]
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)

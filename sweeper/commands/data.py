@@ -102,7 +102,7 @@ def _counts(splits: Splits) -> str:
 
 
 def _classes(splits: Splits) -> str:
-    """The commonest and the rarest, among which a mistyped label would be."""
+    """List the commonest and the rarest classes. A mistyped label would be among the rarest."""
     sizes = Counter(example.label for examples in splits.values() for example in examples)
     shown = [f"{label!r} {size:,}" for label, size in sizes.most_common()]
     if len(shown) > CLASSES:

@@ -26,7 +26,7 @@ def run(address: str | None) -> bool:
 
 
 def _on_nodes(address: str, say: Callable[[str], None]) -> Iterator[tuple[str, Diagnosis]]:
-    """One node of each kind that takes jobs. The autoscaler starts the kinds that are not up."""
+    """Examine one node of each kind that takes jobs. The autoscaler starts any that is not up."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 

@@ -99,7 +99,7 @@ def notes(plan: Plan) -> Iterator[str]:
 
 
 def effort(plan: Plan, seconds: float, workers: int) -> str:
-    """Starting Ray and a worker's imports count as idle."""
+    """A line on how busy the workers were. Starting Ray and importing count as idle time."""
     jobs = (job for key, job in plan.finished_jobs().items() if key in plan.results.fresh)
     work = sum(plan.results[job]["seconds"] for job in jobs)
     return (

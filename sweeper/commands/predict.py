@@ -22,7 +22,7 @@ def run(
     encoding: str,
     context: str = "",
 ) -> None:
-    """A row for each example, in the file's order."""
+    """Write a row for each example, in the file's order."""
     if to and to.exists() and file.exists() and to.samefile(file):
         raise BadInput(f"--to {to} would overwrite the examples. Choose another file.")
     dialogs = read_dialogs(file, parse_columns(columns), encoding, context=parse_context(context))
@@ -32,7 +32,7 @@ def run(
         "predicted": predict(dialogs),
     }
     frame = pd.DataFrame(table)
-    if frame.predicted.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all():  # -1 needs no guard in a sheet
+    if frame.predicted.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all():  # so that -1 is not escaped
         frame = frame.astype({"predicted": int})
     text = as_csv(frame)
     if to:

@@ -75,7 +75,7 @@ class Meter:
             self.screen.print(f"{time.strftime('%H:%M:%S')}  {line}")
 
     def _redraw(self, line: str, done: int, total: int) -> None:
-        """Rich's bars would need widgets, which not every notebook can show."""
+        """Draw an HTML bar. Rich's bars would need widgets, which not every notebook can show."""
         from IPython.display import display
 
         bar = f'<progress value="{done}" max="{total}"></progress> {line}'

@@ -42,7 +42,7 @@ def run(
 
 
 def _published(name: str, out: Path, tracking_uri: str | None, screen: Console) -> Outcome:
-    """MLflow too is brought up to date, unless a running sweep is writing to it."""
+    """Write one sweep's files, and update MLflow too unless a running sweep is writing to it."""
     with suppress(folder.Busy), folder.exclusive(out):
         publisher = Publisher(folder.saved_plans(out, [name])[0], out, tracking_uri)
         outcome = publisher.final(redraw=True)

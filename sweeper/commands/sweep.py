@@ -55,8 +55,10 @@ class Progress(Listener):
 
 
 class Command(Progress):
-    """Also the table. Under Ray, whatever else is printed goes to the log; an inline sweep leaves
-    the terminal alone, so that a debugger can use it.
+    """Shows the table of results as well as the progress.
+
+    Under Ray, whatever else is printed goes to the log. An inline sweep leaves the terminal alone,
+    so that a debugger can use it.
     """
 
     def __init__(self, program: str, *, inline: bool) -> None:

@@ -21,7 +21,7 @@ class _Screen(Console):
 
 
 def console(file: object = None) -> Console:
-    """Names come from users, so nothing is read as markup; paths are never broken over lines."""
+    """A console that reads no markup, since names come from users, and never wraps a path."""
     plain = _Screen(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)  # type: ignore[arg-type]
     if not plain.is_terminal:
         plain.width = max(plain.width, 120)

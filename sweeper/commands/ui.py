@@ -57,7 +57,7 @@ def run(out: Path, port: int, tracking_uri: str | None) -> None:
 
 
 def route(experiment: str) -> str:
-    """To the current cells with their scores. MLflow would open on its GenAI view."""
+    """The URL path of the current cells with their scores. MLflow would open on its GenAI view."""
     view = {"workflowType": "machine_learning", "viewStateShareKey": VIEW}
     return f"/#/experiments/{experiment}/runs?{urlencode(view)}"
 
@@ -70,7 +70,7 @@ def _server(uri: str, port: int, log: Path) -> Iterator[subprocess.Popen[bytes]]
         raise BadInput(f"Port {port} cannot be used: {error.strerror}. Try --port.") from error
     command = ["--host", HOST, "--port", str(port), "--app-dir", str(Path(__file__).parents[2])]
     settings = {
-        "_MLFLOW_SERVER_FILE_STORE": uri,  # these two as `mlflow server` tells its workers
+        "_MLFLOW_SERVER_FILE_STORE": uri,  # `mlflow server` gives its workers these two
         "_MLFLOW_SERVER_ARTIFACT_ROOT": (log.parent / "mlruns").as_uri(),
         "MLFLOW_TRACKING_URI": uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

@@ -36,15 +36,16 @@ class Backend(ABC):
     @cached_property
     @abstractmethod
     def placement(self) -> Placement:
-        """It raises what the machines can never give."""
+        """What each kind of job asks for. It raises if no machine can ever give that."""
 
     @cached_property
     def hardware(self) -> dict[str, Any]:
         return _hardware(self.placement.uses_gpus)
 
     def make_room(self, plan: Plan) -> list[str]:
-        """Reserve memory for the large jobs, and return what cannot fit. Where `resources` says
-        how much a kind of job needs, that holds.
+        """Reserve memory for the large jobs, and return a message for each that cannot fit.
+
+        A kind of job whose `memory_gb` is set in `resources` is left as it is.
         """
         on_gpu = self.placement.on_gpu
         needs = memory.needs(plan, on_gpu)
@@ -59,10 +60,10 @@ class Backend(ABC):
         return list(dict.fromkeys(filter(None, refusals)))
 
     def start(self) -> None:  # noqa: B027 (only a local Ray has anything to start)
-        """Before the first job."""
+        """Start whatever must be running before the first job."""
 
     def run(self, plan: Plan, forecast: Forecast, tick: Callable[[], None]) -> None:
-        """Until no job is left that can run."""
+        """Run jobs until none is left that can run."""
         from sweeper.execution import ray_tune
 
         ray_tune.run(plan, forecast, self.placement, self.workers, tick)
@@ -71,7 +72,7 @@ class Backend(ABC):
 class Inline(Backend):
     """A job has the whole machine, and its GPU if there is one, whatever `resources` says.
 
-    An encoding may use so many `cores`, as it would if Ray's workers shared it.
+    An encoding may use all of `cores`, as it would if Ray's workers shared it.
     """
 
     workers = 1
@@ -81,7 +82,7 @@ class Inline(Backend):
 
     @staticmethod
     def can_run(space: Space) -> bool:
-        """As Ray would: with no data-parallel training, and no `resources` to honour."""
+        """Whether Ray is not needed: no training is data-parallel, and `resources` is unset."""
         stages = (stage for model in space.models for stage in (model.pretrain, model.finetune))
         is_serial = all(stage.data_parallel == 1 for stage in stages if stage)
         return is_serial and space.resources == Resources()
@@ -170,8 +171,9 @@ class RayCluster(Backend):
 
     @cached_property
     def hardware(self) -> dict[str, Any]:
-        """A worker's, for which the autoscaler may have to start one. Every machine that takes
-        jobs must also see an entry that was written just now.
+        """A worker's hardware. The autoscaler may have to start a worker to find it out.
+
+        It also checks that every machine that takes jobs sees a store entry written just now.
         """
         cpus, gpus, _ = self.placement.heaviest
         import ray
@@ -212,7 +214,7 @@ def waiting(seconds: float) -> str:
 
 
 def machines_of(nodes: Sequence[Mapping[str, Any]], launched: Mapping[str, Any]) -> list[Machine]:
-    """From Ray's nodes, and the file that `ray up` launched the cluster with."""
+    """The cluster's machines, from Ray's nodes and the file that `ray up` launched it with."""
     alive = [node for node in nodes if node["Alive"]]
     heads = [_machine(node) for node in alive if ray_runtime.HEAD in node["Resources"]]
     workers = [_machine(node) for node in alive if ray_runtime.HEAD not in node["Resources"]]

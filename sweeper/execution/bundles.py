@@ -10,7 +10,7 @@ from trainables.probes.methods import Decoder, method_kind, needs_decoder
 
 
 def is_light(job: Job) -> bool:
-    """A pooled probe, of which many fit in memory."""
+    """Whether the job is a pooled probe that needs no decoder, so that many fit in memory."""
     return isinstance(job, Probe) and not needs_decoder(method_kind(job.method))
 
 
@@ -32,8 +32,10 @@ def _company(job: Job, stacks_decoders: bool) -> tuple[Hashable, float]:
 
 
 def bundled(jobs: Iterable[tuple[Job, float]], *, stacks_decoders: bool = False) -> list[list[Job]]:
-    """Takes each job with its estimated seconds. What others wait for comes first, and within
-    that the longest, so that no worker is left with a long job at the end.
+    """Group jobs, each given with its estimated seconds, into bundles in the order to run them.
+
+    The bundles that others wait for come first, and among those the longest, so that no worker is
+    left with a long job at the end.
     """
     companies: dict[Hashable, list[list[Job]]] = {}
     seconds: dict[str, float] = {}

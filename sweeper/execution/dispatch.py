@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    """For so many `workers`. It hands out either the data-`parallel` jobs, or the others."""
+    """Hands out bundles to `workers`: the data-parallel jobs if `parallel`, or else the others."""
 
     def __init__(
         self,
@@ -35,8 +35,8 @@ class Dispatcher:
         self.workers, self.parallel = workers, parallel
         self.ready: deque[Bundle] = deque()
         self.running: list[Bundle] = []
-        self.news = True  # since the plan was last asked
-        self.halted = False  # by a broken machine, which would fail every job that is left
+        self.news = True  # whether a bundle has ended since the plan was last asked
+        self.halted = False  # set by a broken machine, which would fail every job that is left
         self._texts: dict[str, Hashable] = {}  # by the key of an encoding
         self._seconds: dict[str, float] = {}  # as forecast, by the key of a job
         self._shares_left: Counter[str] = Counter()  # by the key of a bundle's first job
@@ -51,7 +51,7 @@ class Dispatcher:
         return self.running[-1]
 
     def started(self, bundle: Bundle) -> None:
-        """A worker has begun it, for the first time or after another was lost."""
+        """Note that a worker has begun the bundle, for the first time or after another was lost."""
         seconds = sum(self._seconds[job.key] for job in bundle.jobs)
         if bundle.shares:  # joining them takes next to no time
             seconds *= (bundle.share is not None) / bundle.shares
@@ -61,7 +61,7 @@ class Dispatcher:
         self.forecast.stopwatch.heard(id(bundle), pulse)
 
     def lost(self, bundle: Bundle) -> None:
-        """Its worker has died, and it waits for another."""
+        """Note that the bundle's worker has died, and that it waits for another."""
         self.forecast.stopwatch.stopped(id(bundle), finished=False)
 
     def ended(self, bundle: Bundle, report: Mapping[str, Any]) -> None:
@@ -76,7 +76,7 @@ class Dispatcher:
             self.plan.results.ran(bundle.jobs, error)
             return
         self._shares_left[bundle.jobs[0].key] -= 1
-        if not self._shares_left[bundle.jobs[0].key]:  # it computes anew what a failed one lacks
+        if not self._shares_left[bundle.jobs[0].key]:  # the joining job makes up for failed shares
             self.ready.appendleft(self._bundle(bundle.jobs, shares=bundle.shares))
 
     def _ask_the_plan(self) -> None:

@@ -15,7 +15,7 @@ from trainables.training.pulse import Pulse
 
 
 def run(plan: Plan, forecast: Forecast, placement: Placement, tick: Callable[[], None]) -> None:
-    """Until no job is left that can run. The bundles are those that Ray's workers would get."""
+    """Run jobs until none is left that can run, in the bundles that Ray's workers would get."""
     dispatcher = Dispatcher(plan, forecast, placement, workers=1)
 
     def hear(bundle: worker.Bundle, pulse: Pulse) -> None:
@@ -27,14 +27,14 @@ def run(plan: Plan, forecast: Forecast, placement: Placement, tick: Callable[[],
         with borrowed_torch(bundle.threads):
             report = worker.telling({"bundle": bundle}, partial(hear, bundle))
         dispatcher.ended(bundle, report)
-        if not is_light(bundle.jobs[0]):  # accelerate has tied its model into a cycle
+        if not is_light(bundle.jobs[0]):  # accelerate leaves its model in a reference cycle
             gc.collect()
         tick()
 
 
 @contextmanager
 def borrowed_torch(threads: int | None = None) -> Iterator[None]:
-    """torch as a new worker has it, and afterwards as the caller had it."""
+    """Set torch up as a new worker has it, and restore the caller's settings afterwards."""
     import torch
 
     from trainables.training.device import accelerators_set_aside, outside_autocast

@@ -1,4 +1,4 @@
-"""What a running sweep has to tell. The library tells nobody; commands and notebooks listen."""
+"""The events of a running sweep. Commands and notebooks show them; the library does not."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,18 +16,18 @@ Tallies = Mapping[str, Tally]  # by stage
 
 
 class Listener:
-    """This one shows nothing."""
+    """The base listener, which shows nothing."""
 
     takes_worker_output = False  # whether Ray should print what its workers print
     stopwatch: Stopwatch | None = None  # the sweep sets it before it calls `working`
 
     @contextmanager
     def attending(self, log: Path) -> Iterator[None]:
-        """Around the whole sweep."""
+        """A context that is open during the whole sweep."""
         yield
 
     def say(self, line: str) -> None:
-        """Something that the user should know, or is waiting for."""
+        """Show something that the user should know, or is waiting for."""
 
     def download(self, files: Sequence[Download], folder: Path) -> None:
         download.fetch(files, folder)
@@ -39,7 +39,10 @@ class Listener:
     def working(
         self, plan: Plan, tallies: Tallies, at_once: int, workers: int
     ) -> Iterator[Callable[[Tallies], None]]:
-        """Around the jobs; `at_once` is how many long ones fit. It yields what takes the news."""
+        """A context that is open while jobs run. It yields a function that takes new tallies.
+
+        `at_once` is how many long jobs can run at the same time.
+        """
         yield lambda tallies: None
 
     def answered(self, outcome: Outcome) -> None:

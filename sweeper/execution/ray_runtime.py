@@ -43,26 +43,26 @@ WORKER_SETTINGS = {
 
 
 def launch_config() -> dict[str, Any]:
-    """`ray up` leaves its configuration in the head's home. Anywhere else it is empty."""
+    """The configuration that `ray up` leaves in the head's home. Anywhere else it is empty."""
     file = Path.home() / "ray_bootstrap_config.yaml"
     return YAML(typ="safe").load(file) if file.exists() else {}
 
 
 def address_of(given: str | None) -> str | None:
-    """None means a Ray of our own."""
+    """The address of the cluster to join, or None to start a local Ray."""
     address = given or os.environ.get("RAY_ADDRESS") or ("auto" if launch_config() else "local")
     return None if address == "local" else address
 
 
 def local_workers(threads: int) -> int:
-    """As many as both the cores and the memory allow."""
+    """As many workers as both the cores and the memory allow."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min((cores or 1) // threads, psutil.virtual_memory().total // BYTES_PER_WORKER))
 
 
 @contextmanager
 def joined(address: str, *, worker_output: bool = True) -> Iterator[None]:
-    """A connection that the caller has made already is used as it is, and left open."""
+    """Connect to a cluster. A connection that the caller has made is reused, and left open."""
     import ray
 
     with mock.patch.dict(os.environ, RAY_SETTINGS), ExitStack() as stack:
@@ -118,14 +118,17 @@ def refuse_a_running_ray() -> None:
 
 
 def scratch_folder() -> str:
-    """Ray's sockets lie in it, and their paths must be short and in ASCII."""
+    """Ray's temporary folder. It holds sockets, whose paths must be short and in ASCII."""
     folder = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     return folder if folder.isascii() and len(folder) <= LONGEST_SCRATCH_PATH else "/tmp"
 
 
 @contextmanager
 def signal_handlers_kept() -> Iterator[None]:
-    """Ray takes SIGTERM, and would then end without a word. Tune takes SIGUSR1 and keeps it."""
+    """Restore the signal handlers afterwards.
+
+    Ray takes SIGTERM, and would then end without a word. Tune takes SIGUSR1 and keeps it.
+    """
     before = {number: signal.getsignal(number) for number in signal.Signals}
     try:
         yield

@@ -2,7 +2,8 @@
 
 There is one Tuner for the whole sweep. With one per stage, the workers would wait for the slowest
 job of each stage, and then start again from cold. Only data-parallel jobs have Tuners of their own:
-Ray Train reserves their workers behind Tune's back, and would wait for ever for those kept warm.
+Ray Train reserves their workers behind Tune's back, and would wait for ever for resources that
+Tune's idle workers hold.
 """
 
 import tempfile
@@ -81,7 +82,7 @@ class _Watcher(tune.Callback):
 def run(
     plan: Plan, forecast: Forecast, placement: Placement, workers: int, tick: Callable[[], None]
 ) -> None:
-    """Until no job is left that can run. `tick` is called several times a second."""
+    """Run jobs until none is left that can run. `tick` is called several times a second."""
     while sizes := [data_parallel(job) for job, _ in plan.wanted()]:
         parallel = max(sizes) > 1
         room = min(workers, placement.room_for(placement.requests["finetune"]))
@@ -95,7 +96,7 @@ def run(
 
 def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
     bundle = config["bundle"]
-    if data_parallel(bundle.jobs[0]) > 1:  # it only waits, and the head is never pre-empted
+    if data_parallel(bundle.jobs[0]) > 1:  # the trial only waits; the head is never pre-empted
         return tune.PlacementGroupFactory([{HEAD: 0.001}])
     return tune.PlacementGroupFactory(
         [{"CPU": bundle.threads, "GPU": bundle.gpus, "memory": bundle.memory}]

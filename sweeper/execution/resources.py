@@ -20,7 +20,7 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Machine:
-    """One that is there, or a kind of which the autoscaler may start `count`."""
+    """A machine that is up, or a kind of machine of which the autoscaler may start `count`."""
 
     cpus: float
     gpus: float
@@ -33,7 +33,7 @@ class Machine:
 
 
 def kind_of(job: Job) -> str:
-    """Its field in `Resources`."""
+    """The field of `Resources` that applies to the job."""
     if isinstance(job, Baseline) or is_light(job):
         return "pooled_probe"
     if isinstance(job, Probe):
@@ -66,7 +66,7 @@ class Placement:
         return self.requests[kind].gpus > 0
 
     def reserve(self, kind: str, memory: float) -> None:
-        """So that Ray runs no more such jobs side by side than fit, and still runs one."""
+        """Request memory for a kind of job, so that only as many run as fit, but at least one."""
         request = self.requests[kind]
         most = max(machine.memory for machine in self.machines if machine.room_for(request))
         if math.isfinite(most):

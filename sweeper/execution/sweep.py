@@ -44,7 +44,7 @@ class Options:
     tracking_uri: str | None = None
     dry_run: bool = False
     inline: bool = False
-    is_question: bool = False  # a small one is not worth starting Ray for
+    is_question: bool = False  # a small question is not worth starting Ray for
     program: str = "sweeper"  # as the user types it
     text: bool | None = None  # whether the report quotes examples; None keeps the last choice
 
@@ -115,7 +115,7 @@ def _checked_plan(
             f"The space has {count:,} jobs, and a sweep may have {MOST_JOBS:,}. Split it."
         )
     work, last = plan.advance(), _last_run(inputs.name, options.out)
-    # That of the last run that computed something.
+    # Record the environment of the last run that computed something.
     inputs.environment = last.environment if last and not work else _environment(plan, backend)
     gpu = work and backend.placement.uses_gpus
     tallies = Forecast(plan, gpu=gpu).tallies()
@@ -139,14 +139,17 @@ def _checked_plan(
 
 
 def _last_run(name: str, out: Path) -> SweepInputs | None:
-    """None too if its file is damaged: this run writes it anew."""
+    """The inputs of the last run. None if there was none, or if its file is damaged."""
     with suppress(BadInput):
         return SweepInputs.load(out, name)
     return None
 
 
 def _is_another_space(last: SweepInputs, inputs: SweepInputs) -> bool:
-    """A file may be edited or moved, and a dict may grow, and still be the same space."""
+    """Whether the last run under this name was of a different space.
+
+    A file may be edited or moved, and a dict may grow, and still be the same space.
+    """
     if last.source or inputs.source:
         return last.source != inputs.source and last.space != inputs.space
     lists = ("models", "tasks", "methods")
@@ -211,7 +214,7 @@ def _execute(plan: Plan, backend: Backend, publisher: Publisher, listener: Liste
 
 
 def _at_most_every(seconds: float, action: Callable[[], None]) -> Callable[[], None]:
-    """Less often still if it is slow, so that it takes a tenth of the driver's time at most."""
+    """Throttle `action`. A slow one runs less often, to take at most a tenth of the time."""
     due = time.monotonic() + seconds
 
     def when_due() -> None:

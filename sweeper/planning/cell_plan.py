@@ -21,7 +21,7 @@ from trainables.probes.methods import Pooled, method_kind
 FIRST_SEARCH_SEED = 1000  # replicates count from 0, so none repeats a run that chose the winner
 POOLED = ProbeSettings(batch_size=128, max_epochs=300, patience=15)
 DECODER = ProbeSettings(max_epochs=20, patience=3)
-OWN_METHOD = "code"  # in a job, so that the name of the user's probe stays out of its key
+OWN_METHOD = "code"  # a user's probe has this name in a job, so its own stays out of the key
 
 
 class CellPlan:
@@ -72,13 +72,13 @@ class CellPlan:
         assert self.subject is not None
         if self.settings.standardize is not None:
             return self.settings.standardize
-        # An LSTM's cells are unbounded, and as they are they kill a probe's ReLUs.
+        # An LSTM's cells are unbounded, and unless standardized they kill a probe's ReLUs.
         recurrent = family_of(self.inputs.config(self.subject.spec) or {}).kind == "lstm"
         return recurrent and not self.at.representation.startswith("embeddings")
 
     @property
     def texts(self) -> Hashable:
-        """The same for cells whose models read the same texts, and hardly ever for others."""
+        """A key that is equal for cells whose models read the same texts, and rarely for others."""
         return *self.task.counts.values(), *self.task.words.values(), self.encoded_under
 
     def features(self, model_seed: int) -> Encode:
@@ -111,7 +111,7 @@ class CellPlan:
             share = sum(self.task.counts.values()) / sum(self.task.turns.values())
             cost = cost.times(share)
         cost = cost.times(self.texts not in subject.encoded)
-        # It asks for no job: a process asks for features whenever a probe is waiting for them.
+        # This step only counts. `Process` asks for features whenever a probe is waiting for them.
         yield Step("encode", count, cost, lambda: iter(()))
         subject.encoded |= {self.texts, features}
 

@@ -13,17 +13,17 @@ from trainables.probes.methods import MLP_WIDTH, SOFT_TOKENS, Decoder, method_ki
 
 TOKENS_PER_WORD = 1.2
 GPU_BYTES = 24e9  # of the card in cluster.yaml
-CALLS_OF_A_STACK = 1.5  # a step of a stack of decoder probes, in those of one probe alone
+CALLS_OF_A_STACK = 1.5  # operator calls in a step of a decoder stack, relative to one probe's
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one job, or of one epoch of it."""
+    """The cost of one job, or of one epoch of it."""
 
     flops: float = 0
     steps: float = 0  # of a Transformer; each has an overhead however small the model is
     disk: float = 0  # bytes
-    spared: float = 0  # of the steps, on a GPU, where decoder probes take theirs together
+    spared: float = 0  # the steps that a GPU saves by training decoder probes in stacks
 
     def times(self, factor: float) -> "Cost":
         return Cost(self.flops * factor, self.steps * factor, self.disk, self.spared * factor)
@@ -45,7 +45,7 @@ class Size:
 
     @classmethod
     def of(cls, config: Config, words: float = float("inf")) -> "Size":
-        """A vocabulary learned from so many `words` has about 13 √words entries."""
+        """Estimate from a configuration. A corpus of `words` gives about 13 √words entries."""
 
         def first(*names: str, default: int) -> int:
             return next((config[name] for name in names if config.get(name)), default)
@@ -65,7 +65,7 @@ class Size:
         )
 
     def cut(self, share: float) -> "Size":
-        """With only this share of the decoder's blocks."""
+        """The size with only this share of the decoder's blocks."""
         return replace(self, decoder=self.decoder * share, reading=self.reading * share)
 
 
@@ -87,7 +87,7 @@ def dialog_epoch(size: Size, corpus: Prepared, batch_size: int) -> Cost:
 
 
 def paused_probe(size: Size, method: str) -> float:
-    """Bytes: its weights, and Adam's two moments."""
+    """The bytes of a paused probe: its weights, and Adam's two moments."""
     kind = method_kind(method)
     is_large = kind.trains_decoder if isinstance(kind, Decoder) else needs_decoder(kind)
     return 12 * (size.decoder + size.reading if is_large else 2 * size.width * MLP_WIDTH)
@@ -96,7 +96,10 @@ def paused_probe(size: Size, method: str) -> float:
 def encoding(
     size: Size, task: Prepared, *, pooled: bool, precision: str, prefixes: bool = True
 ) -> Cost:
-    """`prefixes` says that examples are as they were given, so that some begin with others."""
+    """The cost of encoding a task.
+
+    `prefixes` says that the examples are unperturbed, so that some are prefixes of others.
+    """
     tokens = sum(task.words.values()) * TOKENS_PER_WORD
     if pooled:
         disk = sum(task.counts.values()) * 2 * size.width * 4.0
@@ -121,7 +124,7 @@ def probe_epoch(size: Size, task: Prepared, method: str, batch_size: int) -> Cos
 
 
 def probes(size: Size, method: str, epoch: Cost, rounds: Sequence[tuple[int, float]]) -> Cost:
-    """The mean cost of probes that train in rounds: so many side by side, for so many epochs."""
+    """The mean cost of a probe. Each of `rounds` is (probes that train side by side, epochs)."""
     kind, count = method_kind(method), sum(probes for probes, _ in rounds)
     mean = epoch.times(sum(probes * epochs for probes, epochs in rounds) / count)
     if not isinstance(kind, Decoder):

@@ -1,4 +1,4 @@
-"""How much of a plan is done and how much is left, also of the jobs that cannot be named yet."""
+"""How much of a plan is done and how much is left, including jobs whose keys are not yet known."""
 
 import shutil
 from collections import Counter
@@ -49,7 +49,7 @@ class Forecast:
         return self.expected[owner][stage_of(job)][1].seconds(self.speed, gpu=self.gpu)
 
     def tallies(self) -> dict[str, Tally]:
-        """Call it after the plan has advanced."""
+        """The work done and left in each stage. Call it after the plan has advanced."""
         tallies = {stage: Tally() for stage in STAGES}
         finished = self.plan.finished_jobs()
         for job in finished.values():

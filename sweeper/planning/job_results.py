@@ -32,12 +32,12 @@ class JobResults:
         return result if is_done(job, result) else None
 
     def _under_another_test(self, job: Job) -> Result | None:
-        """A search does not depend on the test split, though its key does."""
+        """The result of the same job with another test split, which a search never reads."""
         found = isinstance(job, Probe) and job.alias and self.store.result(job.alias)
         return self.store.result(found["entry"]) if found else None
 
     def lacking(self, jobs: list[Job]) -> list[Job]:
-        """Those without a result. A remote store is asked for them side by side."""
+        """The jobs without a result. A remote store is asked about them in parallel."""
         if not self.store.is_local and (new := [j for j in jobs if j.key not in self._known]):
             with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
                 list(pool.map(self.get, new))
@@ -54,7 +54,10 @@ class JobResults:
         self._known = {key: result for key, result in self._known.items() if result is not None}
 
     def ran(self, jobs: Iterable[Job], error: str) -> None:
-        """The store decides: a job of a bundle that broke off may have finished before it did."""
+        """Record which of the jobs finished and which failed.
+
+        The store decides that, since a job may have finished before its bundle broke off.
+        """
         for job in jobs:
             self._known.pop(job.key, None)
             if self.get(job) is not None:

@@ -18,9 +18,9 @@ from trainables.models.budgets import LOGITS_AT_ONCE, RESPONSES_AT_ONCE, TOKENS_
 from trainables.models.families import family_of
 from trainables.probes.methods import SOFT_TOKENS, Decoder, method_kind, needs_decoder
 
-LIBRARIES = 0.7e9  # bytes of a process that has imported them, or of a GPU's context
+LIBRARIES = 0.7e9  # bytes of a process that has imported our libraries, or of a GPU's context
 BYTES = {"fp32": 4, "bf16": 2}
-LONGEST_BATCH = 2  # times the average one
+LONGEST_BATCH = 2  # the longest batch is taken to be this many times the average
 NAMES = {
     "finetune": "fine-tuning",
     "score": "scoring",
@@ -30,7 +30,7 @@ NAMES = {
 
 
 class Peak(NamedTuple):
-    """In bytes."""
+    """A job's peak memory in bytes."""
 
     certain: float  # weights, with their gradients and Adam's moments
     batch: float
@@ -42,7 +42,7 @@ class Peak(NamedTuple):
 
 @dataclass(frozen=True)
 class Footprint:
-    """Of one model, on a GPU or in main memory."""
+    """The memory that one model's jobs need, on a GPU or in main memory."""
 
     counts: Counts
     dtype: str = "fp32"
@@ -51,7 +51,7 @@ class Footprint:
     encoder_decoder: bool = False
 
     def encoding(self) -> Peak:
-        has_copy = (self.dtype, self.precision) == ("fp32", "bf16")  # which autocast keeps
+        has_copy = (self.dtype, self.precision) == ("fp32", "bf16")  # autocast keeps a bf16 copy
         weights = self.counts.weights * (BYTES[self.dtype] + 2 * has_copy)
         return Peak(weights, TOKENS_AT_ONCE["cuda" if self.gpu else "cpu"] * self._block)
 
@@ -76,7 +76,7 @@ class Footprint:
     def decoder_probe(
         self, layers: int | None, examples: int, tokens: float, *, trained: bool = True
     ) -> Peak:
-        """`tokens` are those of one example. The model is let go once its blocks are copied."""
+        """`tokens` is the length of one example. The model is freed once its blocks are copied."""
         counts, kept = self.counts, self.counts.blocks[:layers]
         probe = sum(kept) + len(kept) * 4 * counts.width**2 * (not self.encoder_decoder)
         loading = 4 * (counts.weights - sum(counts.blocks) + sum(kept) + probe)
@@ -93,7 +93,7 @@ class Footprint:
 
     @property
     def _per_trained_weight(self) -> int:
-        """Itself, its gradient and two moments. The best epoch's copy is in main memory."""
+        """Bytes for a weight, its gradient, two moments and, in main memory, its best copy."""
         return 16 + self._autocast + 4 * (not self.gpu)
 
     @property
@@ -109,11 +109,11 @@ class Need(NamedTuple):
     kind: str  # a field of `Resources`
     model: str
     peak: Peak
-    remedy: Callable[[float], str]  # takes the bytes that there are
+    remedy: Callable[[float], str]  # takes the bytes that are available
 
 
 def needs(plan: Plan, on_gpu: Callable[[str], bool]) -> Iterator[Need]:
-    """Of the work that is left. `on_gpu` takes a kind of job."""
+    """The memory needs of the remaining work. `on_gpu` takes a kind of job."""
     for subject in plan.subjects:
         if not subject.process.done and subject.counts:
             yield from _model_needs(subject, on_gpu)
@@ -123,13 +123,13 @@ def needs(plan: Plan, on_gpu: Callable[[str], bool]) -> Iterator[Need]:
 
 
 def highest(found: Iterable[Need]) -> dict[str, float]:
-    """Bytes, by kind of job."""
+    """The highest peak in bytes, by kind of job."""
     peaks = {need.kind: need.peak.total for need in sorted(found, key=lambda n: n.peak.total)}
     return {kind: peaks[kind] for kind in NAMES if kind in peaks}
 
 
 def refusal(need: Need, capacity: float) -> str | None:
-    """Only where the weights alone do not fit, since what a batch takes is uncertain."""
+    """Why a job cannot fit, or None. Only the weights count, since a batch's size is uncertain."""
     if LIBRARIES + need.peak.certain <= capacity:
         return None
     return (

@@ -50,7 +50,7 @@ class ModelPlan:
 
     @property
     def foreign_separator(self) -> str | None:
-        """That of a model which is scored without having been trained on it here."""
+        """The separator of a model that is scored without having been trained on it here."""
         is_scored = self.inputs.scoring_corpus(self.spec) is not None
         return self.inputs.foreign_separator(self.spec) if is_scored and self._as_it_came else None
 
@@ -116,7 +116,7 @@ class ModelPlan:
         return jobs.Glove(name=name, **shared, **inputs.vectors[name].model_dump())
 
     def _search(self, stage: Pretrain) -> Steps:
-        """The winner's own run is the model: it need not be trained again."""
+        """Search the stage's settings. The winner's own run is the model, and is not repeated."""
         data = self.inputs.data(self.inputs.training_corpus(stage)).data
         template = Finetune(
             base=self._latest,
@@ -145,7 +145,7 @@ class ModelPlan:
 
 
 class SnapshotPlan(ModelPlan):
-    """Another plan's first model, as it was after so many epochs of its training."""
+    """Another plan's first model, as it was after `epochs` of its training."""
 
     def __init__(self, whole: ModelPlan, epochs: float, name: str) -> None:
         super().__init__(whole.spec, whole.training, whole.inputs, whole.results)

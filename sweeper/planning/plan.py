@@ -34,7 +34,7 @@ class Plan:
 
     def wanted(self) -> Iterator[tuple[Job, ModelPlan | CellPlan]]:
         """Go as far as the results allow, and give each job that can run with its owner."""
-        for owner in self.owners:  # each after those that it waits for
+        for owner in self.owners:  # each owner comes after those that it waits for
             if owner.can_start:
                 yield from ((job, owner) for job in owner.process.wanted())
 

@@ -1,4 +1,8 @@
-"""How much of a search is trained: its waves of points, the rungs of halving, and `prune: auto`."""
+"""How much of a search is trained: its waves, successive halving, and `prune: auto`.
+
+A wave is a set of points that are proposed together. A rung is one round of successive halving: its
+points train until they pause, and only the best go on to the next.
+"""
 
 import math
 from itertools import product
@@ -16,14 +20,14 @@ FINALISTS = 2
 
 
 def grid(search: Search) -> list[Point]:
-    """Every point; none if a range makes them countless."""
+    """Every point of the grid. It is empty if an axis is a continuous range."""
     if isinstance(search.learning_rate, Range) or isinstance(search.dropout, Range):
         return []
     return [Point(*pair) for pair in product(sorted(search.learning_rate), sorted(search.dropout))]
 
 
 def points_of(search: Search, wave: int, best: Point | None) -> list[Point]:
-    """Of a grid's wave, after earlier ones whose `best` point is known.
+    """The points of a grid's wave. `best` is the best point of the earlier waves.
 
     The learning rate matters far more than the dropout. So `auto` tries each rate at the middle
     dropout, and then the lowest and the highest dropout at the best rate.
@@ -57,7 +61,7 @@ def rungs(search: Search, points: int, max_epochs: int) -> list[tuple[int | None
 
 
 def sample_of(search: Search, examples: int) -> int | None:
-    """On how many of a task's training examples the points are ranked, if not on all."""
+    """How many of a task's training examples the points are ranked on, or None for all."""
     if search.prune != "auto" or examples < LARGE_TASK or sum(waves(search)) <= FINALISTS + 1:
         return None
     return max(LEAST_SAMPLE, round(SHARE_SAMPLED * examples))

@@ -1,7 +1,8 @@
 """One Optuna study of learning rate and dropout.
 
-Points are asked for in fixed waves and pruned a whole rung at a time, so the winner does not
-depend on the order in which jobs end. The study lives in memory and is rebuilt from the store.
+Points are asked for in fixed waves and pruned a whole rung at a time (see `pruning`), so the winner
+does not depend on the order in which jobs end. The study lives in memory and is rebuilt from the
+store.
 """
 
 from collections.abc import Generator, Iterator, Sequence
@@ -30,7 +31,7 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 class SearchPlan:
     """`template` is the job to train at each point. Its seed is the first of the search's.
 
-    With a `sample`, the points are trained on so many examples, and only the finalists on all.
+    With a `sample`, the points are trained on that many examples, and only the finalists on all.
     """
 
     def __init__(
@@ -110,7 +111,10 @@ class SearchPlan:
         return study
 
     def _end(self, point: Point, trial: FrozenTrial) -> tuple[TrialState, float | None]:
-        """The study was told a point's value on the sample, and cannot be told twice."""
+        """A point's final state and value.
+
+        The study holds its value on the sample, since Optuna cannot be told a second value.
+        """
         if not self.finalists or trial.state != TrialState.COMPLETE:
             return trial.state, trial.value
         if point not in self.finalists:

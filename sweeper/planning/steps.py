@@ -11,7 +11,7 @@ from sweeper.planning.pruning import FINALISTS, rungs, waves
 
 @dataclass(frozen=True)
 class Step:
-    """Its jobs can be counted at once, but named only when the steps before it have ended."""
+    """Jobs that can be counted at once, but built only when the earlier steps have ended."""
 
     stage: str
     count: int
@@ -34,7 +34,7 @@ def rounds_of(
 ) -> Iterator[tuple[int, float]]:
     """How many points of a search can train side by side, and for how many epochs of all the data.
 
-    `share` is that of the examples on which they are ranked.
+    `share` is the fraction of the examples on which the points are ranked.
     """
     typical = typical_epochs(cap, patience)
     for wave in waves(search):

@@ -18,7 +18,10 @@ class Running:
     latest: tuple[float, Pulse] | None = None
 
     def measured_end(self) -> float | None:
-        """At the speed between its pulses, which leaves out loading and an earlier run's work."""
+        """When the bundle will end, at the speed between its progress reports.
+
+        That speed leaves out loading, and any work of an earlier run.
+        """
         if not (self.first and self.latest):
             return None
         (then, first), (now, latest) = self.first, self.latest
@@ -67,11 +70,11 @@ class Stopwatch:
         return max([(queued + sum(ends)) / workers, *ends])
 
     def _pace(self, stage: str) -> float:
-        """Measured seconds for each one of the forecast: the stage's own, or else that of all."""
+        """Measured seconds per forecast second, for this stage or else over all stages."""
         pairs = list(self._ended.items())
         for job in self.running.values():
             if end := job.measured_end():
                 pairs.append((job.stage, (end - job.started, job.forecast)))
         own = [pair for name, pair in pairs if name == stage] or [pair for _, pair in pairs]
-        # Ten seconds at the forecast's pace, so that a tiny job's overhead does not decide.
+        # Add ten seconds at the forecast's pace, so that a tiny job's overhead does not decide.
         return (10 + sum(taken for taken, _ in own)) / (10 + sum(forecast for _, forecast in own))
