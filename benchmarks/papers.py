@@ -3,9 +3,9 @@
 Weights and words are random, so it needs no download. Each stage is stopped after a few seconds.
 """
 
+import math
 import random
-from itertools import pairwise
-from statistics import median
+from functools import partial
 
 import torch
 
@@ -14,10 +14,10 @@ from benchmarks.stages import new_store
 from trainables import worker
 from trainables.data.records import Example, Splits
 from trainables.doctor import samples
-from trainables.doctor.trial import finished_at
-from trainables.jobs import Job, Probe
+from trainables.doctor.trial import seconds_of_a_step
+from trainables.jobs import Probe
 from trainables.models.scratch import learn_vocabulary
-from trainables.training import gpu, pulse
+from trainables.training import gpu
 from trainables.training.device import describe, has_bf16
 
 SECONDS_A_STAGE = 10
@@ -28,10 +28,6 @@ MODELS = {  # the kind of network, its sizes and the paper's batch size
     "rnn-attn-small": ("dialog-lstm", {"vocab_size": 20_676, "attention": True}, 64),
 }
 RATES = (5e-5, 1e-4, 2e-4, 3e-4, 5e-4)
-
-
-class _Enough(Exception):
-    pass
 
 
 def _dialogs(count: int) -> Splits:
@@ -45,23 +41,6 @@ def _dialogs(count: int) -> Splits:
 
     sizes = {"train": count, "validation": count // 8, "test": count // 8}
     return {split: [dialog() for _ in range(size)] for split, size in sizes.items()}
-
-
-def _step(jobs: list[Job], store: str, seconds: float) -> float | None:
-    """The median seconds of a step. An encoding runs to its end, since probes need it."""
-    moments: list[float] = []
-
-    def hear(_: pulse.Pulse) -> None:
-        moments.append(finished_at())
-        if moments[-1] - moments[0] > seconds and jobs[0].stage != "encode":
-            raise _Enough
-
-    try:
-        with pulse.listening(hear):
-            worker.run(worker.Bundle(tuple(jobs), store, torch.get_num_threads()))
-    except _Enough:
-        pass
-    return median(b - a for a, b in pairwise(moments)) if len(moments) > 1 else None
 
 
 def run(setup: Setup) -> None:
@@ -91,8 +70,10 @@ def run(setup: Setup) -> None:
                     f"{stage}, five points": [first.but(learning_rate=rate) for rate in RATES],
                 }
             for title, team in teams.items():
-                seconds = _step(team, store.uri, SECONDS_A_STAGE)
-                line = f"  {name:<18}{title:<22}{1000 * (seconds or float('nan')):9.1f} ms"
+                bundle = worker.Bundle(tuple(team), store.uri)
+                limit = math.inf if stage == "encode" else SECONDS_A_STAGE  # the probes need it
+                seconds = seconds_of_a_step(partial(worker.run, bundle), limit)
+                line = f"  {name:<18}{title:<22}{1000 * (seconds or math.nan):9.1f} ms"
                 if on_gpu:
                     line += f"{torch.cuda.max_memory_allocated() / 1e9:7.1f} GB"
                     torch.cuda.reset_peak_memory_stats()

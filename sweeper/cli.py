@@ -274,7 +274,7 @@ def doctor(*, address: str | None = None) -> int:
     Parameters
     ----------
     address
-        A Ray cluster, such as `auto`, to try each kind of its nodes instead.
+        A Ray cluster, to try each kind of its nodes instead. It is found as for a sweep.
     """
     from sweeper.commands.doctor import run
 

@@ -5,13 +5,13 @@ import socket
 
 REMEDY = "Lower `batch_size`, set `dtype: bf16` or `probe.decoder_layers`, or give a job more room"
 # The messages of torch, NumPy and the system. Ray's wrappers keep only the text of an error.
-_ON_A_GPU = re.compile(r"CUDA (error: )?out of memory|CUBLAS_STATUS_ALLOC_FAILED")
+ON_A_GPU = re.compile(r"CUDA (error: )?out of memory|CUBLAS_STATUS_ALLOC_FAILED")
 _IN_MAIN_MEMORY = re.compile(r"MemoryError|[Cc]an(no|')t allocate memory|running low on memory")
 
 
 def cause_of(error: BaseException) -> str:
     text = f"{type(error).__name__}: {error}"
-    if _ON_A_GPU.search(text):
+    if ON_A_GPU.search(text):
         return f"a GPU of {socket.gethostname()} ran out of memory. {REMEDY} with `resources`."
     if _IN_MAIN_MEMORY.search(text):
         return f"{socket.gethostname()} ran out of memory. {REMEDY} with fewer --workers."
@@ -25,6 +25,8 @@ def cause_of_loss(trace: str, times: int) -> str:
             f"its machine ran out of memory, and Ray ended its worker {times} times. {REMEDY} with "
             "fewer --workers."
         )
+    if found := re.search("CUDA error: .*", trace):
+        return f"its GPU failed {times} times ({found[0]}). Try that machine with `doctor`."
     return (
         f"its worker was lost {times} times. The system may have ended it for lack of memory, "
         "which `dmesg` on its machine would show."

@@ -10,12 +10,14 @@ from rich.table import Table
 from sweeper.commands import terminal
 from sweeper.config.environment import quiet
 from sweeper.errors import BadInput
+from sweeper.execution import ray_runtime
 from trainables.doctor.trial import TOLERANCE, Diagnosis, examine
 
 
 def run(address: str | None) -> bool:
     screen, is_sound = terminal.console(), True
     screen.print("Trying every stage on tiny models of each family. This takes a minute or two.")
+    address = ray_runtime.address_of(address)
     with quiet():
         found = _on_nodes(address, screen.print) if address else [("This machine", examine())]
         for title, diagnosis in found:
@@ -30,7 +32,6 @@ def _on_nodes(address: str, say: Callable[[str], None]) -> Iterator[tuple[str, D
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    from sweeper.execution import ray_runtime
     from sweeper.execution.backends import answer_of, machines_of
 
     with ray_runtime.joined(address, worker_output=False):
@@ -93,7 +94,7 @@ def _gaps(diagnosis: Diagnosis) -> str:
     for found in diagnosis.findings:
         largest[found.precision] = max(largest.get(found.precision, 0), found.gap or 0)
     return " and ".join(
-        f"within {largest[precision]:.2%} in {precision} ({allowed:.0%} is allowed)"
+        f"within {largest[precision]:.1%} in {precision} ({allowed:.0%} is allowed)"
         for precision, allowed in TOLERANCE.items()
         if precision in largest
     )

@@ -39,6 +39,7 @@ def own_config(model: ModelSpec) -> Config | None:
             "num_hidden_layers": shape.layers,
             "intermediate_size": shape.feed_forward if kind == "bart" else 4 * shape.width,
             "vocab_size": model.vocabulary,
+            "attention": shape.architecture != "rnn",
         }
     return {"model_type": "word-vectors", "hidden_size": 300} if model.vectors else None
 
@@ -217,6 +218,9 @@ def _meaningless(cell: Coordinates, config: Config | None, any_decoder: bool = T
             return "no `layer-N`, which is defined for Transformers"
         if readout.layer > (layers := layers_of(config)):
             return f"no layer above `layer-{layers}`, the encoder's last"
+    is_plain_lstm = family.kind == "lstm" and not config.get("attention")
+    if is_plain_lstm and readout.pooling in ("whole", "cumulative") and readout.vectors == "states":
+        return "no pooling of `states`, which without attention are the LSTM's last ones"
     by_word = readout.pooling in ("words", "last")
     if family.kind == "lstm" and by_word and readout.vectors != "embeddings":
         return "`:words` and `:last` only of `embeddings`, since an LSTM pools its own states"

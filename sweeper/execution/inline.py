@@ -11,11 +11,14 @@ from sweeper.execution.resources import Placement
 from sweeper.planning.forecast import Forecast
 from sweeper.planning.plan import Plan
 from trainables import worker
+from trainables.failures import cause_of
 from trainables.training.pulse import Pulse
 
 
 def run(plan: Plan, forecast: Forecast, placement: Placement, tick: Callable[[], None]) -> None:
     """Run jobs until none is left that can run, in the bundles that Ray's workers would get."""
+    import torch
+
     dispatcher = Dispatcher(plan, forecast, placement, workers=1)
 
     def hear(bundle: worker.Bundle, pulse: Pulse) -> None:
@@ -25,7 +28,10 @@ def run(plan: Plan, forecast: Forecast, placement: Placement, tick: Callable[[],
     while bundle := dispatcher.next():
         dispatcher.started(bundle)
         with borrowed_torch(bundle.threads):
-            report = worker.telling({"bundle": bundle}, partial(hear, bundle))
+            try:
+                report = worker.telling({"bundle": bundle}, partial(hear, bundle))
+            except torch.AcceleratorError as error:  # no later job of this process could run
+                report = {"error": cause_of(error).partition("\n")[0], "halt": True}
         dispatcher.ended(bundle, report)
         if not is_light(bundle.jobs[0]):  # accelerate leaves its model in a reference cycle
             gc.collect()

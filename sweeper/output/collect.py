@@ -207,9 +207,10 @@ def _models(subject: ModelPlan, plan: Plan) -> Iterator[ModelOutcome]:
         score = results.get(subject.scores[seed]) if subject.scores else None
         fit = None
         if score and corpus:
-            names = Fit.__dataclass_fields__.keys() - {"corpus", "vocabulary"}
+            names = Fit.__dataclass_fields__.keys() - {"corpus", "vocabulary", "first_turns"}
             size = score.get("vocabulary") or _configured_vocabulary(subject, seed)
             fit = Fit(corpus=corpus.name, vocabulary=size, **{name: score[name] for name in names})
+            fit = replace(fit, first_turns=subject.scores[seed].first_turns)
         model = subject.models[seed] if subject.models else None
         own = (
             [Trial(**_figures(model, results[model]))]

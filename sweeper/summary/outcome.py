@@ -69,6 +69,7 @@ class Fit:
     tokenizer: str  # a fingerprint: perplexities compare only where it is the same
     loses_case: bool
     vocabulary: int | None = None  # its size, which is the perplexity of guessing at random
+    first_turns: bool = False  # whether they were scored too, and not only the responses
 
 
 @dataclass(frozen=True, kw_only=True)

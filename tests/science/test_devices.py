@@ -84,6 +84,18 @@ def test_a_device_that_computes_wrongly_is_caught():
     assert len(faults) == 4
 
 
+def test_so_is_one_that_learns_nothing():
+    def idle(bundle):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(torch.optim.Adam, "step", lambda _: None)
+            worker.run(bundle)
+
+    failed = {
+        found.stage for found in trial.compare("cpu", ["bf16"], ["bart"], idle) if found.fault
+    }
+    assert failed == {"fine-tune", "mlp", "prompt", "msp"}
+
+
 @pytest.mark.slow
 @pytest.mark.isolated
 def test_the_doctor_needs_no_network_no_ray_and_no_mlflow(tmp_path):
@@ -128,8 +140,13 @@ def test_a_driver_that_is_too_old_stops_the_sweep(card, monkeypatch, tmp_path, i
 def test_a_card_without_kernels_is_named(card, monkeypatch):
     monkeypatch.setattr(gpu, "_launch", failing(RuntimeError("CUDA error: no kernel image\nmore")))
     assert (
-        "Tesla V100 (sm_70): CUDA error: no kernel image. It has kernels for sm_75" in gpu.fault()
+        "Tesla V100 (sm_70) (CUDA error: no kernel image). It has kernels for sm_75" in gpu.fault()
     )
+
+
+def test_a_card_that_is_only_full_is_no_fault(card, monkeypatch):
+    monkeypatch.setattr(gpu, "_launch", failing(RuntimeError("CUDA error: out of memory")))
+    assert gpu.fault() == ""
 
 
 def test_a_card_beside_a_torch_without_cuda_is_no_reason_to_use_the_cpu(monkeypatch, tmp_path):

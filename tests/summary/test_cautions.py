@@ -162,6 +162,13 @@ CASES = {
             untrained(fit(9), fit(8)),
         ),
     ],
+    "Only some perplexities include first turns": [
+        (
+            untrained(fit(9), fit(8, first_turns=True)),
+            "m1 is scored on the first turns of dailydialog too",
+            untrained(fit(9, first_turns=True), fit(8, first_turns=True)),
+        ),
+    ],
     "A tokenizer loses case or words": [
         (untrained(fit(9, loses_case=True)), "m0: it loses case", untrained(fit(9))),
         (untrained(fit(9, unknown_share=0.02)), "m0: 2% of its tokens are unknown", one()),

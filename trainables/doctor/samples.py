@@ -80,14 +80,20 @@ def stored(store: Store, splits: Splits) -> Data:
 
 
 def bundles(
-    sample: Sample, corpus: Data, task: Data, precision: Precision, batch_size: int, epochs: int = 1
+    sample: Sample,
+    corpus: Data,
+    task: Data,
+    precision: Precision,
+    batch_size: int,
+    epochs: int = 1,
+    rate: float = 1e-4,
 ) -> Iterator[tuple[str, list[Job]]]:
     """The jobs of each stage, in an order in which they can run. They use no dropout, since a GPU
     draws other random numbers than a CPU.
     """
     model = sample.model
     training: dict[str, Any] = {
-        **{"learning_rate": 1e-3, "dropout": 0.0, "seed": 0, "precision": precision},
+        **{"learning_rate": rate, "dropout": 0.0, "seed": 0, "precision": precision},
         **{"batch_size": batch_size, "max_epochs": epochs, "patience": epochs},
     }
     if sample.kind != "encoder":
@@ -112,5 +118,5 @@ def bundles(
         yield "mdl", [mlp.but(online_code=True, max_epochs=1)]
         return
     prompt = Probe(features=per_token, method="prompt", **training)
-    yield "prompt", [prompt.but(learning_rate=rate) for rate in (1e-3, 3e-3)]
+    yield "prompt", [prompt.but(learning_rate=each) for each in (rate, 3 * rate)]
     yield "msp", [prompt.but(method="msp", seed=seed, tested=True) for seed in (0, 1)]

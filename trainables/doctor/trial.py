@@ -1,9 +1,11 @@
 """Running the samples on a device, and comparing what they give with the CPU's results in fp32."""
 
+import math
 import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -23,9 +25,10 @@ from trainables.store import Store
 from trainables.training import gpu, pulse
 from trainables.training.device import describe, has_bf16, only_on
 
-# The allowed difference, as a share of the largest figure. cuDNN's LSTM multiplies in TF32, which
-# has ten bits of mantissa, and bf16 has seven.
-TOLERANCE: dict[Precision, float] = {"fp32": 0.01, "bf16": 0.1}
+# The allowed difference. For losses it is a share of what training has changed them by, and
+# otherwise of the figures themselves. cuDNN's LSTM multiplies in TF32, and bf16 is coarser still.
+TOLERANCE: dict[Precision, float] = {"fp32": 0.03, "bf16": 0.3}
+RATE, NO_RATE = 1e-2, 1e-12
 EXAMPLES = {"train": 24, "validation": 8, "test": 8}
 
 
@@ -34,7 +37,7 @@ class Finding(NamedTuple):
     stage: str
     precision: Precision
     step: float | None = None  # the median seconds of a step, if the job took several
-    gap: float | None = None  # the difference from the CPU in fp32, over the largest figure
+    gap: float | None = None  # the difference from the CPU in fp32, as `TOLERANCE` measures it
     fault: str = ""
 
 
@@ -81,46 +84,58 @@ def compare(
             sample: samples.Sample,
             where: str,
             precision: Precision,
-            run: Callable[[worker.Bundle], None],
+            run: Callable[[worker.Bundle], None] = worker.run,
+            rate: float = RATE,
         ) -> Iterator[tuple[str, "_Outcome"]]:
             store = Store(tempfile.mkdtemp(dir=scratch))
-            data = (samples.stored(store, splits) for splits in (corpus, task))
-            for stage, jobs in samples.bundles(sample, next(data), next(data), precision, 8):
+            dialogs, labelled = (samples.stored(store, splits) for splits in (corpus, task))
+            for stage, jobs in samples.bundles(sample, dialogs, labelled, precision, 8, rate=rate):
                 with only_on(where):
                     outcome = _outcome(jobs, store, run)
                 yield stage, outcome
 
         for family in families:
             sample = samples.saved(family, samples.TINY[family], tokenizer, Path(scratch, family))
-            expected = dict(tried(sample, "cpu", "fp32", worker.run))
+            expected = dict(tried(sample, "cpu", "fp32"))
+            untrained = dict(tried(sample, "cpu", "fp32", rate=NO_RATE))
             for precision in precisions:
                 for stage, found in tried(sample, device, precision, run):
-                    yield _judged(Finding(family, stage, precision), found, expected[stage])
+                    finding = Finding(family, stage, precision)
+                    yield _judged(finding, found, expected[stage], untrained[stage])
 
 
 class _Outcome(NamedTuple):
-    figures: list[np.ndarray]
+    figures: np.ndarray
     step: float | None = None
     fault: str = ""
 
 
 def _outcome(jobs: Sequence[Job], store: Store, run: Callable[[worker.Bundle], None]) -> _Outcome:
-    moments: list[float] = []
     try:
-        with pulse.listening(lambda _: moments.append(finished_at())):
-            run(worker.Bundle(tuple(jobs), store.uri))
-        figures = [_figures(job, store) for job in jobs]
+        step = seconds_of_a_step(lambda: run(worker.Bundle(tuple(jobs), store.uri)))
+        return _Outcome(np.concatenate([_figures(job, store) for job in jobs]), step)
     except Exception as error:
-        return _Outcome([], fault=cause_of(error))
-    steps = [end - start for start, end in pairwise(moments)]
-    return _Outcome(figures, median(steps) if steps else None)
+        return _Outcome(np.empty(0), fault=cause_of(error))
 
 
-def finished_at() -> float:
-    """The time at which the device has done all that it was given."""
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter()
+class _Enough(Exception):
+    pass
+
+
+def seconds_of_a_step(work: Callable[[], None], limit: float = math.inf) -> float | None:
+    """The median, if the work takes several steps. It is stopped after `limit` seconds of them."""
+    moments: list[float] = []
+
+    def hear(_: pulse.Pulse) -> None:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        moments.append(time.perf_counter())
+        if moments[-1] - moments[0] > limit:
+            raise _Enough
+
+    with suppress(_Enough), pulse.listening(hear):
+        work()
+    return median(end - start for start, end in pairwise(moments)) if moments[1:] else None
 
 
 def _figures(job: Job, store: Store) -> np.ndarray:
@@ -134,12 +149,14 @@ def _figures(job: Job, store: Store) -> np.ndarray:
     return np.array(losses + [result[n] for n in ("bits_per_byte", "codelength") if n in result])
 
 
-def _judged(finding: Finding, found: _Outcome, expected: _Outcome) -> Finding:
+def _judged(finding: Finding, found: _Outcome, expected: _Outcome, untrained: _Outcome) -> Finding:
     if found.fault or expected.fault:
         return finding._replace(fault=found.fault or f"on the CPU: {expected.fault}")
-    pairs = [(a, b) for a, b in zip(found.figures, expected.figures, strict=True) if len(b)]
-    gaps = [np.abs(a - b).max() / np.abs(b).max() for a, b in pairs]
-    gap = float(np.max(gaps)) if gaps else None
-    is_off = gap is not None and not gap <= TOLERANCE[finding.precision]
-    fault = f"its figures differ from the CPU's by {gap:.1%}" if is_off else ""
+    if not len(expected.figures):
+        return finding._replace(step=found.step)
+    norm = np.linalg.norm
+    scale = norm(expected.figures - untrained.figures) or norm(expected.figures)
+    gap = float(norm(found.figures - expected.figures) / scale)
+    is_close = gap <= TOLERANCE[finding.precision]
+    fault = "" if is_close else f"its figures differ from the CPU's by {gap:.0%}"
     return finding._replace(step=found.step, gap=gap, fault=fault)

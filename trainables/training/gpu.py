@@ -10,6 +10,9 @@ from unittest import mock
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from trainables.failures import ON_A_GPU
+from trainables.models.checkpoint_files import first_line
+
 FIRST_CARD = Path("/dev/nvidia0")
 ON_THE_CPU = "To run on the CPU instead, set CUDA_VISIBLE_DEVICES to nothing."
 
@@ -36,19 +39,19 @@ def fault() -> str:
         torch.cuda.init()
     except RuntimeError as error:
         return (
-            f"On {host}, {build} cannot use the NVIDIA driver: {first_line(error)} Update the "
+            f"On {host}, {build} cannot use the NVIDIA driver ({first_line(error)}). Update the "
             f"driver, or install a torch for the CUDA version that `nvidia-smi` shows. {ON_THE_CPU}"
         )
     try:
         _launch()
-    except torch.OutOfMemoryError:
-        return f"The GPU of {host} has no free memory. `nvidia-smi` shows what holds it."
     except RuntimeError as error:
+        if ON_A_GPU.search(str(error)):  # others hold its memory for now, as the job will say
+            return ""
         card = "{} (sm_{}{})".format(
             torch.cuda.get_device_name(), *torch.cuda.get_device_capability()
         )
         return (
-            f"On {host}, {build} cannot run a kernel on the {card}: {first_line(error)} It has "
+            f"On {host}, {build} cannot run a kernel on the {card} ({first_line(error)}). It has "
             f"kernels for {', '.join(torch.cuda.get_arch_list())}. If the card is not among "
             f"those, install a torch that has it. {ON_THE_CPU}"
         )
@@ -58,10 +61,6 @@ def fault() -> str:
 def _launch() -> None:
     ones = torch.ones(8, 8, device="cuda")
     (ones @ ones).sum().item()
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") + "."
 
 
 @contextmanager

@@ -116,6 +116,14 @@ def _mixed_tokenizers(analysis: Analysis) -> Iterator[Case]:
             yield Case(f"{corpus}: {n} tokenizers among {wording.listed(m.name for m in models)}")
 
 
+def _mixed_first_turns(analysis: Analysis) -> Iterator[Case]:
+    fits = [(m.name, m.outcome.fit) for m in analysis.study.models.values() if m.outcome.fit]
+    without = {fit.corpus for _, fit in fits if not fit.first_turns}
+    for name, fit in fits:
+        if fit.first_turns and fit.corpus in without:
+            yield Case(f"{name} is scored on the first turns of {fit.corpus} too")
+
+
 def _lossy_tokenizers(analysis: Analysis) -> Iterator[Case]:
     for model in analysis.study.models.values():
         if fit := model.outcome.fit:
@@ -193,6 +201,11 @@ CHECKS: dict[str, tuple[Callable[[Analysis], Iterable[Case]], str]] = {
     "Perplexities come from different tokenizers": (
         _mixed_tokenizers,
         "They cannot be compared. Quote bits per byte, which is the column `bits_per_byte`.",
+    ),
+    "Only some perplexities include first turns": (
+        _mixed_first_turns,
+        "They are measured on other text than the rest, so neither they nor their bits per byte "
+        "can be compared or correlated with it. Give all models the same `finetune.first_turns`.",
     ),
     "A tokenizer loses case or words": (
         _lossy_tokenizers,
