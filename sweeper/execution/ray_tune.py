@@ -8,6 +8,7 @@ Tune's idle workers hold.
 
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -70,7 +71,8 @@ class _Watcher(tune.Callback):
 
     def on_trial_recover(self, trial: Any, **_: Any) -> None:
         self.searcher.dispatcher.lost(self.searcher.running[trial.trial_id])
-        self.searcher.losses[trial.trial_id] = str(trial.get_error())
+        if trial.error_file:
+            self.searcher.losses[trial.trial_id] = Path(trial.error_file).read_text("utf-8")
 
     def on_step_end(self, **_: Any) -> None:
         self.tick()

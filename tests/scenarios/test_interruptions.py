@@ -49,7 +49,7 @@ def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
         methods=["mlp", "msp"],  # of very uneven lengths
         representations=["embeddings", "states"],
         search={"learning_rate": [1e-3, 3e-3, 1e-2], "dropout": [0.1, 0.3]},
-        models=[MODEL | {"name": f"m{n}", "vocabulary": 60 + n} for n in range(1 + KILLS // 3)],
+        models=[MODEL | {"name": f"m{n}", "vocabulary": 60 + n} for n in range(2 + KILLS // 6)],
     )
     unbroken = finish(plan_of(file, tmp_path / "unbroken"))
     write_tables([collect(unbroken)], tmp_path / "unbroken")

@@ -27,13 +27,13 @@ def count() -> int:
 def fault() -> str:
     """Why torch cannot compute on the GPU, with the remedy. It is empty if a real kernel ran."""
     host, build = socket.gethostname(), f"torch {torch.__version__}"
-    if not (torch.version.cuda or torch.version.hip):
-        return f"The {build} on {host} is built without CUDA. Install a CUDA build. {ON_THE_CPU}"
     if not count():
         return (
             f"A job was given a GPU on {host}, and {build} finds none there. Check `nvidia-smi` "
             "and CUDA_VISIBLE_DEVICES on that machine, and the number of GPUs that Ray was told of."
         )
+    if not (torch.version.cuda or torch.version.hip):
+        return f"The {build} on {host} is built without CUDA. Install a CUDA build. {ON_THE_CPU}"
     build += f", which is built for CUDA {torch.version.cuda},"
     try:
         torch.cuda.init()
