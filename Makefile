@@ -10,7 +10,7 @@ test: env
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
 
 slow-test: env
-	$(BIN)/pytest --numprocesses 2 -m slow
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow
 
 fault-test: env
 	KILLS=100 $(BIN)/pytest -s -k whenever_it_is_killed tests/scenarios/test_interruptions.py

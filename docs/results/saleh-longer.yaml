@@ -5,5 +5,5 @@ models:
     # Snapshots carry the training on past its last epoch.
     finetune: {order: ordered, epochs: 1, snapshots: [0, 0.25, 0.5, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}
 tasks: [trec, snips, sgd, wnli, topic]
-representations: [embeddings, states, combined]
+representations: [embeddings, states]
 precision: bf16

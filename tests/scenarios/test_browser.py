@@ -17,6 +17,8 @@ from spaces import space
 from sweeper import tables
 from sweeper.output.publish import Publisher
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]  # one fixture for all
+
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):

@@ -16,6 +16,8 @@ from command import SWEEP, jobs, markers, mlflow_runs, sweep
 
 from sweeper import tables
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("demo")]  # one fixture for all
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):

@@ -11,6 +11,8 @@ from summary.records import SEVEN, lis_table
 
 from sweeper.summary.report import write_report
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("report_in_browser")]  # one fixture for all
+
 
 @pytest.fixture(scope="module")
 def sweep():
