@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test slow-test fault-test cluster-test lint env
+.PHONY: demo test slow-test fault-test cluster-test slurm-test lint env
 
 demo: env
 	$(BIN)/python sweep.py --space demo
@@ -18,6 +18,10 @@ fault-test: env
 # Needs root, sshd, rsync, tmux and ip.
 cluster-test: env
 	$(BIN)/python tests/cluster/ray_up.py
+
+# Needs root, ip, munge, slurmctld, slurmd and slurm-client.
+slurm-test: env
+	PYTHONPATH=tests $(BIN)/python tests/cluster/slurm.py
 
 lint: env
 	$(BIN)/ruff check .
