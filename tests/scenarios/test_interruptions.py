@@ -43,6 +43,13 @@ def busy_workers(driver):
     return found
 
 
+def is_agent(process):
+    """Ray's agents run no job, and take a minute to notice that their driver is gone."""
+    with suppress(psutil.Error):
+        return "agent" in " ".join(process.cmdline()[:3]).lower()
+    return False
+
+
 def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
     file = space(
         tmp_path,
@@ -61,7 +68,7 @@ def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
     victims = draw.sample(["worker", "driver"] * KILLS, 2 * KILLS)[: KILLS - in_tracking - 2]
     victims = ["worker", "driver", *victims, *["tracking"] * in_tracking]
     moments = sorted(draw.randrange(total * 2 // 3) for _ in victims)
-    driver, kept = start(*arguments), {}
+    driver, kept, agents = start(*arguments), {}, []
     for victim, moment in zip(victims, moments, strict=True):
         due, runs = max(moment, len(kept) + 1), count_runs(out) + draw.randint(1, 5)
         if victim == "tracking":
@@ -73,9 +80,10 @@ def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
             draw.choice(until(lambda driver=driver: busy_workers(driver), driver)).kill()
         else:
             children = descendants(driver)
+            agents += filter(is_agent, children)
             driver.kill()
-            driver.communicate()
-            assert not still_running(children, 90)
+            driver.wait()
+            assert not still_running([child for child in children if child not in agents], 90)
             driver = start(*arguments)
         assert kept.items() <= markers(out).items()  # no finished job was run again
         kept = markers(out)
@@ -91,6 +99,7 @@ def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
     keys = sorted(run.data.tags["sweeper.key"] for run in runs)
     assert keys == sorted(run.key for run in runs_of(collect(unbroken)))
     assert {run.info.status for run in runs} == {"FINISHED"}
+    assert not still_running(agents, 90)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
