@@ -133,7 +133,8 @@ def test_todays_definitions_leave_every_released_key_valid(checkpoint):
     assert not any(map(definitions.method_changes, methods.METHODS))
     for family in tiny.ALL:
         config = transformers.AutoConfig.from_pretrained(checkpoint(family)).to_dict()
-        assert not definitions.layout_changes(config, own_separator=False)
+        corrected = ("separator=' '",) * (family == "blenderbot")  # it had a space too many
+        assert definitions.layout_changes(config, own_separator=False) == corrected
         assert not definitions.dropout_changes(config)
 
 
