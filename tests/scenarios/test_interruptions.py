@@ -56,17 +56,18 @@ def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
         methods=["mlp", "msp"],  # of very uneven lengths
         representations=["embeddings", "states"],
         search={"learning_rate": [1e-3, 3e-3, 1e-2], "dropout": [0.1, 0.3]},
-        models=[MODEL | {"name": f"m{n}", "vocabulary": 60 + n} for n in range(2 + KILLS // 6)],
+        models=[MODEL | {"name": f"m{n}", "vocabulary": 60 + n} for n in range(2 + KILLS // 5)],
     )
     unbroken = finish(plan_of(file, tmp_path / "unbroken"))
     write_tables([collect(unbroken)], tmp_path / "unbroken")
     total, out = len(unbroken.finished_jobs()), tmp_path / "out"
     arguments = ("--space", file, "--out", out, "--workers", 2)
 
-    # Most fall among the jobs. The last ones hit the driver while it writes to MLflow.
-    draw, in_tracking = random.Random(0), 1 + KILLS // 6
-    victims = draw.sample(["worker", "driver"] * KILLS, 2 * KILLS)[: KILLS - in_tracking - 2]
-    victims = ["worker", "driver", *victims, *["tracking"] * in_tracking]
+    # The last kill hits the driver while it writes to MLflow. There can be only one such, since
+    # all the runs that are missing are added in one transaction.
+    draw = random.Random(0)
+    victims = draw.sample(["worker", "driver"] * KILLS, KILLS - 3)
+    victims = ["worker", "driver", *victims, "tracking"]
     moments = sorted(draw.randrange(total * 2 // 3) for _ in victims)
     driver, kept, agents = start(*arguments), {}, []
     for victim, moment in zip(victims, moments, strict=True):
