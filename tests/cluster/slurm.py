@@ -195,7 +195,9 @@ def main(lab):
         {"name": f"m{n}", "scratch": MODEL["scratch"] | {"feed_forward": n}, "finetune": training}
         for n in range(8, 14)
     ]
-    file = space(lab, models=models)
+    kinds = ("finetune", "score", "encode", "pooled_probe", "decoder_probe")
+    on_cpus = {kind: {"gpus": 0} for kind in kinds}  # the check would refuse our false GPUs
+    file = space(lab, models=models, resources=on_cpus)
     sweep("--space", file, "--out", lab / "unbroken", "--inline")
     table = (lab / "unbroken/small/results.csv").read_text()
 
