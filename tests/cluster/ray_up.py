@@ -53,22 +53,35 @@ def make_home(home, lab):
     )
 
 
-def start_host(name, lab):
-    make_home(home := lab / name, lab)
+def make_lan(address):
+    """A bridge with no route out, on which this namespace has the address."""
+    shell(f"""
+        ip link set lo up
+        ip link add lan type bridge
+        ip address add {address}/24 dev lan
+        ip link set lan up""")
+
+
+def boot(name, address, script):
+    """Start a host on that bridge, with its own processes, name and shared memory."""
     shell(f"""
         ip netns add {name}
         ip link add {name} type veth peer name eth0 netns {name}
         ip link set {name} master lan up
-        ip -n {name} address add {HOSTS[name]}/24 dev eth0
+        ip -n {name} address add {address}/24 dev eth0
         ip -n {name} link set eth0 up
         ip -n {name} link set lo up""")
-    boot = f"""
-        hostname {name}
+    script = f"hostname {name}\nmount -t tmpfs none /dev/shm\n{script}"
+    return subprocess.Popen(["ip", "netns", "exec", name, *PRIVATE, "sh", "-ec", script])
+
+
+def start_host(name, lab):
+    make_home(home := lab / name, lab)
+    script = f"""
         mount -t tmpfs none /tmp
-        mount -t tmpfs none /dev/shm
         mount --bind {home}/passwd /etc/passwd
         /usr/sbin/sshd -D -f {home}/sshd_config & wait"""
-    return subprocess.Popen(["ip", "netns", "exec", name, *PRIVATE, "sh", "-ec", boot])
+    return boot(name, HOSTS[name], script)
 
 
 def lab_file(lab):
@@ -125,11 +138,8 @@ def main(lab):
         mount -t tmpfs none /tmp
         mount -t tmpfs none /run
         mkdir /run/sshd {lab}/laptop
-        ssh-keygen -q -t ed25519 -N '' -f {lab}/key
-        ip link set lo up
-        ip link add lan type bridge
-        ip address add 192.0.2.1/24 dev lan
-        ip link set lan up""")
+        ssh-keygen -q -t ed25519 -N '' -f {lab}/key""")
+    make_lan("192.0.2.1")
     os.environ |= {"HOME": f"{lab}/laptop", "RAY_USAGE_STATS_ENABLED": "0", "TERM": "xterm"}
     os.chdir(ROOT)
     hosts = {name: start_host(name, lab) for name in HOSTS}

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 from command import jobs, markers, sweep
-from ray_up import PRIVATE, ROOT, run, shell
+from ray_up import PRIVATE, ROOT, boot, make_lan, run, shell
 from spaces import MODEL, space
 
 CONTROLLER = "192.0.2.1"
@@ -54,35 +54,15 @@ def configure(lab):
     (lab / "hosts").write_text(f"127.0.0.1 localhost\n{CONTROLLER} controller\n{names}")
 
 
-def start_node(name, lab):
-    shell(f"""
-        mkdir {lab}/tmp-{name}
-        ip netns add {name}
-        ip link add {name} type veth peer name eth0 netns {name}
-        ip link set {name} master lan up
-        ip -n {name} address add {NODES[name]}/24 dev eth0
-        ip -n {name} link set eth0 up
-        ip -n {name} link set lo up""")
-    boot = f"""
-        hostname {name}
-        mount --bind {lab}/tmp-{name} /tmp
-        mount -t tmpfs none /dev/shm
-        slurmd & exec sleep infinity"""
-    subprocess.Popen(["ip", "netns", "exec", name, *PRIVATE, "sh", "-ec", boot])
-
-
 def start_slurm(lab):
     configure(lab)
+    make_lan(CONTROLLER)
     shell(f"""
         hostname controller
         mount --bind {lab}/hosts /etc/hosts
         mount -t tmpfs none /run
         mkdir /run/munge {CHECKOUT} {lab}/home
         mount --bind {shlex.quote(str(ROOT))} {CHECKOUT}
-        ip link set lo up
-        ip link add lan type bridge
-        ip address add {CONTROLLER}/24 dev lan
-        ip link set lan up
         mungekey --create --keyfile={lab}/key
         munged --force --key-file={lab}/key --log-file={lab}/munge.log --seed-file={lab}/seed""")
     os.environ |= {
@@ -93,8 +73,9 @@ def start_slurm(lab):
     }
     os.chdir(CHECKOUT)
     run("slurmctld")
-    for name in NODES:
-        start_node(name, lab)
+    for name, address in NODES.items():
+        (lab / f"tmp-{name}").mkdir()
+        boot(name, address, f"mount --bind {lab}/tmp-{name} /tmp\nslurmd & exec sleep infinity")
     until(lambda: ask("sinfo", "--noheader", "--format=%D %t") == f"{len(NODES)} idle")
 
 
