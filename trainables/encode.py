@@ -42,11 +42,15 @@ class _Encoder:
     def model(self) -> DialogModel:
         return frozen_model(self.job, self.store, self.on)
 
+    @cached_property
+    def sizes(self) -> list[int]:
+        keys = (getattr(self.job.task, split) for split in SPLITS)
+        return [sum(1 for _ in examples.column(self.store, key, "seen")) for key in keys]
+
     def _as_a_part(self, split: Split) -> AbstractContextManager[None]:
         """Report the split's progress as a part of the whole task, weighted by its examples."""
-        keys = (getattr(self.job.task, each) for each in SPLITS)
-        sizes = [sum(1 for _ in examples.column(self.store, key, "seen")) for key in keys]
-        return pulse.part(sum(sizes[: SPLITS.index(split)]), sizes[SPLITS.index(split)], sum(sizes))
+        n = SPLITS.index(split)
+        return pulse.part(sum(self.sizes[:n]), self.sizes[n], sum(self.sizes))
 
     def index_key(self, job: Encode, split: Split) -> str:
         return alike.index_key(job, split, self.texts, self.history)

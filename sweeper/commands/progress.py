@@ -17,7 +17,10 @@ SECONDS_TO_START_A_WORKER = 120
 
 
 class Meter:
-    """A bar per stage in a terminal, one bar in a notebook, and now and then a line elsewhere."""
+    """A bar per stage in a terminal, one bar in a notebook, and now and then a line elsewhere.
+
+    Without a `stopwatch` it knows nothing of the workers, and shows the forecast's time left.
+    """
 
     def __init__(
         self,
@@ -26,7 +29,8 @@ class Meter:
         workers: int,
         stopwatch: Stopwatch | None = None,
     ) -> None:
-        self.screen, self.workers, self.stopwatch = screen, workers, stopwatch or Stopwatch()
+        self.screen, self.workers = screen, workers
+        self.stopwatch = stopwatch or Stopwatch(clock=lambda: 0)
         self.last_line = time.monotonic()
         self.bars = Progress(
             TextColumn("{task.description}"),

@@ -13,6 +13,7 @@ from sweeper.execution.listener import Listener, Tallies
 from sweeper.output.folder import LOG
 from sweeper.output.publish import Publisher
 from sweeper.planning.plan import Plan
+from sweeper.planning.stopwatch import Stopwatch
 from sweeper.preflight.inputs import SweepInputs
 from sweeper.summary.outcome import Outcome
 from sweeper.summary.tables.terminal import render
@@ -37,9 +38,9 @@ class Progress(Listener):
 
     @contextmanager
     def working(
-        self, plan: Plan, tallies: Tallies, at_once: int, workers: int
+        self, plan: Plan, tallies: Tallies, at_once: int, workers: int, stopwatch: Stopwatch
     ) -> Iterator[Callable[[Tallies], None]]:
-        started, meter = time.monotonic(), Meter(self.screen, tallies, at_once, self.stopwatch)
+        started, meter = time.monotonic(), Meter(self.screen, tallies, at_once, stopwatch)
         with meter.bars:
             yield meter.update
         self.say(plan_text.effort(plan, time.monotonic() - started, workers))

@@ -19,7 +19,6 @@ class Listener:
     """The base listener, which shows nothing."""
 
     takes_worker_output = False  # whether Ray should print what its workers print
-    stopwatch: Stopwatch | None = None  # the sweep sets it before it calls `working`
 
     @contextmanager
     def attending(self, log: Path) -> Iterator[None]:
@@ -37,7 +36,7 @@ class Listener:
 
     @contextmanager
     def working(
-        self, plan: Plan, tallies: Tallies, at_once: int, workers: int
+        self, plan: Plan, tallies: Tallies, at_once: int, workers: int, stopwatch: Stopwatch
     ) -> Iterator[Callable[[Tallies], None]]:
         """A context that is open while jobs run. It yields a function that takes new tallies.
 

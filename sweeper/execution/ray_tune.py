@@ -122,10 +122,8 @@ def _tune(searcher: PlanSearcher, at_once: int, tick: Callable[[], None]) -> Non
                 name="sweep",
                 storage_path=scratch,
                 verbose=0,
-                callbacks=[
-                    _Watcher(searcher, tick),
-                    JsonLoggerCallback(),
-                ],  # Tune reads this log at its end
+                # Tune reads the JSON log at its end.
+                callbacks=[_Watcher(searcher, tick), JsonLoggerCallback()],
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
             ),
         ).fit()

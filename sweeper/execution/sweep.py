@@ -31,6 +31,11 @@ LIBRARIES = ("torch", "transformers", "accelerate", "ray", "optuna", "mlflow")
 MOST_JOBS = 1_000_000
 SECONDS_BETWEEN_SYNCS = 20
 SECONDS_WORTH_RAY = 60  # of estimated work; Ray and its workers take about 20 to start
+EMULATED = (
+    "Warning: this sweep computes in bf16, as its space or the first sweep in its --out chose, and "
+    "the {} has to emulate that, which is slow. With --set precision=fp32 each job is faster, but "
+    "results that were computed in bf16 are not reused."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +136,8 @@ def _checked_plan(
     if last and _is_another_space(last, inputs):
         inputs.replaces = last.source or "another space of that name"
     listener.planned(plan, tallies, _long_jobs_at_once(backend) if work else 1, gpu=gpu)
+    if work and inputs.precision == "bf16" and not backend.hardware["bf16"]:
+        listener.say(EMULATED.format(backend.hardware["name"]))
     if work and not options.dry_run:
         _fetch_models(inputs, pins, listener)
         if isinstance(backend, RayCluster):
@@ -198,9 +205,8 @@ def _environment(plan: Plan, backend: Backend) -> dict[str, str]:
 
 def _execute(plan: Plan, backend: Backend, publisher: Publisher, listener: Listener) -> None:
     forecast = Forecast(plan, gpu=backend.placement.uses_gpus)
-    at_once = _long_jobs_at_once(backend)
-    listener.stopwatch = forecast.stopwatch
-    with listener.working(plan, forecast.tallies(), at_once, backend.workers) as update:
+    at_once, watch = _long_jobs_at_once(backend), forecast.stopwatch
+    with listener.working(plan, forecast.tallies(), at_once, backend.workers, watch) as update:
         show = _at_most_every(1, lambda: update(forecast.tallies()))
         sync = _at_most_every(SECONDS_BETWEEN_SYNCS, publisher.interim)
 

@@ -12,11 +12,12 @@ from sweeper.planning.job_results import DeadEnd, JobResults, Process, Steps
 from sweeper.planning.model_plan import ModelPlan
 from sweeper.planning.pruning import sample_of
 from sweeper.planning.search import NO_POINT, SearchPlan
-from sweeper.planning.steps import Step, in_order, rounds_of, typical_epochs
+from sweeper.planning.steps import Step, in_order, rounds_of
 from sweeper.preflight.inputs import SweepInputs
 from trainables.jobs import BagOfWords, Baseline, Encode, Majority, Probe
 from trainables.models.families import family_of
 from trainables.probes.methods import Pooled, method_kind
+from trainables.training.pulse import typical_epochs
 
 FIRST_SEARCH_SEED = 1000  # replicates count from 0, so none repeats a run that chose the winner
 POOLED = ProbeSettings(batch_size=128, max_epochs=300, patience=15)

@@ -24,7 +24,7 @@ FLOPS_PER_SECOND = {"fp32": 4e10, "bf16": 1.2e11, "gpu": 2e13}  # of a core, or 
 class Tally:
     done: int = 0
     left: int = 0
-    seconds_done: float = 0  # as estimated, not as measured
+    seconds_done: float = 0  # as estimated; only programs of the first release read it
     seconds_left: float = 0
     disk_left: float = 0
 

@@ -10,10 +10,11 @@ from sweeper.planning import costs
 from sweeper.planning.costs import Cost, Size
 from sweeper.planning.job_results import DeadEnd, JobResults, Process, Steps
 from sweeper.planning.search import NO_POINT, SearchPlan
-from sweeper.planning.steps import Step, in_order, search_size, typical_epochs
+from sweeper.planning.steps import Step, in_order, search_size
 from sweeper.preflight.inputs import SweepInputs
 from trainables import jobs
 from trainables.jobs import Finetune, Score, Snapshot
+from trainables.training.pulse import typical_epochs
 
 
 class ModelPlan:

@@ -7,6 +7,7 @@ from sweeper.config.space import Search
 from sweeper.planning.costs import Cost
 from sweeper.planning.job_results import Steps
 from sweeper.planning.pruning import FINALISTS, rungs, waves
+from trainables.training.pulse import typical_epochs
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,6 @@ class Step:
 def in_order(steps: Iterable[Step]) -> Steps:
     for step in steps:
         yield from step.jobs()
-
-
-def typical_epochs(cap: int, patience: int) -> float:
-    """A guess at where a run stops."""
-    return min(cap, cap / 3 + patience)
 
 
 def rounds_of(

@@ -14,6 +14,7 @@ from sweeper.planning.forecast import Tally
 from sweeper.planning.stopwatch import Stopwatch
 from trainables import worker
 from trainables.failures import cause_of
+from trainables.training import device
 from trainables.training.pulse import Pulse
 
 
@@ -65,6 +66,25 @@ def test_a_worker_that_does_not_come_is_reported(watch, monkeypatch):
     assert "Waiting for a worker, for 10 min" in waiting
     assert "about 60 s left" in before
     assert "about 60 s left" in working
+
+
+def test_a_meter_that_is_told_nothing_of_the_workers_does_not_say_it_waits(monkeypatch):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(progress, "SECONDS_TO_START_A_WORKER", 0)
+    printed = io.StringIO()
+    progress.Meter(terminal.console(printed), {"encode": Tally(left=1, seconds_left=60)}, 2)
+    assert "about 30 s left" in printed.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("precision", "native", "warns"),
+    [("bf16", False, True), ("bf16", True, False), ("fp32", False, False)],
+)
+def test_emulated_bf16_is_warned_of(tmp_path, monkeypatch, capsys, precision, native, warns):
+    monkeypatch.setattr(device, "has_bf16", lambda gpu: native)
+    file = space(tmp_path, precision=precision)
+    sweeper.sweep(file, out=tmp_path / "out", inline=True, dry_run=True, progress=Progress())
+    assert ("has to emulate" in capsys.readouterr().out) == warns
 
 
 def test_every_stage_shows_its_progress_inside_a_job(tmp_path, monkeypatch):

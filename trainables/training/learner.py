@@ -12,6 +12,8 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from trainables.training.pulse import typical_epochs
+
 Epoch = dict[str, float]  # train_loss, val_loss and, for a classifier, val_accuracy and `figure`
 
 
@@ -71,8 +73,7 @@ class Learner:
 
     @property
     def likely_epochs(self) -> float:
-        """A guess at how many epochs it will train. It starts as the plan's guess."""
-        return min(self.max_epochs, max(self.max_epochs / 3, self._last_improved) + self.patience)
+        return typical_epochs(self.max_epochs, self.patience, self._last_improved)
 
     @property
     def _last_improved(self) -> int:

@@ -17,6 +17,11 @@ Hear = Callable[[Pulse], None]
 _hear: ContextVar[Hear] = ContextVar("hear", default=lambda _: None)
 
 
+def typical_epochs(cap: int, patience: int, last_improved: int = 0) -> float:
+    """A guess at where a training stops, for the plan's estimate and for a pulse's total."""
+    return min(cap, max(cap / 3, last_improved) + patience)
+
+
 def beat(done: float, total: float, text: str) -> None:
     _hear.get()(Pulse(done, total, text))
 
