@@ -6,7 +6,6 @@ one costs the cross-entropy of a probe trained on all the blocks before it.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -17,7 +16,7 @@ from trainables.probes.classification import Labelled, all_logits, objective, su
 from trainables.probes.pooled import Mlp
 from trainables.training import pulse
 from trainables.training.learner import Learner
-from trainables.training.loop import Objective, train
+from trainables.training.loop import train
 
 BLOCK_ENDS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0)
 
@@ -48,9 +47,10 @@ def codelength(
     sums = list(known) or [ends[0] * math.log2(classes)]
     for sent, end in pairwise(ends[len(sums) - 1 :]):
         learner = new_learner()
+        learner.figure = ""  # the loss chooses the epoch, since a code's length is a cross-entropy
         stacked_on = on if isinstance(learner.module, Mlp) else None
         seen = data.only(order[:sent])
-        goal = _by_loss(objective(seen, validation, batch_size, stacked_on=stacked_on))
+        goal = objective(seen, validation, batch_size, stacked_on=stacked_on)
         with pulse.part(sent, end - sent, len(order)):
             for _ in train([learner], goal, seed, on):
                 pass
@@ -63,10 +63,3 @@ def codelength(
         sums.append(sums[-1] + float(summed_loss(logits, block.targets)) / math.log(2))
         after_a_block(sums)
     return sums[-1]
-
-
-def _by_loss(goal: Objective) -> Objective:
-    """Choose the epoch by loss and not by accuracy, since a code's length is a cross-entropy."""
-    return replace(
-        goal, validate=lambda probes: [{"val_loss": s["val_loss"]} for s in goal.validate(probes)]
-    )
