@@ -24,6 +24,7 @@ from trainables.models.perturbations import (
 )
 from trainables.models.prefixes import hosts_of
 from trainables.models.representations import represent
+from trainables.models.stacks import weights_in
 from trainables.models.tokens import Source
 from trainables.store import Result, Store
 from trainables.training import pulse
@@ -75,7 +76,7 @@ class _Encoder:
         if sources:
             with torch.no_grad(), self.on.autocast(), self._as_a_part(split):
                 write(self.model, sources, self.history, split, jobs, folders)
-        return {"truncated": cut, "parameters": _count(self.model)}
+        return {"truncated": cut, "parameters": weights_in(self.model.network)}
 
 
 def run(jobs: Sequence[Encode], store: Store, shared_among: int = 0) -> None:
@@ -154,10 +155,6 @@ def sources_of(
         random = np.random.default_rng(SPLITS.index(split))
         return [shuffled_source(layout, turns, random) for layout, turns in read]
     return [layout.source(turns) for layout, turns in read]
-
-
-def _count(model: DialogModel) -> int:
-    return sum(weight.numel() for weight in model.network.parameters())
 
 
 def _batches(model: DialogModel, sources: Sequence[Source]) -> Iterator[np.ndarray]:
