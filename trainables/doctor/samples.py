@@ -22,16 +22,10 @@ from trainables.jobs import (
 )
 from trainables.models.families import family_of
 from trainables.models.lstm import LstmConfig
-from trainables.models.networks import LOADERS
+from trainables.models.networks import LOADERS, settings_of
+from trainables.models.scratch import like_bart
 from trainables.models.shapes import Lora
 from trainables.store import Store
-
-
-def like_bart(width: int, layers: int, heads: int, inner: int) -> dict[str, int]:
-    stack = {"layers": layers, "attention_heads": heads, "ffn_dim": inner}
-    both = {f"{side}_{name}": stack[name] for side in ("encoder", "decoder") for name in stack}
-    return {"d_model": width, **both}
-
 
 _LIKE_BERT = {
     "hidden_size": 32,
@@ -67,7 +61,7 @@ def saved(kind: str, sizes: Mapping[str, Any], tokenizer: Any, folder: Path) -> 
     tokens = {"bos_token_id": end, "eos_token_id": end, "decoder_start_token_id": end}
     settings = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, **tokens}
     config = hf.AutoConfig.for_model(kind, **settings | dict(sizes))
-    family = family_of(config.to_dict()).kind if kind != "llama" else "decoder"
+    family = family_of(settings_of(config)).kind
     torch.manual_seed(0)
     for part in (LOADERS[family].from_config(config), tokenizer):
         part.save_pretrained(folder)

@@ -30,6 +30,12 @@ def learn_vocabulary(turns: Iterable[str], size: int, words: Words | None = None
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL)
 
 
+def like_bart(width: int, layers: int, heads: int, inner: int) -> dict[str, int]:
+    stack = {"layers": layers, "attention_heads": heads, "ffn_dim": inner}
+    both = {f"{side}_{name}": stack[name] for side in ("encoder", "decoder") for name in stack}
+    return {"d_model": width, **both}
+
+
 def build(shape: Shape, tokenizer: Any, dropout: float) -> DialogModel:
     common = {
         "vocab_size": len(tokenizer),
@@ -38,14 +44,8 @@ def build(shape: Shape, tokenizer: Any, dropout: float) -> DialogModel:
         "decoder_start_token_id": tokenizer.eos_token_id,
     }
     if shape.architecture == "transformer":
-        stack = {
-            "layers": shape.layers,
-            "attention_heads": shape.heads,
-            "ffn_dim": shape.feed_forward,
-        }
         config = BartConfig(
-            d_model=shape.width,
-            **{f"{side}_{name}": stack[name] for side in ("encoder", "decoder") for name in stack},
+            **like_bart(shape.width, shape.layers, shape.heads, shape.feed_forward),
             activation_function="relu",
             # As in Vaswani et al. 2017. BART's own 0.02 leaves a narrow model slow to start.
             init_std=shape.width**-0.5,
