@@ -25,6 +25,7 @@ from sweeper.execution.bundles import bundled
 from sweeper.execution.inline import borrowed_torch
 from sweeper.planning.cell_plan import FIRST_SEARCH_SEED, OWN_METHOD, POOLED
 from sweeper.planning.job_results import JobResults, Process, Steps
+from sweeper.planning.pruning import sample_of
 from sweeper.planning.search import NO_POINT, SearchPlan
 from sweeper.preflight import own_probes, pretrained
 from sweeper.preflight.inputs import SweepInputs
@@ -146,7 +147,9 @@ def probe(
             **NO_POINT,
         )
         results = JobResults(store)
-        study = SearchPlan(space.search_of(spec), template, results)
+        points = space.search_of(spec)
+        sample = sample_of(points, len(splits["train"].examples))
+        study = SearchPlan(points, template, results, sample)
         finish(study.steps(), results)
         replicates = [study.winning().but(tested=True, seed=seed) for seed in range(space.seeds)]
         finish(iter([replicates]), results)

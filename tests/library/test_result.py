@@ -21,6 +21,8 @@ from spaces import MODEL, SMALL, space, table, task_file
 
 import sweeper
 from sweeper.commands import predict
+from sweeper.planning import pruning
+from trainables import worker
 from trainables.jobs import WEIGHTS
 from trainables.training.device import forget_accelerators
 
@@ -85,6 +87,17 @@ def test_probing_its_features_gives_its_replicates(result):
     table = sweeper.probe(**splits, search=SMALL["search"], probe=LONG, seeds=2)
     expected = result.results.query("method == 'mlp' and representation == 'states'")
     assert table.to_dict("records") == expected[table.columns].to_dict("records")
+
+
+def test_probe_ranks_the_points_of_a_large_task_on_a_sample_as_a_sweep_does(monkeypatch):
+    monkeypatch.setattr(pruning, "LARGE_TASK", 60)
+    monkeypatch.setattr(pruning, "LEAST_SAMPLE", 15)
+    ran, run = [], worker.run
+    monkeypatch.setattr(worker, "run", lambda bundle: (ran.extend(bundle.jobs), run(bundle)))
+    data = np.eye(60), [0, 1] * 30
+    options = {"search": {"prune": "auto"}, "probe": {"max_epochs": 1}, "seeds": 1}
+    sweeper.probe(data, data, data, **options)
+    assert [job.sample for job in ran] == [15] * 5 + [None] * 3  # two finalists and a replicate
 
 
 def test_encode_gives_the_mean_that_plain_transformers_gives(checkpoint):
