@@ -88,7 +88,6 @@ def encode(
         checkpoint = pretrained.resolve(spec, pins)
         cells.select(space, {spec.name: checkpoint.config})  # raises if the layer does not exist
         checkpoint = pretrained.fetch(spec, checkpoint, pins)
-        pretrained.check_layout(spec, checkpoint)
         inputs = SweepInputs(name="encode", space=space, checkpoints={spec.name: checkpoint})
         job = _features(inputs.pretrained(spec), Data(train="", validation="", test=""), name)
         if history is None:

@@ -171,8 +171,7 @@ def _fetch_models(inputs: SweepInputs, pins: Pins, listener: Listener) -> None:
         for files in checkpoint.parts.values():
             if files.on_hub and not files.files:
                 listener.say(f"Fetching {files.path}")
-        inputs.checkpoints[model.name] = checkpoint = pretrained.fetch(model, checkpoint, pins)
-        pretrained.check_layout(model, checkpoint)
+        inputs.checkpoints[model.name] = pretrained.fetch(model, checkpoint, pins)
 
 
 def _upload_models(inputs: SweepInputs, store: Store) -> None:

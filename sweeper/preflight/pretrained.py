@@ -24,7 +24,6 @@ from trainables.models.identity import verified
 PROOF_VERSION = 2  # raise it when the proof asks for more, or can find a new correction
 EVERYTHING = frozenset({"weights", "tokenizer"})  # what a proof checks, besides config.json
 _one_at_a_time = threading.Lock()  # shared by the threads that check models concurrently
-_laid_out: set[str] = set()  # the parts and separators that have passed
 
 
 class Proof(BaseModel):
@@ -87,10 +86,12 @@ def fetch(model: ModelSpec, checkpoint: Checkpoint, pins: Pins) -> Checkpoint:
 
 
 def check_layout(model: ModelSpec, checkpoint: Checkpoint) -> None:
-    """Check that a fetched model's tokenizer loads, fits the model and can mark turn ends."""
-    if digest([checkpoint.identities, model.layout]) not in _laid_out:
-        with _about(model):
-            _prove(model, checkpoint, _folders_of(checkpoint), frozenset({"tokenizer"}))
+    """Check that a fetched model's tokenizer loads, fits the model and can mark turn ends.
+
+    Only programs of the first release call it: `resolve` and `fetch` include this check.
+    """
+    with _about(model):
+        _prove(model, checkpoint, _folders_of(checkpoint), frozenset({"tokenizer"}))
 
 
 def tokenizer_folder(checkpoint: Checkpoint) -> Path | None:
@@ -151,8 +152,6 @@ def _checked(
         pins.set(name, proof.model_dump())
     if checkpoint.writes and proof.cannot_write:
         raise _problem(model, _cannot_write(model, proof.cannot_write))
-    if "tokenizer" in at_hand:
-        _laid_out.add(digest([checkpoint.identities, model.layout]))
     found = {"corrections": proof.corrections, "counts": proof.counts}
     return checkpoint.model_copy(update=found | {"config": checkpoint.config | proof.implied})
 

@@ -355,8 +355,7 @@ import sys, pathlib
 from sweeper.config.space import ModelSpec
 from sweeper.preflight import pins, pretrained
 model = ModelSpec(name="m", path={str(folder := copy("llama"))!r})
-found = pretrained.resolve(model, pins.Pins(pathlib.Path({str(tmp_path)!r})))
-pretrained.check_layout(model, found)
+pretrained.resolve(model, pins.Pins(pathlib.Path({str(tmp_path)!r})))
 print(*sys.modules)
 """
     resolve(folder)
