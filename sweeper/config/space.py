@@ -135,19 +135,25 @@ class ModelSpec(Named):
             raise ValueError("a `scratch` model may have at most 1,000 `layers`")
         if self.scratch and not self.finetune:
             raise ValueError("a `scratch` model needs `finetune`")
-        has_lora = any(stage and stage.lora for stage in (self.pretrain, self.finetune))
+        has_lora = any(stage.lora for stage in self.stages.values())
         is_set = self.base or self.tokenizer or self.dtype != "fp32" or self.format != "auto"
         if not self.path and (is_set or has_lora):
             raise ValueError(
                 "`base`, `tokenizer`, `dtype`, `format` and `lora` are for a model with a `path`"
             )
-        if self.path and any(s and s.first_turns for s in (self.pretrain, self.finetune)):
+        if self.path and any(stage.first_turns for stage in self.stages.values()):
             raise ValueError("`first_turns` is for a `scratch` model")
         if self.separator is not None and self.format != "auto":
             raise ValueError("`format` and `separator` both say what follows a turn. Remove one")
         if self.pretrain and self.path and not self.finetune:
             raise ValueError("`pretrain` comes before `finetune`, which this model lacks")
         return self
+
+    @property
+    def stages(self) -> dict[str, Pretrain]:
+        """The trainings that the model has, by their key, in the order in which they run."""
+        both = {"pretrain": self.pretrain, "finetune": self.finetune}
+        return {name: stage for name, stage in both.items() if stage}
 
     @property
     def is_baseline(self) -> bool:
@@ -259,7 +265,7 @@ class Space(Settings):
 
     @model_validator(mode="after")
     def _ranges_have_a_sampler(self) -> Self:
-        stages = [stage for m in self.models for stage in (m.pretrain, m.finetune) if stage]
+        stages = [stage for m in self.models for stage in m.stages.values()]
         for search in [*map(self.search_of, self.methods), *(s.search for s in stages)]:
             ranged = isinstance(search.learning_rate, Range) or isinstance(search.dropout, Range)
             if ranged and search.sampler == "grid":

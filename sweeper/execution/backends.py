@@ -83,8 +83,8 @@ class Inline(Backend):
     @staticmethod
     def can_run(space: Space) -> bool:
         """Whether Ray is not needed: no training is data-parallel, and `resources` is unset."""
-        stages = (stage for model in space.models for stage in (model.pretrain, model.finetune))
-        is_serial = all(stage.data_parallel == 1 for stage in stages if stage)
+        stages = (stage for model in space.models for stage in model.stages.values())
+        is_serial = all(stage.data_parallel == 1 for stage in stages)
         return is_serial and space.resources == Resources()
 
     @cached_property
@@ -92,8 +92,8 @@ class Inline(Backend):
         from trainables.training import gpu
 
         for model in self.space.models:
-            for name, stage in (("pretrain", model.pretrain), ("finetune", model.finetune)):
-                if stage and stage.data_parallel > 1:
+            for name, stage in model.stages.items():
+                if stage.data_parallel > 1:
                     raise BadInput(
                         f"`{model.name}` is to train on {stage.data_parallel} workers, and an "
                         "inline sweep is one process.\nRun it on Ray, or with "

@@ -87,13 +87,13 @@ class Placement:
                 )
         room = self.room_for(self.requests["finetune"])
         for model in self.space.models:
-            for name, stage in (("pretrain", model.pretrain), ("finetune", model.finetune)):
-                if stage and stage.data_parallel > 1 and 0 < self.requests["finetune"].gpus < 1:
+            for name, stage in model.stages.items():
+                if stage.data_parallel > 1 and 0 < self.requests["finetune"].gpus < 1:
                     yield (
                         f"The data-parallel workers of `{model.name}` cannot share a GPU.\n"
                         "Set resources.finetune.gpus=1."
                     )
-                elif stage and 0 < room < stage.data_parallel:
+                elif 0 < room < stage.data_parallel:
                     yield (
                         f"`{model.name}` is to train on {stage.data_parallel} workers, and there "
                         f"is room for {room}.\nLower models.{model.name}.{name}.data_parallel."

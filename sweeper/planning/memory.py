@@ -148,8 +148,8 @@ def _footprint(subject: ModelPlan, gpu: bool) -> Footprint:
 
 def _model_needs(subject: ModelPlan, on_gpu: Callable[[str], bool]) -> Iterator[Need]:
     spec, inputs = subject.spec, subject.inputs
-    for name, stage in (("pretrain", spec.pretrain), ("finetune", spec.finetune)):
-        if stage and not subject.models:
+    if not subject.models:
+        for name, stage in spec.stages.items():
             yield _training_need(subject, name, stage, _footprint(subject, on_gpu("finetune")))
     if corpus := inputs.scoring_corpus(spec):
         tokens = RESPONSES_AT_ONCE * _tokens_per_response(inputs.data(corpus), subject)

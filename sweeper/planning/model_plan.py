@@ -65,7 +65,7 @@ class ModelPlan:
         if not spec.finetune:
             self.models = [self._latest]
             return
-        for stage in filter(None, (spec.pretrain, spec.finetune)):
+        for stage in spec.stages.values():
             count, epochs = search_size(stage.full_search, stage.epochs, stage.patience)
             cost = self._epoch(stage).times(epochs)
             yield Step("fine-tune", count, cost, partial(self._search, stage))

@@ -167,8 +167,7 @@ class SweepInputs(BaseModel):
 
     def text_of(self, model: ModelSpec) -> list[Corpus]:
         """What a model is trained on; for word vectors, what their vocabulary comes from."""
-        stages = [stage for stage in (model.pretrain, model.finetune) if stage]
-        corpora = [self.training_corpus(stage) for stage in stages]
+        corpora = [self.training_corpus(stage) for stage in model.stages.values()]
         if model.vectors:
             if self.space.corpus is None:
                 raise BadInput(f"`{model.name}` takes its vocabulary from `corpus`, which is null.")
