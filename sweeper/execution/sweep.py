@@ -9,6 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from sweeper.config.environment import quiet
+from sweeper.config.space_file import NAMED_LISTS
 from sweeper.config.version import our_version
 from sweeper.errors import BadInput
 from sweeper.execution import ray_runtime
@@ -159,9 +160,8 @@ def _is_another_space(last: SweepInputs, inputs: SweepInputs) -> bool:
     """
     if last.source or inputs.source:
         return last.source != inputs.source and last.space != inputs.space
-    lists = ("models", "tasks", "methods")
     return any(
-        e not in getattr(inputs.space, key) for key in lists for e in getattr(last.space, key)
+        e not in getattr(inputs.space, key) for key in NAMED_LISTS for e in getattr(last.space, key)
     )
 
 

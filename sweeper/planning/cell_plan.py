@@ -41,7 +41,6 @@ class CellPlan:
         self.replicates: list[tuple[int, Probe | Baseline]] = []  # with their model seeds
         self.codes: dict[str, Probe] = {}  # description lengths, by their replicate's key
         self.decoder_layers: int | None = None  # only where the decoder is cut
-        self.decoder_depth = 0
         self.steps = [Step("replicate", 1, Cost(), self._baseline)]
         if subject:
             method = next(method for method in space.methods if method.name == at.method)
@@ -49,9 +48,7 @@ class CellPlan:
             own = ProbeSettings(batch_size=subject.spec.batch_size)
             defaults = POOLED if self.pooled else DECODER.under(own)
             self.settings = defaults.under(space.probe, method.probe, subject.spec.probe)
-            config = inputs.config(subject.spec) or {}
-            self.decoder_depth = decoder_depth(config)
-            self.decoder_layers = decoder_cut(space, subject.spec, method, config)
+            self.decoder_layers = decoder_cut(space, subject.spec, method, subject.config)
             self.search = space.search_of(method)
             self.sample = sample_of(self.search, self.task.counts["train"])
             self.steps = list(self._steps(subject))
@@ -74,7 +71,7 @@ class CellPlan:
         if self.settings.standardize is not None:
             return self.settings.standardize
         # An LSTM's cells are unbounded, and unless standardized they kill a probe's ReLUs.
-        recurrent = family_of(self.inputs.config(self.subject.spec) or {}).kind == "lstm"
+        recurrent = family_of(self.subject.config).kind == "lstm"
         return recurrent and not self.at.representation.startswith("embeddings")
 
     @property
@@ -116,8 +113,8 @@ class CellPlan:
         yield Step("encode", count, cost, lambda: iter(()))
         subject.encoded |= {self.texts, features}
 
-        if self.decoder_layers and self.decoder_depth:
-            size = size.cut(self.decoder_layers / self.decoder_depth)
+        if self.decoder_layers and (depth := decoder_depth(subject.config)):
+            size = size.cut(self.decoder_layers / depth)
         settings = self.settings.model_dump()
         stop = settings["max_epochs"], settings["patience"]
         epoch = costs.probe_epoch(size, self.task, at.method, settings["batch_size"])

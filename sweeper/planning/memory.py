@@ -45,10 +45,10 @@ class Footprint:
     """The memory that one model's jobs need, on a GPU or in main memory."""
 
     counts: Counts
-    dtype: str = "fp32"
-    precision: str = "fp32"
-    gpu: bool = False
-    encoder_decoder: bool = False
+    dtype: str
+    precision: str
+    gpu: bool
+    encoder_decoder: bool
 
     def encoding(self) -> Peak:
         has_copy = (self.dtype, self.precision) == ("fp32", "bf16")  # autocast keeps a bf16 copy
@@ -74,7 +74,7 @@ class Footprint:
         return Peak(weights, tokens * (inputs + 2 * self._block) + 3 * self._logits(tokens))
 
     def decoder_probe(
-        self, layers: int | None, examples: int, tokens: float, *, trained: bool = True
+        self, layers: int | None, examples: int, tokens: float, *, trained: bool
     ) -> Peak:
         """`tokens` is the length of one example. The model is freed once its blocks are copied."""
         counts, kept = self.counts, self.counts.blocks[:layers]
@@ -140,10 +140,9 @@ def refusal(need: Need, capacity: float) -> str | None:
 
 
 def _footprint(subject: ModelPlan, gpu: bool) -> Footprint:
-    counts, inputs = subject.counts, subject.inputs
-    assert counts
-    has_two = family_of(inputs.config(subject.spec) or {}).kind == "encoder-decoder"
-    return Footprint(counts, subject.spec.dtype, inputs.precision, gpu, has_two)
+    assert subject.counts
+    has_two = family_of(subject.config).kind == "encoder-decoder"
+    return Footprint(subject.counts, subject.spec.dtype, subject.inputs.precision, gpu, has_two)
 
 
 def _model_needs(subject: ModelPlan, on_gpu: Callable[[str], bool]) -> Iterator[Need]:

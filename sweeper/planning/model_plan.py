@@ -30,8 +30,8 @@ class ModelPlan:
         self.scores: list[Score] = []
         self.encoded: set[object] = set()  # what its cells have counted already
         words = sum(inputs.data(corpus).words["train"] for corpus in inputs.text_of(spec))
-        config = inputs.config(spec) or {}
-        self.size = Size.of(config, words) if spec.scratch else Size.of(config)
+        self.config = inputs.config(spec) or {}
+        self.size = Size.of(self.config, words) if spec.scratch else Size.of(self.config)
         checkpoint = inputs.checkpoints.get(spec.name)
         self.counts = checkpoint.counts if checkpoint else None
         self.steps = [*self._training_steps(), *self._scoring_steps()]
