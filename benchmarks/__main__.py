@@ -54,7 +54,7 @@ def main() -> None:
     print(describe())
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         data = (given.data_dir or default_folder()).resolve()
-        precision = given.precision or ("bf16" if has_bf16(gpu=False) else "fp32")
+        precision = given.precision or ("bf16" if has_bf16() else "fp32")
         setup = Setup(data, given.tiny, Path(scratch), precision)
         for name in given.names or BENCHMARKS:
             BENCHMARKS[name](setup)

@@ -117,9 +117,11 @@ def _estimate(setup: Setup, name: str) -> None:
     for task in inputs.space.tasks:
         prepared, dataset = inputs.data(task), datasets.dataset_of(task)
         if prepared.partial and dataset:
+            distinct = (prepared.distinct_words or 0) / sum(prepared.words.values())
             for split, whole in dataset.counts.items():
                 prepared.words[split] = prepared.words[split] * whole // prepared.counts[split]
                 prepared.counts[split] = whole
+            prepared.distinct_words = round(distinct * sum(prepared.words.values()))
     steps = steps_of(Plan(inputs, JobResults(store)))
     print(f"\nAn estimate of {name}")
     for gpus in (1, 8, 64):

@@ -18,7 +18,7 @@ from trainables.doctor.trial import seconds_of_a_step
 from trainables.jobs import Probe
 from trainables.models.scratch import learn_vocabulary
 from trainables.training import gpu
-from trainables.training.device import describe, has_bf16
+from trainables.training.device import describe
 
 SECONDS_A_STAGE = 10
 MODELS = {  # the kind of network, its sizes and the paper's batch size
@@ -49,16 +49,15 @@ def run(setup: Setup) -> None:
     if not on_gpu and not setup.tiny:
         print("\n`papers` needs a GPU, and must be the only benchmark that is named.")
         return
-    precision = "bf16" if has_bf16() else "fp32"
     splits, store = _dialogs(16 if setup.tiny else 2048), new_store(setup)
     turns = (turn for dialog in splits["train"] for turn in dialog.turns)
     tokenizer, data = learn_vocabulary(turns, 1000), samples.stored(store, splits)
-    print(f"\nA step at the papers' shapes on the {describe()}, in {precision}")
+    print(f"\nA step at the papers' shapes on the {describe()}, in {setup.precision}")
     for name, (kind, sizes, batch_size) in MODELS.items():
         sizes = samples.TINY[kind] if setup.tiny else sizes
         sample = samples.saved(kind, sizes, tokenizer, setup.scratch / name)
         size, epochs = (8, 1) if setup.tiny else (batch_size, 20)
-        for stage, jobs in samples.bundles(sample, data, data, precision, size, epochs):
+        for stage, jobs in samples.bundles(sample, data, data, setup.precision, size, epochs):
             if stage in ("lora", "snapshot", "mdl"):
                 continue
             teams = {stage: jobs}
