@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from sweeper.config.space import Space
 from sweeper.output.publish import Publisher
 from sweeper.planning import memory
 from sweeper.planning.forecast import Tally, disk_left
@@ -83,9 +84,7 @@ def notes(plan: Plan) -> Iterator[str]:
             )
     yield from (f"Left out for {reason}." for reason in plan.selection.left_out)
     yield from (f"Note: {note}" for note in plan.selection.unmatched)
-    for stage in ("pretrain", "finetune"):
-        if getattr(inputs.space, stage) and not any(getattr(m, stage) for m in inputs.space.models):
-            yield f"Note: the shared `{stage}` is unused; a model opts in with `{stage}: {{}}`."
+    yield from (f"Note: {note}" for note in _without_effect(inputs.space))
     unscored = [s.name for s in plan.subjects if inputs.scoring_corpus(s.spec) is None]
     if unscored and inputs.space.corpus:
         yield f"Left out for {', '.join(unscored)}: no perplexity, which needs a decoder."
@@ -96,6 +95,22 @@ def notes(plan: Plan) -> Iterator[str]:
     for name, vectors in inputs.vectors.items():
         if vectors.identity != published_digest(VECTORS[name]):
             yield f"Note: the file of {name} is not the publisher's, and may lack words."
+
+
+def _without_effect(space: Space) -> Iterator[str]:
+    """Keys that change nothing. They are not refused, since stored spaces may have them."""
+    for stage in ("pretrain", "finetune"):
+        if getattr(space, stage) and not any(stage in model.stages for model in space.models):
+            yield f"the shared `{stage}` is unused; a model opts in with `{stage}: {{}}`."
+    if space.scratch and not any(model.scratch for model in space.models):
+        yield "the shared `scratch` is unused, since no model is trained from scratch."
+    for model in (model for model in space.models if not model.path):
+        keys = {"separator", "revision", "trust_remote_code"}
+        for key in model.model_dump(include=keys, exclude_defaults=True):
+            yield f"`{key}` has no effect on `{model.name}`; it is for a model with a `path`."
+    for data in (data for data in (*space.tasks, space.corpus) if data and data.is_built_in):
+        for key in data.model_dump(include={"columns", "encoding"}, exclude_defaults=True):
+            yield f"`{key}` has no effect on `{data.name}`, which is built in."
 
 
 def effort(plan: Plan, seconds: float, workers: int) -> str:

@@ -13,7 +13,7 @@ import namespaces
 import pytest
 from command import SWEEP, start, sweep
 from inline import finish, plan_of
-from spaces import SMALL, space
+from spaces import MODEL, SMALL, space
 
 import sweeper
 from sweeper.commands import clean, report, status
@@ -233,6 +233,17 @@ def test_the_plan_says_which_rows_of_a_corpus_were_left_out(tmp_path, capsys):
         [note] = result.notes
         assert "single turn, as do 3 of the 40 rows" in note
         assert note in capsys.readouterr().out
+
+
+def test_the_plan_names_keys_that_have_no_effect(tmp_path):
+    def ignored(**changes):
+        notes = sweeper.sweep(SMALL | changes, out=tmp_path, inline=True, dry_run=True).notes
+        return [note.split("`")[1] for note in notes if "no effect" in note or "unused" in note]
+
+    assert ignored() == []
+    assert ignored(models=[MODEL | {"separator": " | "}]) == ["separator"]
+    assert ignored(tasks=[{"name": "synthetic-intent", "columns": {"text": "x"}}]) == ["columns"]
+    assert ignored(models=["majority"], scratch={"width": 8}) == ["scratch"]
 
 
 def test_a_dict_that_drops_what_the_last_one_had_says_so_too(tmp_path):
