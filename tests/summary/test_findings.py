@@ -110,3 +110,13 @@ def test_one_seed_gives_no_verdict():
 def test_a_verdict_between_models_says_when_it_rests_on_one_training():
     cells = [cell([80] * 3), cell([50] * 3, dialog_training="shuffled")]
     assert "A model was trained only once" in said(outcome(cells))
+
+
+@pytest.mark.parametrize("kinds", [["combined"], ["embeddings", "combined"]])
+def test_a_model_meets_glove_with_its_best_probe_even_if_that_is_combined(kinds):
+    scores = {"embeddings": 40, "combined": 90}
+    glove = cell([65] * 3, model="glove", dialog_training="none", representation="embeddings")
+    text = said(outcome([*(cell([scores[k]] * 3, representation=k) for k in kinds), glove]))
+    assert "On trec, m, ordered is ahead of glove by more than the noise." in text
+    assert "their accuracy is 90.0 and 65.0" in text
+    assert "higher with combined than with GloVe by 25.0 points" in text

@@ -105,7 +105,7 @@ def pairs(study: Study) -> list[Pair]:
     for kind in (
         _named,
         _models,
-        _best_probes,
+        best_probes,
         _words,
         _methods,
         _layers,
@@ -142,7 +142,7 @@ def _models(study: Study) -> Iterator[Pair]:
         yield from (Pair(MODELS, *_trained_first(both)) for both in _among(cells))
 
 
-def _best_probes(study: Study) -> Iterator[Pair]:
+def best_probes(study: Study) -> Iterator[Pair]:
     """Pairs of models, each with its best probe on validation data.
 
     Only the methods that both have count. Comparing only probes of the same name would favour the

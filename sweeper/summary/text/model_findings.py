@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sweeper.summary.stats.contrasts import BEST, MODELS
+from sweeper.summary.stats.contrasts import MODELS, best_probes
 from sweeper.summary.stats.differences import Difference, Gap
 from sweeper.summary.study import Cell, Study
 from sweeper.summary.text import fairness, wording
@@ -38,12 +38,15 @@ class Match(NamedTuple):
 def model_findings(study: Study, differences: Sequence[Difference]) -> Iterator[str]:
     """A paragraph for each task on which models can be compared."""
     tasks: dict[str, dict[frozenset[str], list[Match]]] = defaultdict(lambda: defaultdict(list))
+    # Two best probes may be listed under another contrast, such as combined minus GloVe.
+    best = {frozenset((pair.one.at, pair.other.at)) for pair in best_probes(study)}
     for row in differences:
-        if row.contrast in (MODELS, BEST) and row.rival:
+        if row.rival:
             for task, gap in row.tasks.items():
                 one, other = (study.cells[at._replace(task=task)] for at in (row.at, row.rival))
-                match = Match(one, other, gap)
-                tasks[task][frozenset(match.names)].append(match)
+                if row.contrast is MODELS or frozenset((one.at, other.at)) in best:
+                    match = Match(one, other, gap)
+                    tasks[task][frozenset(match.names)].append(match)
     tied: dict[str, list[Match]] = {}
     for task in filter(tasks.__contains__, study.tasks):
         pairs = list(tasks[task].values())
