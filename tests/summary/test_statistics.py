@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 from summary.records import cell, data, fit, line_up, model, outcome, replicate
 
+from sweeper.summary.analysis import analyse
 from sweeper.summary.stats.significance import holm
-from sweeper.summary.tables import frames
+from sweeper.summary.tables import frames, sheets
 
 
 def pair(embeddings, states, **changes):
@@ -168,3 +169,11 @@ def test_bits_per_byte_lead_where_tokenizers_differ():
     assert correlation(mixed, measure="bits_per_byte").leading
     assert not correlation(mixed).leading
     assert "tokenizers differ" in correlation(mixed).note
+
+
+def test_each_pooling_has_its_own_row_of_p_values():
+    tied = [cell([70, 72, 74], representation=f"{kind}:last") for kind in ("embeddings", "states")]
+    sweep = outcome([*pair([50, 51, 52], [80, 81, 82]), *tied])
+    [section] = sheets.significance(analyse([sweep])).sections
+    shown = {probe.text: p.text for _, probe, p in section.rows}
+    assert shown == {"mlp": "<0.001", "mlp, pooled as :last": "1.000"}

@@ -14,6 +14,7 @@ from sweeper.summary.stats.differences import Gap
 from sweeper.summary.study import AVERAGE, Study, TrainedModel
 from sweeper.summary.tables.layout import Entry, Row
 from sweeper.summary.text import wording
+from trainables.models.readout import Readout
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def _entry(entry: Entry) -> Field:
 def significance(analysis: Analysis) -> Sheet:
     rows: dict[tuple[str, str], dict[str, Field]] = defaultdict(dict)
     for at, test in analysis.tests.items():
-        probe = wording.perturbed(at.method, at)
+        pooling = Readout.of(at.representation).pooling
+        probe = wording.perturbed(at.method + f", pooled as :{pooling}" * bool(pooling), at)
         rows[wording.model_name(at.model, at.dialog_training), probe][at.task] = Field(
             wording.p_value(test.p), small=f"({wording.p_value(test.holm_p)})"
         )
