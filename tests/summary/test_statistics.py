@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import pytest
-from summary.records import cell, data, fit, line_up, model, outcome, replicate
+from summary.records import cell, data, fit, line_up, model, outcome, printed, replicate
 
 from sweeper.summary.analysis import analyse
 from sweeper.summary.stats.significance import holm
@@ -177,3 +177,12 @@ def test_each_pooling_has_its_own_row_of_p_values():
     [section] = sheets.significance(analyse([sweep])).sections
     shown = {probe.text: p.text for _, probe, p in section.rows}
     assert shown == {"mlp": "<0.001", "mlp, pooled as :last": "1.000"}
+
+
+def test_the_terminal_names_the_tasks_of_correlations_under_different_metrics():
+    falling = line_up([10, 20, 30], [80, 70, 60], task="p")
+    rising = line_up([10, 20, 30], [60, 70, 80], task="q")
+    tasks = [data("p"), data("q", metric="mcc")]
+    text = printed(replace(falling, cells=falling.cells + rising.cells, tasks=tasks))
+    assert "mlp on states, p scratch 1 3 -1.00" in " ".join(text.split())
+    assert "mlp on states, q scratch 1 3 +1.00" in " ".join(text.split())

@@ -153,8 +153,10 @@ def _estimates(rows: Sequence[Correlation], study: Study) -> Iterator[Renderable
         table.add_column(head, justify="right", no_wrap=True)
     for row in rows:
         marks = ",".join(str(notes.index(note) + 1) for note in row.notes)
-        names = wording.setting_name(row.setting, study), row.group, str(len(row.tasks))
-        fields = *names, *wording.estimates(row)
+        probe = wording.setting_name(row.setting, study)
+        if study.metrics[1:]:  # then no row covers all tasks
+            probe += f", {wording.task_name(row)}"
+        fields = probe, row.group, str(len(row.tasks)), *wording.estimates(row)
         table.add_row(*map(_text, fields), _text(marks and f"({marks})", "dim"))
     yield table
     yield from (_text(f"({i}) {note}", "dim") for i, note in enumerate(notes, 1))
