@@ -19,8 +19,8 @@ class Font(NamedTuple):
 
 
 class Cover(NamedTuple):
-    missing: str = ""  # the characters that no installed font has
-    is_truetype: bool = True
+    missing: str  # the characters that no installed font has
+    is_truetype: bool
 
 
 def cover(figure: Figure) -> Cover:

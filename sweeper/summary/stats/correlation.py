@@ -134,9 +134,6 @@ def _lineages(models: Sequence[TrainedModel]) -> dict[Slot, int]:
 
     A model's ordered and shuffled versions are related, as are any models with the same origin and
     training text.
-
-    Related are a model's ordered and shuffled versions, and any models with the same origin and
-    training text.
     """
     marks = (
         (("name", m.name), m.weights, (m.outcome.source, m.outcome.parameters)) for m in models

@@ -44,6 +44,11 @@ class Gap:
     def reversed(self) -> "Gap":
         return Gap(-self.size, -self.high, -self.low, self.p, self.holm_p)
 
+    @property
+    def text(self) -> str:
+        bounds = f" (95% interval {wording.interval(self.low, self.high, '+.1f')})"
+        return f"{self.size:.1f} points{bounds if self.judged else ''}"
+
 
 @dataclass(frozen=True)
 class Difference:

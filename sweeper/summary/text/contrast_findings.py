@@ -36,7 +36,7 @@ class Compared(NamedTuple):
             where = " over ".join(map(" with ".join, zip(models, probes, strict=True)))
         else:
             where = f"{' over '.join(models)} with {' over '.join(probes)}"
-        return f"{wording.points(gap.size, gap.low, gap.high)} on {self.task}, for {where}"
+        return f"{gap.text} on {self.task}, for {where}"
 
 
 def contrast_findings(study: Study, differences: Sequence[Difference]) -> Iterator[str]:

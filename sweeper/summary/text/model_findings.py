@@ -54,7 +54,7 @@ def model_findings(study: Study, differences: Sequence[Difference]) -> Iterator[
         if pairs[1:] and all(match.gap.judged and not match.gap.clear for match in chosen):
             tied[task] = chosen
             continue
-        sentences = _two(pairs[0]) if len(pairs) == 1 else _several(pairs)
+        sentences = _two(pairs[0]) if len(pairs) == 1 else _several(chosen)
         doubts = _doubts(chosen if pairs[1:] else pairs[0], study)
         yield f"On {task}, {' '.join([*sentences, *doubts])}"
     if tied:
@@ -62,7 +62,7 @@ def model_findings(study: Study, differences: Sequence[Difference]) -> Iterator[
         yield (
             f"On {wording.listed(tied, len(tied))}, none of the compared pairs of models differs "
             "by more than the noise, each model with its best probe on validation data. The "
-            f"largest gap among them is {_sized(gap)}."
+            f"largest gap among them is {gap.text}."
         )
 
 
@@ -86,7 +86,7 @@ def _two(matches: Sequence[Match]) -> Iterator[str]:
     yield (
         f"With {' and '.join(match.probes)}{why}, their "
         f"{wording.METRICS[match.one.task.metric]} is {match.one.mean:.1f} and "
-        f"{match.other.mean:.1f}, a difference of {_sized(gap)}."
+        f"{match.other.mean:.1f}, a difference of {gap.text}."
     )
     if gap.judged and matches[1:] and (alike := [m for m in matches if len(m.probes) == 1]):
         yield _where(alike)
@@ -106,9 +106,8 @@ def _where(matches: Sequence[Match]) -> str:
     return f"{among}, {' and '.join(leads)}."
 
 
-def _several(pairs: Sequence[Sequence[Match]]) -> Iterator[str]:
-    chosen = [_chosen(matches).leader_first for matches in pairs]
-    judged = [match for match in chosen if match.gap.judged]
+def _several(chosen: Sequence[Match]) -> Iterator[str]:
+    judged = [match.leader_first for match in chosen if match.gap.judged]
     if not judged:
         yield f"there is no verdict on the models, because {wording.NO_VERDICT}."
         return
@@ -120,15 +119,11 @@ def _several(pairs: Sequence[Sequence[Match]]) -> Iterator[str]:
     )
     for match in clear[:MOST_NAMED]:
         yield (
-            f"{match.names[0]} is ahead of {match.names[1]} by {_sized(match.gap)} in "
+            f"{match.names[0]} is ahead of {match.names[1]} by {match.gap.text} in "
             f"{wording.METRICS[match.one.task.metric]}, with {' and '.join(match.probes)}."
         )
     if rest := len(chosen) - len(judged):
         yield f"There is no verdict on {rest:,} more, because {wording.NO_VERDICT}."
-
-
-def _sized(gap: Gap) -> str:
-    return wording.points(gap.size, gap.low, gap.high)
 
 
 def _doubts(matches: Sequence[Match], study: Study) -> Iterator[str]:

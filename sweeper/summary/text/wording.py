@@ -1,6 +1,5 @@
 """How names, numbers and caveats are put into words, the same way in every output."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -31,11 +30,6 @@ def p_value(p: float | None) -> str:
 
 def interval(low: float | None, high: float | None, spec: str = "+.2f") -> str:
     return MISSING if low is None else f"{number(low, spec)} to {number(high, spec)}"
-
-
-def points(size: float, low: float, high: float) -> str:
-    bounds = "" if math.isnan(low) else f" (95% interval {interval(low, high, '+.1f')})"
-    return f"{size:.1f} points{bounds}"
 
 
 def counted(n: int, noun: str) -> str:
