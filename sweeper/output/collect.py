@@ -30,7 +30,7 @@ from sweeper.summary.outcome import (
     Replicate,
     Trial,
 )
-from sweeper.summary.stats.answers import answers, tally
+from sweeper.summary.stats.answers import Reader, answers, tally
 from sweeper.summary.stats.dialogs import inferred_dialogs
 from trainables import examples
 from trainables.data.labels import commonest
@@ -40,7 +40,6 @@ from trainables.predictions import read_predictions
 from trainables.probes.metrics import METRICS
 from trainables.store import Result, Store
 
-Reader = Callable[[], Any]
 _READERS: WeakKeyDictionary[JobResults, dict[object, Reader]] = WeakKeyDictionary()
 
 

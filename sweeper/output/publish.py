@@ -89,9 +89,10 @@ class Publisher:
         """
         self.plan.results.refresh()
         with writing_turn(self.folder):
-            self._tables()
             if self.report.exists():
                 self.files()
+            else:
+                self._tables()
 
     def _tables(self) -> Outcome:
         outcome = collect(self.plan)

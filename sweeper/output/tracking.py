@@ -63,7 +63,7 @@ class Tracker:
         """Write the runs that are new or changed. A `final` list also supersedes all others."""
         runs = list(runs)
         if self.file:
-            self._insert(self.file, [run for run in runs if run.key not in self.known])
+            self._insert(self.file, runs)
         for run in runs:
             self._update(self.known.get(run.key) or self._create(run), run)
         for key in self.known.keys() - {run.key for run in runs} if final else ():
