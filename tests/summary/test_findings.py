@@ -4,6 +4,7 @@ import pytest
 from summary.records import cell, line_up, model, outcome
 
 from sweeper.summary.analysis import analyse
+from sweeper.summary.tables import frames
 from sweeper.summary.text.findings import findings
 
 
@@ -120,3 +121,16 @@ def test_a_model_meets_glove_with_its_best_probe_even_if_that_is_combined(kinds)
     assert "On trec, m, ordered is ahead of glove by more than the noise." in text
     assert "their accuracy is 90.0 and 65.0" in text
     assert "higher with combined than with GloVe by 25.0 points" in text
+
+
+def test_one_model_with_and_without_dialog_training_is_two_rivals():
+    def sweep(training, embeddings, states):
+        both = {"embeddings": embeddings, "states": states}
+        cells = [cell([n] * 3, representation=k, dialog_training=training) for k, n in both.items()]
+        return outcome(cells, name=training)
+
+    sweeps = [sweep("ordered", 40, 90), sweep("none", 65, 50)]
+    assert "their accuracy is 90.0 and 65.0" in " ".join(findings(analyse(sweeps)))
+    rows = frames.comparisons(sweeps).query("differs_in != 'representation'")
+    assert set(zip(rows.a, rows.b, strict=True)) == {("ordered", "none")}
+    assert sorted(rows.difference.round()) == [-25, 25, 40]

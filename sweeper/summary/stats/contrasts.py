@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import NamedTuple
@@ -40,9 +40,11 @@ class Pair(NamedTuple):
         """The coordinate in which the two cells differ.
 
         Where the model differs, others may too: a model may bring its own dialog training, and word
-        vectors have no states.
+        vectors have no states. Merged sweeps may have one model with and without dialog training.
         """
-        return "model" if self.one.at.model != self.other.at.model else self.contrast.axis
+        if self.one.at.model != self.other.at.model:
+            return "model"
+        return "dialog_training" if self.contrast.axis == "model" else self.contrast.axis
 
 
 def with_vectors(at: Coordinates, vectors: str) -> Coordinates:
@@ -148,13 +150,13 @@ def best_probes(study: Study) -> Iterator[Pair]:
     Only the methods that both have count. Comparing only probes of the same name would favour the
     shallower model, or the one with fewer representations.
     """
-    rivals: dict[tuple[str, str], dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+    rivals: dict[Hashable, dict[Hashable, list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in _unperturbed(study):
         if cell.complete and not cell.is_bag_of_words and not _snapshot_of(cell):
-            rivals[cell.at.task, _training(cell)][cell.at.model].append(cell)
+            rivals[cell.at.task, _training(cell)][cell.at[:2]].append(cell)
     for models in rivals.values():
         for one, other in _among([cells[0] for cells in models.values()]):
-            sides = [models[cell.at.model] for cell in _trained_first((one, other))]
+            sides = [models[cell.at[:2]] for cell in _trained_first((one, other))]
             shared = set.intersection(*({cell.at.method for cell in side} for side in sides))
             if shared:
                 yield Pair(

@@ -127,14 +127,15 @@ def _absurdities(study: Study) -> Iterator[RenderableType]:
 
 def _correlations(study: Study) -> Iterator[RenderableType]:
     rows = headlines(correlate(study))
-    found, metric = [row for row in rows if row.pearson_r is not None], wording.metric_name(study)
+    found = [row for row in rows if row.pearson_r is not None]
+    score = "each task's score" if study.metrics[1:] else f"average {wording.metric_name(study)}"
     for measure, name in MEASURES.items():
         if own := [row for row in found if row.measure == measure]:
-            yield _text(f"{name.capitalize()} against average {metric}", "bold")
+            yield _text(f"{name.capitalize()} against {score}", "bold")
             yield from _estimates(own, study)
     reasons = wording.listed(note for row in rows if row.pearson_r is None for note in row.notes)
     if not found:
-        said = f"No correlation of fit with average {metric}: {reasons}."
+        said = f"No correlation of fit with {score}: {reasons}."
         yield _text(said if reasons else wording.no_correlation(study))
         return
     yield _text("r is Pearson's, rho Spearman's. Negative: a better fit, a higher score.", "dim")
