@@ -291,6 +291,9 @@ def clean(*, out: Path = RUNS) -> None:
 
 def main() -> NoReturn:
     os.environ.update(NO_TELEMETRY)
+    # By default torch's threads spin while they wait for each other, which is several times slower
+    # if another program holds one of the cores. OpenMP reads this when torch is imported.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # The libraries make millions of objects, and Python would spend seconds searching them for
     # cycles, both while it imports and when it exits.
     gc.set_threshold(50_000)

@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -233,6 +234,13 @@ def test_the_plan_says_which_rows_of_a_corpus_were_left_out(tmp_path, capsys):
         [note] = result.notes
         assert "single turn, as do 3 of the 40 rows" in note
         assert note in capsys.readouterr().out
+
+
+def test_the_commands_threads_do_not_spin(tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    monkeypatch.setenv("OMP_DISPLAY_ENV", "verbose")
+    done = sweep("--space", space(tmp_path), "--inline", "--dry-run", cwd=tmp_path)
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", done.stderr)) == {"0"}
 
 
 def test_the_plan_names_keys_that_have_no_effect(tmp_path):
