@@ -15,11 +15,11 @@ slow-test: env
 fault-test: env
 	KILLS=100 $(BIN)/pytest -s -k whenever_it_is_killed tests/scenarios/test_interruptions.py
 
-# Needs root, sshd, rsync, tmux and ip.
+# Needs root, sshd, rsync, tmux and ip, and a checkout outside /tmp, which its hosts hide.
 cluster-test: env
 	$(BIN)/python tests/cluster/ray_up.py
 
-# Needs root, ip, munge, slurmctld, slurmd and slurm-client.
+# Needs root, ip, munge, slurmctld, slurmd and slurm-client, and a checkout outside /tmp.
 slurm-test: env
 	PYTHONPATH=tests $(BIN)/python tests/cluster/slurm.py
 
