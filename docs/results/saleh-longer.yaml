@@ -3,7 +3,7 @@ extends: saleh-small
 models:
   - name: rnn-attn-small
     # Snapshots carry the training on past its last epoch.
-    finetune: {order: ordered, epochs: 1, snapshots: [0, 0.5, 1, 2]}
+    finetune: {order: ordered, epochs: 1, snapshots: [0, 0.5, 1, 2, 3, 4]}
 tasks: [trec, snips, sgd, wnli, topic]
 representations: [embeddings, states]
 precision: bf16
