@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from trainables.models.shapes import Lora, Shape, Words
-from trainables.probes.methods import Metric
+from trainables.probes.methods import Metric, method_kind, needs_decoder
 
 Precision = Literal["fp32", "bf16"]
 WEIGHTS = "probe.safetensors"  # in a replicate's entry
@@ -256,6 +256,11 @@ def is_done(job: Job, result: Mapping[str, Any] | None) -> bool:
     if result and isinstance(job, Probe) and job.keep_weights and not result["diverged"]:
         return WEIGHTS in result["files"]
     return result is not None
+
+
+def is_light(job: Job) -> bool:
+    """Whether the job is a pooled probe that needs no decoder, so that many fit in memory."""
+    return isinstance(job, Probe) and not needs_decoder(method_kind(job.method))
 
 
 def data_parallel(job: Job) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainables.failures import cause_of
-from trainables.jobs import Job, Probe, data_parallel, is_done
+from trainables.jobs import Job, Probe, data_parallel, is_done, is_light
 from trainables.store import MachineError, Store
 from trainables.training import pulse
 
@@ -82,7 +82,7 @@ def trainable(config: dict[str, Any]) -> dict[str, Any]:
     except Exception as error:
         report = {"error": cause_of(error), "trace": traceback.format_exc()}
         report["halt"] = isinstance(error, MachineError)
-    if torch.cuda.is_initialized():
+    if torch.cuda.is_initialized() or not is_light(bundle.jobs[0]):
         gc.collect()  # accelerate puts each model in a reference cycle
         torch.cuda.empty_cache()
     return report

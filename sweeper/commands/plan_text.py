@@ -45,7 +45,7 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
     if not gpu and seconds > TOO_LONG_WITHOUT_A_GPU:
         yield (
             "This is a paper-sized space and there is no GPU here. "
-            "Try --space laptop, or rehearse this one with --limit 100."
+            "Try --space laptop, or rehearse this one with --limit 8 and a search of one point."
         )
 
 

@@ -4,14 +4,9 @@ import math
 from collections.abc import Hashable, Iterable
 
 from sweeper.planning.forecast import stage_of
-from trainables.jobs import Encode, Finetune, Job, Probe, Snapshot
+from trainables.jobs import Encode, Finetune, Job, Probe, Snapshot, is_light
 from trainables.models.budgets import DECODERS_AT_ONCE
-from trainables.probes.methods import Decoder, method_kind, needs_decoder
-
-
-def is_light(job: Job) -> bool:
-    """Whether the job is a pooled probe that needs no decoder, so that many fit in memory."""
-    return isinstance(job, Probe) and not needs_decoder(method_kind(job.method))
+from trainables.probes.methods import Decoder, method_kind
 
 
 def _company(job: Job, stacks_decoders: bool) -> tuple[Hashable, float]:

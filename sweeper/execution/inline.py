@@ -1,11 +1,9 @@
 """Running jobs in this process, one at a time, with no Ray."""
 
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from sweeper.execution.bundles import is_light
 from sweeper.execution.dispatch import Dispatcher
 from sweeper.execution.resources import Placement
 from sweeper.planning.forecast import Forecast
@@ -33,8 +31,6 @@ def run(plan: Plan, forecast: Forecast, placement: Placement, tick: Callable[[],
             except torch.AcceleratorError as error:  # no later job of this process could run
                 report = {"error": cause_of(error).partition("\n")[0], "halt": True}
         dispatcher.ended(bundle, report)
-        if not is_light(bundle.jobs[0]):  # accelerate leaves its model in a reference cycle
-            gc.collect()
         tick()
 
 

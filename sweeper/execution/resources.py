@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sweeper.config.space import Resources, Space
-from sweeper.execution.bundles import is_light
-from trainables.jobs import Baseline, Job, Probe, Snapshot
+from trainables.jobs import Baseline, Job, Probe, Snapshot, is_light
 
 GPU_SHARE_OF_A_POOLED_PROBE = 0.25
 

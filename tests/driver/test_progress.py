@@ -1,10 +1,13 @@
 """What a long sweep says while nothing ends, and when memory runs out."""
 
+import gc
 import io
+import weakref
 
 import pytest
 import torch
 from command import sweep
+from inline import plan_of
 from spaces import space
 
 import sweeper
@@ -12,7 +15,7 @@ from sweeper.commands import progress, terminal
 from sweeper.commands.sweep import Progress
 from sweeper.planning.forecast import Tally
 from sweeper.planning.stopwatch import Stopwatch
-from trainables import worker
+from trainables import loading, worker
 from trainables.failures import cause_of
 from trainables.training import device
 from trainables.training.pulse import Pulse
@@ -103,6 +106,30 @@ def test_every_stage_shows_its_progress_inside_a_job(tmp_path, monkeypatch):
     encoded = [pulse.done / pulse.total for stage, pulse in heard if stage == "encode"]
     assert encoded == sorted(encoded)
     assert encoded[-1] == 1
+
+
+def test_a_worker_holds_no_model_of_a_job_that_has_ended(tmp_path, monkeypatch):
+    built, real = [], loading.load
+
+    def noting(*arguments, **options):
+        model = real(*arguments, **options)
+        built.append(weakref.ref(model.network))
+        model.network.cycle = [model.network]  # as accelerate makes one
+        return model
+
+    monkeypatch.setattr(loading, "load", noting)
+    plan = plan_of(space(tmp_path), tmp_path)
+    gc.disable()  # a worker may not meet a full collection for many jobs
+    try:
+        while wanted := [job for job, _ in plan.wanted()]:
+            report = worker.trainable(
+                {"bundle": worker.Bundle((wanted[0],), plan.results.store.uri)}
+            )
+            plan.results.ran(wanted[:1], report["error"])
+            assert not any(network() for network in built)
+    finally:
+        gc.enable()
+    assert built
 
 
 SLOW = """
