@@ -37,6 +37,8 @@ RAY_SETTINGS = {
 WORKER_SETTINGS = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    # Tune runs each job in a new thread, and glibc would keep the freed memory of each one apart.
+    "MALLOC_ARENA_MAX": "1",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a job that asked for no GPU sees none
     "TOKENIZERS_PARALLELISM": "false",
 }
