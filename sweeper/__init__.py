@@ -3,16 +3,14 @@
 >>> result = sweeper.sweep("demo", inline=True)
 >>> result.summary
 
-docs/python.md is the manual. The names of `__all__` are public, and so are the released ones that
-`sweeper.released` keeps working; everything else is internal.
+docs/python.md is the manual. The names of `__all__` are public, and so is `sweeper.tables`.
+Everything else is internal.
 """
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sweeper.errors import BadInput
-from sweeper.released import Finder
 
 if TYPE_CHECKING:
     from sweeper.api.arrays import encode, probe
@@ -33,8 +31,6 @@ _HOMES = {
     "probe": "sweeper.api.arrays",
     "sweep": "sweeper.api.sweeps",
 }
-
-sys.meta_path.insert(0, Finder())
 
 
 def __getattr__(name: str) -> Any:

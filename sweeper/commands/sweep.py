@@ -8,13 +8,11 @@ from pathlib import Path
 
 from sweeper.commands import plan_text, terminal
 from sweeper.commands.progress import Meter
-from sweeper.execution import sweep
 from sweeper.execution.listener import Listener, Tallies
 from sweeper.output.folder import LOG
 from sweeper.output.publish import Publisher
 from sweeper.planning.plan import Plan
 from sweeper.planning.stopwatch import Stopwatch
-from sweeper.preflight.inputs import SweepInputs
 from sweeper.summary.outcome import Outcome
 from sweeper.summary.tables.terminal import render
 from trainables.data.records import Download
@@ -83,11 +81,3 @@ class Command(Progress):
         if publisher.tracking_uri:
             command += ["--tracking-uri", hidden(publisher.tracking_uri)]
         self.say(f"MLflow: {self.program} {shlex.join(command)}")
-
-
-def run(inputs: SweepInputs, options: sweep.Options) -> bool:
-    """The released `sweeper.run.sweep`. It fills in `inputs`, and says whether it is complete."""
-    plan = sweep.run(inputs, options, Command(options.program, inline=options.inline))
-    for name, value in plan.inputs:
-        setattr(inputs, name, value)
-    return options.dry_run or plan.complete
