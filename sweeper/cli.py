@@ -23,7 +23,6 @@ RUNS = Path("runs")
 Positive = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
 Port = Annotated[int, Parameter(validator=validators.Number(gt=0, lt=65536))]
 DataDir = Annotated[Path | None, Parameter(env_var="SWEEPER_DATA_DIR")]
-TrackingUri = Annotated[str | None, Parameter(env_var="MLFLOW_TRACKING_URI")]
 
 Text = Annotated[bool | None, Parameter(negative="--no-text")]
 
@@ -57,7 +56,7 @@ def sweep(
     workers: Positive = None,
     address: str | None = None,
     storage: Annotated[str | None, Parameter(env_var="SWEEPER_STORAGE")] = None,
-    tracking_uri: TrackingUri = None,
+    tracking_uri: str | None = None,
     inline: bool = False,
     text: Text = None,
 ) -> int:
@@ -94,7 +93,8 @@ def sweep(
     storage
         The store, when it is not under --out: a folder or a URI.
     tracking_uri
-        An MLflow server or database, in place of the one under --out.
+        An MLflow server or database, in place of the one under --out. One that only
+        MLFLOW_TRACKING_URI names gets nothing that quotes your data, unless you give --text.
     inline
         Run the jobs one at a time in this process, without Ray.
     text
@@ -244,7 +244,7 @@ def report(
     space: tuple[str, ...] = (),
     *,
     out: Path = RUNS,
-    tracking_uri: TrackingUri = None,
+    tracking_uri: str | None = None,
     text: Text = None,
 ) -> None:
     """Write the tables and the report. Several spaces share one, and one correlation.
@@ -256,15 +256,15 @@ def report(
     """
     from sweeper.commands.report import run
 
-    run(space, absolute(out), tracking_uri or None, text)
+    run(space, absolute(out), tracking_uri, text)
 
 
 @app.command
-def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: TrackingUri = None) -> None:
+def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: str | None = None) -> None:
     """Start the MLflow UI on this machine."""
     from sweeper.commands.ui import run
 
-    run(absolute(out), port, tracking_uri or None)
+    run(absolute(out), port, tracking_uri)
 
 
 @app.command

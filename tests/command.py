@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from sweeper.output.tracking import default_uri
+from sweeper.output.destination import default_uri
 
 SWEEP = [sys.executable, str(Path(__file__).parent.parent / "sweep.py")]
 

@@ -60,6 +60,7 @@ def sweep(
         Overrides, as {"seeds": 3} or ["seeds=3"].
     text
         Whether the report quotes examples, as it does by default. The folder remembers the choice.
+        A server that only MLFLOW_TRACKING_URI names gets the report only if this is True.
     progress
         Whether to show the plan and the progress. By default only a notebook shows them.
     """
@@ -100,7 +101,7 @@ def sweep(
         data_dir=absolute(data_dir) if data_dir else None,
         workers=workers,
         address=address,
-        tracking_uri=tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or None,
+        tracking_uri=tracking_uri,
         dry_run=dry_run,
         inline=inline,
         text=text,

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sweeper.config.space import Space
-from sweeper.output.publish import Publisher
 from sweeper.planning import memory
 from sweeper.planning.forecast import Tally, disk_left
 from sweeper.planning.plan import Plan
@@ -137,10 +136,3 @@ def failures(plan: Plan, log: Path) -> Iterator[str]:
         yield f"Incomplete: {names[0]}{more}: {cause}"
     if victims:
         yield f"Every failure and its traceback is in {log}"
-
-
-def tracking_notes(publisher: Publisher) -> Iterator[str]:
-    if publisher.set_aside:
-        yield f"MLflow's database was damaged and is rebuilt. The old one is {publisher.set_aside}"
-    if publisher.trouble:
-        yield f"MLflow is behind, and will catch up once it can be written to: {publisher.trouble}"

@@ -7,10 +7,10 @@ from pathlib import Path
 from rich.console import Console
 
 from sweeper.commands import terminal
-from sweeper.commands.plan_text import tracking_notes
 from sweeper.config.environment import quiet
 from sweeper.output import folder
 from sweeper.output.collect import collect
+from sweeper.output.destination import Destination
 from sweeper.output.publish import Publisher, writing_turn
 from sweeper.summary.outcome import Outcome
 from sweeper.summary.report import write_report
@@ -23,13 +23,16 @@ def run(
 ) -> None:
     """Several named spaces share one report. With none named, each gets its own."""
     plans, screen = folder.saved_plans(out, spaces), terminal.console()
+    destination = Destination.of(tracking_uri, text)
+    for line in destination.announcement():
+        screen.print(line)
     for together in [plans] if spaces else [[plan] for plan in plans]:
         target = out / "+".join(plan.inputs.name for plan in together)
         target.mkdir(exist_ok=True)
         folder.choose_text(target, text)
         with quiet(target / folder.LOG):
             if len(together) == 1:
-                outcomes = [_published(target.name, out, tracking_uri, screen)]
+                outcomes = [_published(target.name, out, destination, screen)]
             else:
                 outcomes = [collect(plan) for plan in together]
                 write_tables(outcomes, target)
@@ -41,13 +44,13 @@ def run(
         screen.print(f"Report: {target / 'report.html'}")
 
 
-def _published(name: str, out: Path, tracking_uri: str | None, screen: Console) -> Outcome:
+def _published(name: str, out: Path, destination: Destination, screen: Console) -> Outcome:
     """Write one sweep's files, and update MLflow too unless a running sweep is writing to it."""
     with suppress(folder.Busy), folder.exclusive(out):
-        publisher = Publisher(folder.saved_plans(out, [name])[0], out, tracking_uri)
+        publisher = Publisher(folder.saved_plans(out, [name])[0], out, destination)
         outcome = publisher.final(redraw=True)
-        for line in tracking_notes(publisher):
+        for line in publisher.tracker.notes():
             screen.print(line)
         return outcome
     with writing_turn(out / name):
-        return Publisher(folder.saved_plans(out, [name])[0], out, None).files(redraw=True)
+        return Publisher(folder.saved_plans(out, [name])[0], out, destination).files(redraw=True)

@@ -49,7 +49,7 @@ class Progress(Listener):
             self.screen.print(line, style="red")
         reused = len(plan.finished_jobs().keys() - results.fresh)
         counts = f"{len(results.fresh)} jobs run, {reused} reused, {len(results.failures)} failed"
-        lines = [*plan_text.tracking_notes(publisher), counts, f"Report: {publisher.report}"]
+        lines = [*publisher.tracker.notes(), counts, f"Report: {publisher.report}"]
         self.say("\n".join(lines))
 
 
@@ -78,6 +78,7 @@ class Command(Progress):
     def published(self, publisher: Publisher, outcome: Outcome) -> None:
         super().published(publisher, outcome)
         command = ["ui", "--out", str(publisher.out)]
-        if publisher.tracking_uri:
-            command += ["--tracking-uri", hidden(publisher.tracking_uri)]
+        destination = publisher.tracker.destination
+        if destination.uri and destination.takes_text:  # the flag is consent to sending text
+            command += ["--tracking-uri", hidden(destination.uri)]
         self.say(f"MLflow: {self.program} {shlex.join(command)}")

@@ -18,9 +18,9 @@ from sweeper.commands import terminal
 from sweeper.config.environment import quiet
 from sweeper.errors import BadInput
 from sweeper.output import experiments, folder, ui_server
+from sweeper.output.destination import Destination, default_uri
 from sweeper.output.mlflow_views import VIEW
 from sweeper.output.publish import Publisher
-from sweeper.output.tracking import default_uri, is_server
 
 HOST = "127.0.0.1"
 SECONDS_TO_START = 120
@@ -31,17 +31,20 @@ def run(out: Path, port: int, tracking_uri: str | None) -> None:
     with terminal.chatter_to(log) as screen, quiet(log):
         from mlflow import MlflowClient
 
+        destination = Destination.of(tracking_uri)
+        for line in destination.announcement():
+            screen.print(line)
         # This rebuilds a database that was deleted. A running sweep keeps its own up to date.
         with suppress(folder.Busy), folder.exclusive(out):
             for plan in plans:
-                (publisher := Publisher(plan, out, tracking_uri)).final()
-                if publisher.trouble:
-                    raise BadInput(f"MLflow cannot be updated: {publisher.trouble}")
-        uri = tracking_uri or default_uri(out)
+                (publisher := Publisher(plan, out, destination)).final()
+                if publisher.tracker.trouble:
+                    raise BadInput(f"MLflow cannot be updated: {publisher.tracker.trouble}")
+        uri = destination.uri or default_uri(out)
         client = MlflowClient(uri)
         found = {plan.inputs.name: experiments.find(client, plan.inputs.name) for plan in plans}
         routes = {name: route(each.experiment_id) for name, each in found.items() if each}
-        if is_server(uri):
+        if destination.is_server:
             for name, path in routes.items():
                 screen.print(f"{name}: {re.sub('//[^/]*@', '//', uri).rstrip('/')}{path}")
             return

@@ -16,6 +16,7 @@ from sweeper.execution import ray_runtime
 from sweeper.execution.backends import Backend, Inline, LocalRay, RayCluster
 from sweeper.execution.listener import Listener
 from sweeper.output import presence
+from sweeper.output.destination import Destination
 from sweeper.output.folder import LOG, RESERVED, choose_text, exclusive, open_store
 from sweeper.output.publish import Publisher
 from sweeper.planning.forecast import Forecast, disk_problems
@@ -54,6 +55,10 @@ class Options:
     program: str = "sweeper"  # as the user types it
     text: bool | None = None  # whether the report quotes examples; None keeps the last choice
 
+    @property
+    def destination(self) -> Destination:
+        return Destination.of(self.tracking_uri, self.text)
+
 
 def run(asked: SweepInputs, options: Options, listener: Listener) -> Plan:
     """Run a space, or carry on where it stopped."""
@@ -75,14 +80,15 @@ def run(asked: SweepInputs, options: Options, listener: Listener) -> Plan:
                     return plan
                 plan.inputs.save(options.out)
                 choose_text(log.parent, options.text)
-                publisher = Publisher(plan, options.out, options.tracking_uri)
+                publisher = Publisher(plan, options.out, options.destination)
                 try:
-                    if plan.advance():
-                        _execute(plan, backend, publisher, listener)
-                    ray_lifetime.close()
-                    outcome = publisher.files()
-                    listener.answered(outcome)
-                    publisher.track(outcome)
+                    with publisher.tracker:
+                        if plan.advance():
+                            _execute(plan, backend, publisher, listener)
+                        ray_lifetime.close()
+                        outcome = publisher.files()
+                        listener.answered(outcome)
+                        publisher.tracker.finish(outcome)
                 except KeyboardInterrupt:
                     ray_lifetime.close()  # first, so that no worker writes any more
                     publisher.stopped()
@@ -137,6 +143,8 @@ def _checked_plan(
     if last and _is_another_space(last, inputs):
         inputs.replaces = last.source or "another space of that name"
     listener.planned(plan, tallies, _long_jobs_at_once(backend) if work else 1, gpu=gpu)
+    for line in options.destination.announcement():
+        listener.say(line)
     if work and inputs.precision == "bf16" and not backend.hardware["bf16"]:
         listener.say(EMULATED.format(backend.hardware["name"]))
     if work and not options.dry_run:
@@ -214,6 +222,7 @@ def _execute(plan: Plan, backend: Backend, publisher: Publisher, listener: Liste
             sync()
 
         backend.start()
+        publisher.tracker.start()
         backend.run(plan, forecast, tick)
         update(forecast.tallies())
 

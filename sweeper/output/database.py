@@ -5,7 +5,7 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from sweeper.output.tracking import default_uri
+from sweeper.output.destination import default_uri
 
 _opened: set[Path] = set()  # by this process
 

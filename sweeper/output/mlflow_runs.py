@@ -1,10 +1,11 @@
 """The MLflow runs that an outcome stands for."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sweeper.summary.outcome import ModelOutcome, Outcome, Replicate, Trial
 from sweeper.summary.study import DATA_CAVEATS, Cell, caveats_of, merge, task_caveats
+from trainables.passwords import hidden
 from trainables.probes.metrics import METRICS
 
 POINTS_PER_CURVE = 20  # a search has thousands of curves; the store keeps every epoch
@@ -34,14 +35,21 @@ def runs_of(outcome: Outcome) -> Iterator[Run]:
         if cell.outcome.search or cell.replicates:
             yield from _cell(cell)
     complete = sum(cell.state == "complete" for cell in outcome.cells)
+    overrides = hidden(" ".join(outcome.overrides)) or "none"
     yield Run(
         key="summary",
         name="summary",
         role="summary",
         metrics={"cells": len(outcome.cells), "cells_complete": complete},
-        tags={"limit": outcome.limit or "none", "overrides": " ".join(outcome.overrides) or "none"},
+        tags={"limit": outcome.limit or "none", "overrides": overrides},
         seconds=outcome.seconds,
     )
+
+
+def without_text(run: Run) -> Run:
+    """A run without the tags that can quote a task: an error's message, and what --set gave."""
+    tags = {name: value for name, value in run.tags.items() if name not in ("failure", "overrides")}
+    return replace(run, tags=tags)
 
 
 def _training(model: ModelOutcome) -> Iterator[Run]:

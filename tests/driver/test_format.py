@@ -8,6 +8,7 @@ from inline import finish, plan_of
 
 from sweeper import tables
 from sweeper.output import folder
+from sweeper.output.destination import Destination
 from sweeper.output.publish import Publisher
 
 KEPT = Path(__file__).with_name("format-1")
@@ -17,7 +18,7 @@ def test_it_opens_with_the_same_results_and_all_of_it_is_reused(tmp_path):
     out = shutil.copytree(KEPT / "out", tmp_path / "out")
     then = pd.read_csv(out / "kept/results.csv")
     [saved] = folder.saved_plans(out)
-    Publisher(saved, out, None).final()  # which reads the predictions and the examples
+    Publisher(saved, out, Destination()).final()  # which reads the predictions and the examples
     pd.testing.assert_frame_equal(pd.read_csv(out / "kept/results.csv")[then.columns], then)
     assert tables.summary(out=out).state.tolist() == ["complete"] * 3
     assert not plan_of(KEPT / "kept.yaml", out).advance()

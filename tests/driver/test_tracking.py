@@ -15,9 +15,10 @@ from spaces import MODEL, space, task_file
 from summary import records
 
 from sweeper import tables
+from sweeper.output.destination import Destination, default_uri
 from sweeper.output.mlflow_runs import Run, runs_of
+from sweeper.output.mlflow_writer import Writer
 from sweeper.output.publish import Publisher
-from sweeper.output.tracking import Tracker, default_uri
 
 
 def published(folder, *overrides, out=None, uri=None, **changes):
@@ -25,7 +26,7 @@ def published(folder, *overrides, out=None, uri=None, **changes):
     plan = finish(plan_of(space(folder, **changes), out, overrides))
     (out / "small").mkdir(exist_ok=True)
     plan.inputs.save(out)
-    publisher = Publisher(plan, out, uri)
+    publisher = Publisher(plan, out, Destination(uri))
     publisher.final()
     return publisher
 
@@ -84,7 +85,7 @@ def test_odd_names_stay_text_and_inside_the_output_folder(tmp_path):
     task_file(tmp_path / "t.csv", labels)
     models = [MODEL | {"name": "../x"}]
     changes = {"tasks": [{"name": name, "file": "t.csv"}], "methods": ["mlp", "msp"]}
-    assert not published(tmp_path, models=models, **changes).trouble
+    assert not published(tmp_path, models=models, **changes).tracker.trouble
     out = tmp_path / "out"
     assert {path.name for path in tmp_path.iterdir()} == {"out", "small.yaml", "t.csv"}
     assert not list(out.rglob("x*"))
@@ -99,10 +100,10 @@ def test_odd_names_stay_text_and_inside_the_output_folder(tmp_path):
 
 def test_more_than_a_thousand_runs_are_all_found_again(tmp_path):
     runs = [Run(key=str(n), name=str(n), role="search") for n in range(1005)]
-    tracker = Tracker("many", tmp_path, None)
+    tracker = Writer("many", tmp_path, None)
     for run in runs:  # left half written, as by a kill
         tracker.client.create_run(tracker.experiment, tags={"sweeper.key": run.key})
-    Tracker("many", tmp_path, None).sync(runs[:3] + runs[-3:], final=False)
+    Writer("many", tmp_path, None).sync(runs[:3] + runs[-3:], final=False)
     _, found = mlflow_runs(tmp_path, "many")
     assert Counter(run.info.status for run in found) == {"RUNNING": 999, "FINISHED": 6}
 
@@ -139,7 +140,7 @@ def test_a_tracking_server_that_is_down_costs_no_result(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         publisher = published(tmp_path, uri=f"http://127.0.0.1:{closed.getsockname()[1]}")
-    assert publisher.trouble
+    assert publisher.tracker.trouble
     assert tables.summary(out=tmp_path / "out")["n"].tolist() == [2]
 
 
@@ -155,7 +156,7 @@ def test_a_cell_tells_its_tasks_caveats_from_its_corpuss_and_has_no_mean_once_it
 def test_a_cells_duration_is_that_of_its_jobs_and_a_mended_cell_has_no_failure(tmp_path):
     def tracked(**changes):
         cell = records.cell(**changes)
-        Tracker("x", tmp_path, None).sync(runs_of(records.outcome([cell])), final=True)
+        Writer("x", tmp_path, None).sync(runs_of(records.outcome([cell])), final=True)
         run = only(mlflow_runs(tmp_path, "x")[1], "cell")
         return run.info.end_time - run.info.start_time, run.data.tags.get("failure")
 
@@ -175,7 +176,7 @@ def test_a_deleted_cell_and_a_renamed_experiment_come_back_whole_and_once(tmp_pa
     assert {run.info.run_id for run in after} == {run.info.run_id for run in before}
     assert {each.name for each in client.search_experiments()} == {"Default", "for the paper"}
     assert client.get_experiment(cell.experiment_id).tags["mlflow.note.content"] == "my notes"
-    other = Tracker("for the paper", tmp_path / "out", None)
+    other = Writer("for the paper", tmp_path / "out", None)
     assert other.client.get_experiment(other.experiment).name == "for the paper (2)"
 
 
@@ -204,7 +205,7 @@ def test_runs_added_at_once_are_those_that_the_client_writes(tmp_path):
 
     def written(out, uri):
         out.mkdir()
-        Tracker("x", out, uri).sync(runs, final=True)
+        Writer("x", out, uri).sync(runs, final=True)
         client = MlflowClient(default_uri(out))
         found = client.search_runs(["1"], order_by=["attributes.run_name"])
         histories = [client.get_metric_history(run.info.run_id, "curve/loss") for run in found]

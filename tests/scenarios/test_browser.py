@@ -15,6 +15,7 @@ from scenarios.browsing import chromium, new_page
 from spaces import space
 
 from sweeper import tables
+from sweeper.output.destination import Destination
 from sweeper.output.publish import Publisher
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]  # one fixture for all
@@ -28,7 +29,7 @@ def served(tmp_path_factory):
     plan = finish(plan_of(space(folder, **changes), folder, ["finetune.order=[ordered, shuffled]"]))
     (folder / "small").mkdir()
     plan.inputs.save(folder)
-    Publisher(plan, folder, None).final()
+    Publisher(plan, folder, Destination()).final()
     (folder / "mlflow.db").unlink()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -12,7 +12,7 @@ from summary.records import cell, data, outcome, replicate
 from sweeper.execution.bundles import bundled
 from sweeper.output.collect import collect
 from sweeper.output.mlflow_runs import runs_of
-from sweeper.output.tracking import Tracker
+from sweeper.output.mlflow_writer import Writer
 from sweeper.summary.analysis import analyse
 from sweeper.summary.plots import panels
 from sweeper.summary.report import write_report
@@ -74,7 +74,7 @@ def test_the_page_and_the_figure_say_pruned(halved, tmp_path, monkeypatch):
 
 def test_a_point_is_paused_until_its_rung_is_complete_and_mlflow_follows(planned, tmp_path):
     def searches():
-        Tracker("small", tmp_path, None).sync(runs_of(collect(plan)), final=True)
+        Writer("small", tmp_path, None).sync(runs_of(collect(plan)), final=True)
         _, runs = mlflow_runs(tmp_path, "small")
         return sorted(
             (

@@ -1,0 +1,120 @@
+"""What reaches MLflow, and whose runs and files are touched. The server is a real one."""
+
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import requests
+from mlflow import MlflowClient
+
+import sweeper
+
+pytestmark = pytest.mark.xdist_group("tracking")  # one server for all
+
+PRIVATE = "zanzibar"  # a word of every example
+MODEL = {"architecture": "transformer", "layers": 1, "width": 8, "heads": 1, "feed_forward": 8}
+SPACE = {
+    "corpus": {"name": "synthetic", "limit": 20},
+    "models": [
+        {
+            "name": "tiny",
+            "scratch": MODEL,
+            "finetune": {"epochs": 1, "search": {"learning_rate": 0.01}},
+        }
+    ],
+    "tasks": [{"name": "mine", "file": "task.csv"}],
+    "methods": ["mlp"],
+    "representations": ["embeddings"],
+    "search": {"learning_rate": 1e-9, "dropout": 0.1},  # so that there are mistakes to quote
+    "probe": {"max_epochs": 2},
+    "seeds": 2,
+    "precision": "fp32",
+}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    flags = f"--port {port} --workers 1 --backend-store-uri sqlite:///server.db".split()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+        process = subprocess.Popen([sys.executable, "-m", "mlflow", "server", *flags], cwd=folder)
+    try:
+        while not answers(uri := f"http://127.0.0.1:{port}"):
+            assert process.poll() is None
+            time.sleep(0.2)
+        yield uri
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def answers(uri):
+    try:
+        return requests.get(f"{uri}/health", timeout=5).ok
+    except requests.RequestException:
+        return False
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    rows = [
+        f"{PRIVATE} {('book', 'drop')[n % 2]} room {n},{('yes', 'no')[n % 2]}" for n in range(80)
+    ]
+    (folder / "task.csv").write_text("\n".join(["text,label", *rows]))
+    (folder / "first.yaml").write_text(json.dumps(SPACE))
+    assert sweeper.sweep(folder / "first.yaml", out=folder / "out", inline=True).complete
+    return folder
+
+
+@pytest.fixture
+def run(finished):
+    """Runs the space in an output folder whose store has every result already."""
+
+    def run(name, out, **options):
+        if not (out / "store").exists():
+            shutil.copytree(finished / "out/store", out / "store")
+        return sweeper.sweep(finished / "first.yaml", name, out, True, progress=True, **options)
+
+    return run
+
+
+def runs_by_role(client, experiment):
+    runs = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    return {run.data.tags["role"]: run for run in runs}
+
+
+def attached(client, experiment, folder):
+    summary = runs_by_role(client, experiment)["summary"].info.run_id
+    folder.mkdir(exist_ok=True)
+    files = Path(client.download_artifacts(summary, "", str(folder))).iterdir()
+    return {file.name: file.read_bytes() for file in files}
+
+
+def test_a_server_that_only_the_environment_names_is_named_and_gets_text_on_request(
+    server, run, tmp_path, monkeypatch, capfd
+):
+    client, out = MlflowClient(server), tmp_path / "out"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.replace("//", "//me:hunter2@"))
+    run("quiet", out, dry_run=True)
+    assert server.replace("//", "//me:***@") in capfd.readouterr().out
+
+    run("quiet", out)
+    assert PRIVATE in (out / "quiet/report.html").read_text()
+    assert "mean" in runs_by_role(client, "quiet")["cell"].data.metrics
+    files = attached(client, "quiet", tmp_path / "unasked")
+    assert "results.csv" in files and "report.zip" not in files
+    assert not any(PRIVATE.encode() in content for content in files.values())
+
+    run("quiet", out, text=True)
+    assert PRIVATE.encode() in attached(client, "quiet", tmp_path / "asked")["report.html"]
+    assert "hunter2" not in "".join(capfd.readouterr())
+    assert not any(b"hunter2" in file.read_bytes() for file in out.rglob("*") if file.is_file())
