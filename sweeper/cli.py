@@ -142,8 +142,9 @@ def predict(
     out: Path = RUNS,
     to: Path | None = None,
     columns: str = "",
-    encoding: str = "utf-8",
+    encoding: str = "",
     context: str = "",
+    trust_code: bool = False,
     model: str | None = None,
     dialog_training: str | None = None,
     task: str | None = None,
@@ -160,13 +161,18 @@ def predict(
     space
         The sweep that trained the probe.
     file
-        The examples, in any form of a task file. They need no labels.
+        The examples, in any form of a task file. They need no labels, and are read as the probe's
+        task was.
     to
         A CSV file for the result, in place of the standard output.
     columns
-        The file's own names for our columns, as in text=sentence,history=context.
+        The file's own names for our columns, where they differ from the task's: text=sentence.
+    encoding
+        The file's encoding, if it is neither UTF-8 nor the task's.
     context
-        For a file with a row per turn: `all`, or how many earlier turns are the history.
+        For a file with a row per turn, in place of the task's: `all`, or a number of earlier turns.
+    trust_code
+        Run the code of a probe or a model that the sweep's folder holds or names.
     seed
         Which replicate answers.
     """
@@ -178,7 +184,8 @@ def predict(
     cell = {axis: at for axis, at in zip(Coordinates._fields, given, strict=True) if at is not None}
     result = load(space, out)
     run(
-        partial(result.predict, seed=seed, model_seed=model_seed, **cell),
+        partial(result.predict, seed=seed, model_seed=model_seed, trust_code=trust_code, **cell),
+        result._reading(**cell),
         file,
         to,
         columns,

@@ -19,6 +19,7 @@ from sweeper.planning.plan import Plan
 from sweeper.summary.outcome import Outcome
 from sweeper.summary.tables import frames
 from trainables import examples
+from trainables.data.new_rows import TaskReading
 from trainables.data.records import SPLITS, Split
 from trainables.predictions import read_predictions
 
@@ -109,25 +110,45 @@ class SweepResult:
         return pd.DataFrame(rows, columns=[*Coordinates._fields, *EXAMPLE_COLUMNS])
 
     def features(
-        self, split: Split = "test", *, model_seed: int = 0, **coordinates: str
+        self,
+        split: Split = "test",
+        *,
+        model_seed: int = 0,
+        trust_code: bool = False,
+        **coordinates: str,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The vectors [examples, features] that pooled probes read, and the true labels.
 
-        Vectors that are not in the store, as after `clean`, are encoded first.
+        Vectors that are not in the store, as after `clean`, are encoded first. For a model with
+        `trust_remote_code`, that needs `trust_code`.
         """
         if split not in SPLITS:
             raise BadInput(f"`{split}` is not a split; the choices are {', '.join(SPLITS)}.")
         cell = choosing.one_encoding(self._plan, coordinates)
-        vectors = stored.vectors(cell, model_seed, split, self._out)
+        vectors = stored.vectors(cell, model_seed, split, self._out, trust_code)
         key = getattr(cell.task.data, split)
         return vectors, np.array(list(examples.column(self._plan.results.store, key, "label")))
 
     def predict(
-        self, dialogs: Iterable[Dialog], *, seed: int = 0, model_seed: int = 0, **coordinates: str
+        self,
+        dialogs: Iterable[Dialog],
+        *,
+        seed: int = 0,
+        model_seed: int = 0,
+        trust_code: bool = False,
+        **coordinates: str,
     ) -> list[str]:
-        """The label that one replicate gives each dialog, which is a text or a list of turns."""
+        """The label that one replicate gives each dialog, which is a text or a list of turns.
+
+        The probe reads no more of a history than it was trained on. `trust_code` consents to
+        running code that the sweep's folder holds or names.
+        """
         cell = choosing.one(self._plan, coordinates)
-        return stored.labels(cell, model_seed, seed, turns_in(dialogs), self._out)
+        return stored.labels(cell, model_seed, seed, turns_in(dialogs), self._out, trust_code)
+
+    def _reading(self, **coordinates: str) -> TaskReading:
+        """How the cell's task was read, for the command `predict` to read a file that way."""
+        return stored.reading_of(choosing.one(self._plan, coordinates))
 
     def study(self, **coordinates: str) -> optuna.Study:
         """A cell's search, for Optuna's plots and importances. Its values are the task's metric on

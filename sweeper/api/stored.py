@@ -1,6 +1,8 @@
 """Applies a cell's stored model and probes again, in this process."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib.util import decode_source
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,30 @@ from sweeper.execution.inline import borrowed_torch
 from sweeper.planning.cell_plan import CellPlan
 from sweeper.preflight import pretrained
 from sweeper.preflight.pins import Pins
-from trainables import worker
-from trainables.jobs import WEIGHTS, BagOfWords, Encode, Majority, Pretrained
+from trainables import examples, worker
+from trainables.data.new_rows import TaskReading, has_roles
+from trainables.jobs import WEIGHTS, BagOfWords, Code, Encode, Majority, Pretrained
 from trainables.predictions import read_predictions
 
+CONSENT = (
+    "A folder can hold any code. If you trust whoever made it, give --trust-code, or in Python "
+    "trust_code=True."
+)
 
-def vectors(cell: CellPlan, model_seed: int, split: str, out: Path) -> np.ndarray:
+
+def reading_of(cell: CellPlan) -> TaskReading:
+    spec = next(task for task in cell.inputs.space.tasks if task.name == cell.at.task)
+    has_history = cell.task.turns["train"] > cell.task.counts["train"]
+    return TaskReading(
+        columns={str(ours): theirs for ours, theirs in spec.columns.items()},
+        encoding=spec.encoding,
+        context=spec.context,
+        has_history=has_history and cell.at.perturbation != "no-history",
+        has_roles=has_roles(examples.dialogs(cell.results.store, cell.task.data.train)),
+    )
+
+
+def vectors(cell: CellPlan, model_seed: int, split: str, out: Path, trust_code: bool) -> np.ndarray:
     from trainables import features
 
     assert cell.subject
@@ -27,14 +47,19 @@ def vectors(cell: CellPlan, model_seed: int, split: str, out: Path) -> np.ndarra
         raise BadInput(f"`model_seed` is from 0 to {cell.subject.seeds - 1}, not {model_seed!r}.")
     with quiet(), borrowed_torch():
         job = cell.features(model_seed).but(pooled=True, standardized=cell.standardizes)
-        folder = _encoded(cell, job, out)
+        folder = _encoded(cell, job, out, trust_code)
         return features.vectors(folder, split).numpy().copy()
 
 
 def labels(
-    cell: CellPlan, model_seed: int, seed: int, dialogs: Sequence[Sequence[str]], out: Path
+    cell: CellPlan,
+    model_seed: int,
+    seed: int,
+    dialogs: Sequence[Sequence[str]],
+    out: Path,
+    trust_code: bool,
 ) -> list[str]:
-    store = cell.results.store
+    store, dialogs = cell.results.store, list(map(reading_of(cell).window, dialogs))
     jobs = {(own, getattr(job, "seed", 0)): job for own, job in cell.replicates}
     if jobs and (model_seed, seed) not in jobs:
         raise BadInput(
@@ -63,27 +88,54 @@ def labels(
         )
     if not dialogs:
         return []
+    if job.code and not trust_code:
+        _check_own_file(job.code, [out, Path(store.uri)])
     with quiet(), borrowed_torch():
         from trainables import inference
 
-        _check_usable(cell, job.features, out, method=cell.at.method)
+        _check_usable(cell, job.features, out, trust_code, method=cell.at.method)
         if job.features.standardized and not inference.has_moments(job, store):
-            _encoded(cell, job.features.but(standardized=False), out)
+            _encoded(cell, job.features.but(standardized=False), out, trust_code)
         return inference.labels(job, dialogs, store)
 
 
-def _encoded(cell: CellPlan, job: Encode, out: Path) -> Path:
+def _check_own_file(code: Code, received: Sequence[Path]) -> None:
+    """Raise unless the saved source is that of a file which the user has apart from the sweep.
+
+    A sweep saves resolved paths. Any other, such as a relative one, could lead to a file that came
+    with the folders that may have been `received`.
+    """
+    file, problem = Path(code.file), "is gone or has changed"
+    with suppress(OSError, RuntimeError, SyntaxError, ValueError):
+        if file != file.resolve() or any(file.is_relative_to(f.resolve()) for f in received):
+            problem = "may have come with the sweep's folder"
+        elif file.is_file() and decode_source(file.read_bytes()) == code.source:
+            return
+    raise BadInput(
+        f"The probe's file {code.file!r} {problem}, so the code that is saved with the sweep was "
+        f"not run.\n{CONSENT}"
+    )
+
+
+def _encoded(cell: CellPlan, job: Encode, out: Path, trust_code: bool) -> Path:
     store = cell.results.store
     if store.result(job.key) is None:
-        _check_usable(cell, job, out)
+        _check_usable(cell, job, out, trust_code)
         worker.run(worker.Bundle((job,), store.uri, cell.inputs.space.threads))
     return store.folder(job.key)
 
 
-def _check_usable(cell: CellPlan, job: Encode, out: Path, method: str = "") -> None:
-    """Raise if the model or the probe has changed since the sweep ran."""
+def _check_usable(
+    cell: CellPlan, job: Encode, out: Path, trust_code: bool, method: str = ""
+) -> None:
+    """Raise if the model would run code without consent, or if it or the probe has changed."""
     assert cell.subject
     inputs, spec = cell.inputs, cell.subject.spec
+    if spec.trust_remote_code and not trust_code:
+        raise BadInput(
+            f"The sweep sets `trust_remote_code` for `{spec.name}`, so loading that model may run "
+            f"its own code.\n{CONSENT}"
+        )
     then, now = (
         (each.layouts.get(spec.name), each.methods.get(method))
         for each in (inputs.definitions, inputs.todays_definitions())

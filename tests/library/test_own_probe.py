@@ -56,7 +56,7 @@ def test_its_code_is_in_its_key_and_its_name_and_place_are_not(folder):
     assert not waiting(folder, methods=["mlp", {"name": "renamed", "code": "other.py:Normed"}])
     (folder / "probes.py").write_text(SOURCE.replace("(dropout)", "(dropout / 2)"))
     assert waiting(folder, methods=["mlp", OWN]) == {("tiny", "own")}
-    (folder / "probes.py").unlink()
+    (folder / "probes.py").write_text(SOURCE)
     assert repeats_its_test_predictions(sweeper.load("small", folder / "out"), method="own")
 
 

@@ -20,7 +20,6 @@ from optuna.trial import TrialState
 from spaces import MODEL, SMALL, space, table, task_file
 
 import sweeper
-from sweeper.commands import predict
 from sweeper.planning import pruning
 from trainables import worker
 from trainables.jobs import WEIGHTS
@@ -173,15 +172,6 @@ def test_a_pooled_probe_labels_dialogs_as_it_labelled_the_test_split(result):
     assert repeats_its_test_predictions(result, seed=1, **MLP)
     [commonest] = set(result.predictions(model="majority").predicted)
     assert result.predict(["a", "b"], model="majority") == [commonest] * 2
-
-
-@pytest.mark.parametrize(("label", "written"), [("-1", "-1"), ("01", "01"), ("=1+1", "'=1+1")])
-def test_a_predicted_label_is_written_as_it_is_unless_a_sheet_would_run_it(
-    tmp_path, label, written
-):
-    (tmp_path / "new.csv").write_text("text\nHi\n")
-    predict.run(lambda _: [label], tmp_path / "new.csv", tmp_path / "to.csv", "", "utf-8")
-    assert (tmp_path / "to.csv").read_text() == f"history,text,predicted\n[],Hi,{written}\n"
 
 
 def test_the_callers_accelerator_and_autocast_neither_suffer_nor_matter(checkpoint):

@@ -22,6 +22,12 @@ def read_sample(path: Path, rows: int) -> dict[str, list[Any]]:
         return first.to_pydict() if first else {name: [] for name in file.schema_arrow.names}
 
 
+def read_all(path: Path) -> dict[str, list[Any]]:
+    """Every column, with its values as they are stored."""
+    with _opened(path) as file:
+        return file.read().to_pydict()
+
+
 def read_header(path: Path) -> list[str]:
     with _opened(path) as file:
         return file.schema_arrow.names

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from trainables.data.table import has_header, read_table
 Names = Mapping[str, str]  # the file's column for each of our fields
 Needs = Collection[Collection[str]]  # groups of our fields, and a file has one field out of each
 Note = Callable[[str], None]
+Cells = Iterable[tuple[str, Any]]  # a row's values, each with the file's name for its column
 
 _TABLES = (".csv", ".tsv", ".tab", ".txt")
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -30,6 +32,7 @@ class Row:
     line: int
     fields: Mapping[str, Any]  # under our names
     header: Sequence[str] = ()  # all of the file's columns, under its names
+    cells: Sequence[str] = ()  # in a table, the row as it is written
 
     def error(self, problem: str) -> DataError:
         return error_at(self.path, self.line, problem)
@@ -67,6 +70,23 @@ def read_rows(
     return rows
 
 
+def all_cells(path: Path, encoding: str, rows: Sequence[Row]) -> list[Cells]:
+    """Every column of the file's `rows`, and not only those that are our fields."""
+    suffix = path.suffix.lower()
+    if suffix in _JSON:
+        lines = read_lines(path, encoding, may_be_one=True)
+        if isinstance(rows[0].path, Numbered):
+            items = json.loads("".join(lines))
+            return [items[row.line - 1].items() for row in rows]
+        return [json.loads(lines[row.line - 1]).items() for row in rows]
+    if suffix in _PARQUET:
+        from trainables.data import parquet
+
+        columns = parquet.read_all(path).items()
+        return [[(name, values[row.line - 1]) for name, values in columns] for row in rows]
+    return [list(zip_longest(row.header, row.cells[: len(row.header)])) for row in rows]
+
+
 def _table_rows(path: Origin, lines: list[str], names: Names, needs: Needs) -> list[Row]:
     if not any(map(str.strip, lines)):
         return []
@@ -74,7 +94,7 @@ def _table_rows(path: Origin, lines: list[str], names: Names, needs: Needs) -> l
     rows = []
     for line, _, cells in example_records(table):
         fields = {ours: cells[i] for ours, i in table.positions.items() if i < len(cells)}
-        rows.append(Row(path, line, fields, table.header.cells))
+        rows.append(Row(path, line, fields, table.header.cells, cells))
     return rows
 
 
