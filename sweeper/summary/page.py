@@ -5,7 +5,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -48,7 +48,13 @@ class Sketch:
     dots: list[tuple[int, int]]
 
 
-def page(analysis: Analysis, tables: Mapping[str, Sheet], pictures: Mapping[str, Picture]) -> str:
+def page(
+    analysis: Analysis,
+    tables: Mapping[str, Sheet],
+    pictures: Mapping[str, Picture],
+    taken: Sequence[str],
+) -> str:
+    """The page. `taken` names the files that it would link to, but that are the user's."""
     study, warnings, explainer = analysis.study, cautions(analysis), Explainer()
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sweeper.summary"),
@@ -71,6 +77,7 @@ def page(analysis: Analysis, tables: Mapping[str, Sheet], pictures: Mapping[str,
         "sketch": partial(_sketch, most=detail.epochs),
         "characters": _characters,
         "caveats_of": caveats_of,
+        "taken": taken,
         "numbers": cards.numbers_of(study),
     }
     return environment.get_template("report.html.jinja").render(

@@ -9,6 +9,7 @@ from sweeper.config.coordinates import Coordinates
 from sweeper.config.writing import write_whole
 from sweeper.summary.analysis import Analysis, analyse
 from sweeper.summary.outcome import Outcome
+from sweeper.summary.ownership import replace_files
 from sweeper.summary.page import page
 from sweeper.summary.plots import figures
 from sweeper.summary.stats.correlation import distinct
@@ -24,28 +25,18 @@ def write_report(outcomes: Sequence[Outcome], folder: Path) -> Path:
     tables, pictures = _sheets(analysis), figures.pictures(analysis)
     caveats = wording.caveats(analysis.study)
 
-    files: dict[Path, str | bytes] = {folder / "tables" / "confusion.csv": _confusions(analysis)}
+    files: dict[str, str | bytes] = {"tables/confusion.csv": _confusions(analysis)}
     for name, sheet in tables.items():
         if sheet:
             label = typeset.label(analysis.study.title, name)
-            files[folder / "tables" / f"{name}.md"] = typeset.markdown(sheet, caveats)
-            files[folder / "tables" / f"{name}.tex"] = typeset.latex(sheet, caveats, label)
+            files[f"tables/{name}.md"] = typeset.markdown(sheet, caveats)
+            files[f"tables/{name}.tex"] = typeset.latex(sheet, caveats, label)
     for name, picture in pictures.items():
-        files[folder / "figures" / f"{name}.png"] = picture.png
-        files[folder / "figures" / f"{name}.pdf"] = picture.pdf
-    report = folder / "report.html"
-    files[report] = page(analysis, tables, pictures)
-    for path, content in files.items():
-        write_whole(path, content)
-
-    # A figure left from an earlier space could end up in a paper. Other files are the user's.
-    patterns = [f"tables/{name}.{kind}" for name in tables for kind in ("md", "tex")]
-    patterns += [
-        f"figures/{start}*.{kind}" for start in figures.PREFIXES for kind in ("png", "pdf")
-    ]
-    for stale in {path for pattern in patterns for path in folder.glob(pattern)} - files.keys():
-        stale.unlink(missing_ok=True)
-    return report
+        files[f"figures/{name}.png"] = picture.png
+        files[f"figures/{name}.pdf"] = picture.pdf
+    taken = replace_files(folder, files)
+    write_whole(folder / "report.html", page(analysis, tables, pictures, taken))
+    return folder / "report.html"
 
 
 def _sheets(analysis: Analysis) -> dict[str, Sheet]:

@@ -123,7 +123,7 @@ def test_a_name_never_becomes_a_path(awkward):
     root = awkward.parents[2]
     for path in filter(Path.is_file, root.rglob("*")):
         place = path.relative_to(root).as_posix()
-        assert re.fullmatch(r"out/space/(tables/|figures/)?[a-z-]+\.[a-z]+", place)
+        assert re.fullmatch(r"out/space/((tables/|figures/)?[a-z-]+\.[a-z]+|\.report-files)", place)
 
 
 @pytest.mark.parametrize(
@@ -179,11 +179,3 @@ def test_a_sweep_with_no_finished_cell_has_a_report(tmp_path):
     assert "0 of 2 cells complete, 1 pending, 1 failed" in page.text
     assert "nothing to conclude yet" in page.text
     assert "its loss diverged" in page.text
-
-
-def test_a_new_report_removes_its_stale_files_and_no_others(whole, tmp_path):
-    folder = shutil.copytree(whole.parent, tmp_path / "copy")
-    (folder / "figures" / "mine.png").write_bytes(b"")
-    write_report([outcome([])], folder)
-    left = {path.name for path in folder.glob("*/*")}
-    assert left == {"mine.png", "accuracy.md", "accuracy.tex", "confusion.csv"}

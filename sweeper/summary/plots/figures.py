@@ -20,7 +20,6 @@ from sweeper.summary.text.escaping import for_file_name
 # Drawing is the slow part of a report. The page's tables hold what these limits leave out.
 MOST_SCATTERS = 6
 MOST_BARS = 120
-PREFIXES = ("fit-", "difference-", "diagnostic-", "control-")
 
 
 def pictures(analysis: Analysis) -> dict[str, Picture]:
