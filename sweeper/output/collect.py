@@ -306,6 +306,7 @@ def _data(spec: DataSpec, plan: Plan) -> DataOutcome:
         if prepared.test_dialogs
         else _reader(results, _dialogs_by_text, prepared.data.test),
         test_turns=_reader(results, _turns, prepared.data.test),
+        test_seen=_reader(results, _seen, prepared.data.test),
         licence=dataset.licence if dataset else "",
         citation=dataset.citation if dataset else "",
     )
@@ -313,6 +314,10 @@ def _data(spec: DataSpec, plan: Plan) -> DataOutcome:
 
 def _labels(store: Store, key: str) -> list[str]:
     return list(examples.column(store, key, "label"))
+
+
+def _seen(store: Store, key: str) -> list[bool]:
+    return list(examples.column(store, key, "seen"))
 
 
 def _turns(store: Store, key: str) -> list[list[str]]:

@@ -114,6 +114,8 @@ class DataOutcome:
     test_dialogs: Callable[[], Sequence[int]] | None = None
     metric: Metric = "accuracy"
     test_turns: Callable[[], Sequence[Sequence[str]]] | None = None  # None: nothing is quoted
+    # Whether each test example is one of `test_in_train`.
+    test_seen: Callable[[], Sequence[bool]]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,11 +18,25 @@ from trainables.probes.metrics import METRICS
 AVERAGE = "average"  # stands where a task's name would, for the mean over tasks
 DATA_CAVEATS = ("synthetic", "partial", "limited")
 CAVEATS = (*DATA_CAVEATS, "overridden")
+FEW_REPEATS = 0.05  # of the test examples
 FIT = ("perplexity", "perplexity_unseen", "bits_per_byte", "unknown_share")
 
 
 def caveats_of(data: DataOutcome) -> list[str]:
     return [caveat for caveat in DATA_CAVEATS if getattr(data, caveat)]
+
+
+def unseen(task: DataOutcome) -> int:
+    """The number of test examples that were not seen in training."""
+    return task.counts["test"] - task.test_in_train
+
+
+def overlaps(task: DataOutcome) -> bool:
+    """Whether the score on unseen examples belongs beside the task's score wherever that is shown.
+
+    The published splits of many built-in tasks have a handful of repeats, which change little.
+    """
+    return task.test_in_train > (FEW_REPEATS * task.counts["test"] if task.built_in else 0)
 
 
 def task_caveats(tasks: Iterable[DataOutcome], sweeps: Iterable[Outcome]) -> set[str]:
@@ -88,6 +102,26 @@ class Cell:
     @cached_property
     def _scores(self) -> list[float]:
         return [self.score(run, self.task.metric) or 0.0 for run in self.scored]
+
+    def unseen_score(self, run: Replicate) -> float | None:
+        """The task's metric without the test examples seen in training, if it has both kinds."""
+        task = self.task
+        if run.diverged or run.test_accuracy is None or not (task.test_in_train and unseen(task)):
+            return None
+        _, counts = tally(task.test_labels, run.predictions, without=task.test_seen)
+        return float(METRICS[task.metric](counts))
+
+    @cached_property
+    def unseen_scores(self) -> list[float]:
+        return [score for score in map(self.unseen_score, self.scored) if score is not None]
+
+    @property
+    def mean_unseen(self) -> float | None:
+        return statistics.mean(self.unseen_scores) if self.unseen_scores else None
+
+    @property
+    def sd_unseen(self) -> float | None:
+        return statistics.stdev(self.unseen_scores) if self.unseen_scores[1:] else None
 
     @property
     def figure(self) -> str:

@@ -34,7 +34,9 @@ def data(name="trec", labels=LABELS, **changes):
         "unseen_labels": 0,
         "majority": 50.0,
     }
-    return DataOutcome(name=name, test_labels=lambda: labels, **fields | changes)
+    fields |= changes
+    seen = [n < fields["test_in_train"] for n in range(len(labels))]
+    return DataOutcome(name=name, test_labels=lambda: labels, test_seen=lambda: seen, **fields)
 
 
 def fit(perplexity, **changes):

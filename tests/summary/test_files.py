@@ -25,7 +25,7 @@ def test_a_replicate_is_a_row_with_its_point_and_its_models_fit(tmp_path):
         "space,synthetic,partial,limited,overridden,decoder_layers,test_macro_f1,test_mcc,metric,"
         "val_score",
         "m,ordered,trec,mlp,states,none,0,1,0.001,0.2,70.0,70.0,20.0,21.0,2.0,0.0,,,3,False,"
-        "trial,False,False,False,False,,70.0,40.0,accuracy,70.0",
+        "trial,False,False,False,False,,70.0,40.0,accuracy,70.0,",
     ]
 
 

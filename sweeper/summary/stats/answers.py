@@ -16,6 +16,10 @@ class Answers(NamedTuple):
     classes: list[Any]  # those that occur
     codes: np.ndarray  # for each test example, its place in `classes`
 
+    @property
+    def values(self) -> np.ndarray:
+        return np.array(self.classes)[self.codes]
+
     def after(self, other: "Answers") -> "Answers":
         """These answers, recoded to the other's class numbers. Classes that it lacks come last."""
         places = {name: n for n, name in enumerate(dict.fromkeys([*other.classes, *self.classes]))}
@@ -33,8 +37,13 @@ def answers(read: Reader) -> Answers:
     return _READ[read]
 
 
-def tally(labels: Reader, predictions: Reader) -> tuple[list[Any], Tally]:
-    """The classes that occur or are predicted, and their counts."""
+def tally(
+    labels: Reader, predictions: Reader, without: Reader | None = None
+) -> tuple[list[Any], Tally]:
+    """The classes that occur or are predicted, and their counts.
+
+    `without` reads a flag for each example that is to be left out.
+    """
     true = answers(labels)
     predicted = answers(predictions).after(true)
     if len(predicted.codes) != len(true.codes):
@@ -42,4 +51,5 @@ def tally(labels: Reader, predictions: Reader) -> tuple[list[Any], Tally]:
             f"there are {len(predicted.codes)} stored predictions "
             f"for {len(true.codes)} test examples"
         )
-    return predicted.classes, Tally.of(true.codes.astype(int), predicted.codes)
+    kept = ~answers(without).values if without else slice(None)
+    return predicted.classes, Tally.of(true.codes[kept].astype(int), predicted.codes[kept])

@@ -33,6 +33,7 @@ RESULTS = {
     **dict.fromkeys(("test_macro_f1", "test_mcc"), float),
     "metric": str,
     "val_score": float,
+    "test_unseen": float,
 }
 SUMMARY = {
     **_COORDINATES,
@@ -47,6 +48,7 @@ SUMMARY = {
     "decoder_layers": "Int64",
     "metric": str,
     "val_score": float,
+    "mean_unseen": float,
 }
 CORRELATIONS = {
     **dict.fromkeys(("group", "task", "method", "representation", "perturbation"), str),
@@ -85,6 +87,7 @@ def results(outcomes: Sequence[Outcome]) -> pd.DataFrame:
             "val_score": None if run.diverged else getattr(run, cell.figure),
             **{f"test_{metric}": cell.score(run, metric) for metric in METRICS},
             **{name: getattr(run, name) for name in MDL},
+            "test_unseen": cell.unseen_score(run),
             "best_epoch": run.best_epoch,
             "diverged": run.diverged,
         }
@@ -118,6 +121,7 @@ def summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
             "n": len(cell.scored),
             "mean": cell.mean,
             "sd": cell.sd,
+            "mean_unseen": cell.mean_unseen,
             "val_score": cell.mean_of(cell.figure),
             "welch_p": tests[at].p if at in tests else None,
             "holm_p": tests[at].holm_p if at in tests else None,

@@ -8,7 +8,7 @@ from statistics import fmean
 from sweeper.config.coordinates import Coordinates
 from sweeper.summary.stats.differences import Comparisons
 from sweeper.summary.stats.significance import Welch, welch_tests
-from sweeper.summary.study import AVERAGE, Cell, Study
+from sweeper.summary.study import AVERAGE, Cell, Study, overlaps, unseen
 from sweeper.summary.text import wording
 
 ACCURACY = "Test accuracy in percent"
@@ -74,12 +74,14 @@ class AccuracyTable:
     majority: Row
     blocks: Sequence[Block]
     scale: str = ACCURACY
+    notes: Sequence[str] = ()
 
     @property
     def legend(self) -> str:
         entries = (entry for block in self.blocks for row in block.rows for entry in row.entries)
         legend = self.scale + LEGEND.removeprefix(ACCURACY)
-        return f"{legend} {UNFINISHED}" if any(e.mark == "†" for e in entries) else legend
+        unfinished = [UNFINISHED] if any(e.mark == "†" for e in entries) else []
+        return " ".join([legend, *unfinished, *self.notes])
 
 
 def accuracy_table(study: Study, comparisons: Comparisons | None = None) -> AccuracyTable:
@@ -106,11 +108,33 @@ def accuracy_table(study: Study, comparisons: Comparisons | None = None) -> Accu
     rivals = [block.rows if len(block.rows) > 1 else everyone for block in blocks]
     blocks = [_mark_best(*both) for both in zip(blocks, rivals, strict=True)]
     ahead = _ahead(blocks, rivals, comparisons or Comparisons(study))
-    return AccuracyTable(
+    table = AccuracyTable(
         [*tasks, AVERAGE] if averaged else tasks,
         Row("majority", "", finish([Entry(task.majority) for task in study.tasks.values()])),
         [_mark_ahead(block, ahead) for block in blocks],
         wording.scale(study),
+        [wording.overlap(task) for task in study.tasks.values() if overlaps(task)],
+    )
+    for task in study.tasks.values():
+        if overlaps(task) and unseen(task):
+            table = _with_unseen(table, task.name)
+    return table
+
+
+def _with_unseen(table: AccuracyTable, task: str) -> AccuracyTable:
+    """The table with a column for the task's unseen test examples, beside the task's own."""
+    after = table.columns.index(task) + 1
+
+    def wider(row: Row) -> Row:
+        cell = row.entries[after - 1].cell
+        entry = Entry(cell.mean_unseen, cell.sd_unseen, cell.outcome.state) if cell else Entry()
+        return replace(row, entries=[*row.entries[:after], entry, *row.entries[after:]])
+
+    return replace(
+        table,
+        columns=[*table.columns[:after], f"{task} (unseen)", *table.columns[after:]],
+        majority=wider(table.majority),
+        blocks=[replace(block, rows=[*map(wider, block.rows)]) for block in table.blocks],
     )
 
 

@@ -99,7 +99,7 @@ def significance(analysis: Analysis) -> Sheet:
 
 def against_papers(analysis: Analysis) -> Sheet:
     compared = {cell.at.task for cell in analysis.study.probes if published.accuracy_of(cell)}
-    columns = {i: task for i, task in enumerate(analysis.study.tasks) if task in compared}
+    columns = {i: task for i, task in enumerate(analysis.table.columns) if task in compared}
     tasks, sections = list(columns.values()), []
     for block in analysis.table.blocks:
         lines = []

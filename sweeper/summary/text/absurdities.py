@@ -108,7 +108,8 @@ ABSURDITIES = {
     ),
     "Most test examples occur in training": (
         _mostly("test_in_train"),
-        "The figures measure memorization. Remove the repeats from the task's `file`.",
+        "The figures measure memorization. Quote the score on unseen examples, or split the "
+        "task's `file` so that each dialog is on one side.",
     ),
     "Most test labels never occur in training": (
         _mostly("unseen_labels"),

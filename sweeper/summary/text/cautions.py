@@ -189,9 +189,9 @@ CHECKS: dict[str, tuple[Callable[[Analysis], Iterable[Case]], str]] = {
     ),
     "Test examples occur in training": (
         lambda analysis: _test_examples(analysis, "test_in_train"),
-        "They can be answered from memory, which flatters the figures. Remove them from your own "
-        "`file`. A built-in dataset keeps its publisher's splits, so say so where you quote it; "
-        "for a corpus, quote the perplexity of the unseen dialogs.",
+        "They can be answered from memory, which flatters the figures. Quote `mean_unseen` beside "
+        "a task's score, and `perplexity_unseen` for a corpus, or remove them from your own "
+        "`file`. A built-in dataset keeps its publisher's splits.",
     ),
     "Test labels never occur in training": (
         lambda analysis: _test_examples(analysis, "unseen_labels"),

@@ -7,7 +7,7 @@ from sweeper.summary.analysis import Analysis
 from sweeper.summary.stats import published
 from sweeper.summary.stats.correlation import ENOUGH_MODELS, MEASURES, REVERSED, Correlation
 from sweeper.summary.stats.significance import LEVEL
-from sweeper.summary.study import AVERAGE
+from sweeper.summary.study import AVERAGE, overlaps
 from sweeper.summary.text import wording
 from sweeper.summary.text.contrast_findings import contrast_findings
 from sweeper.summary.text.model_findings import model_findings
@@ -36,11 +36,12 @@ def _best(analysis: Analysis) -> Iterator[str]:
     for task, cell in analysis.best.items():
         majority = cell.task.majority
         baseline = "" if majority is None else f", against a majority baseline of {majority:.1f}"
+        unseen = f" {wording.unseen_score(cell)}" if overlaps(cell.task) else ""
         yield (
             f"On {task}, the best probe of any model on validation data is "
             f"{wording.probe_name(cell.at)} of {wording.model_name(*cell.at[:2])}. Its test "
             f"{wording.METRICS[cell.task.metric]} is "
-            f"{cell.mean:.1f}{baseline}."
+            f"{cell.mean:.1f}{baseline}.{unseen}"
         )
 
 

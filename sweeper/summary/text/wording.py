@@ -4,8 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from sweeper.config.coordinates import Coordinates
+from sweeper.summary.outcome import DataOutcome
 from sweeper.summary.stats.correlation import Correlation, Setting
-from sweeper.summary.study import DATA_CAVEATS, Study, TrainedModel, caveats_of, task_caveats
+from sweeper.summary.study import (
+    DATA_CAVEATS,
+    Cell,
+    Study,
+    TrainedModel,
+    caveats_of,
+    task_caveats,
+    unseen,
+)
 from sweeper.summary.text import fairness
 
 MISSING = "-"
@@ -61,6 +70,29 @@ def scale(study: Study) -> str:
     each = (f"{metric} for {', '.join(names)}" for metric, names in tasks.items())
     which = f" ({'; '.join(each)})" if study.metrics[1:] else ""
     return f"Test {metric_name(study)} times 100{which}"
+
+
+def overlap(task: DataOutcome) -> str:
+    total = task.counts["test"]
+    if not unseen(task):
+        return (
+            f"All {total:,} test examples of {task.name} were seen in training, so it has no score "
+            "on unseen dialogs."
+        )
+    return (
+        f"Of the {total:,} test examples of {task.name}, {task.test_in_train:,} were seen in "
+        f"training, and its unseen score rests on the other {unseen(task):,}."
+    )
+
+
+def unseen_score(cell: Cell) -> str:
+    """A sentence on a scored cell, whose task has test examples that were seen in training."""
+    if cell.mean_unseen is None:
+        return overlap(cell.task)
+    return (
+        f"On the {counted(unseen(cell.task), 'test example')} of {cell.task.counts['test']:,} not "
+        f"seen in training, it is {cell.mean_unseen:.1f}."
+    )
 
 
 def model_name(name: str, dialog_training: str) -> str:
