@@ -9,13 +9,16 @@ import pytest
 # No test may reach the Hub, or send a report to anybody.
 os.environ |= {
     "HF_HUB_OFFLINE": "1",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "OMP_NUM_THREADS": "1",
 }
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "SWEEPER_STORAGE"):
     os.environ.pop(name, None)
+# Whatever this machine sets, the tests see the defaults that users have.
+for name in list(os.environ):
+    if name.startswith(("HF_HUB_DISABLE_", "HF_HUB_ETAG_", "HF_HUB_DOWNLOAD_", "PYTHONUNBUFFERED")):
+        del os.environ[name]
 
 
 def pytest_pyfunc_call(pyfuncitem):

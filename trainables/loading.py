@@ -87,8 +87,8 @@ def _folder(source: Pretrained | Companion, part: Part, store: Store, watched: E
 
     A cached file of a named revision costs no request, so a resume needs no network.
     """
-    if uploaded := uploads.received(store, source.identity, part):  # `received` verifies it
-        return uploaded
+    if uploaded := uploads.received(store, source.identity, part, on_hub=bool(source.hub_files)):
+        return uploaded  # `received` has verified it
     files = [hf_hub_download(source.path, n, revision=source.identity) for n in source.hub_files]
     folder = Path(files[0]).parent if files else Path(source.path)
     watched.enter_context(verified(folder, source.identity, part))

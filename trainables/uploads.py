@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from trainables.models.checkpoint_files import CheckpointError, Part
-from trainables.models.identity import check_cached, identity_of, is_hash
+from trainables.models.identity import check_cached, identity_of, is_snapshot
 from trainables.store import MARKER, Store, StoreError
 
 STAGE = "uploads"
@@ -26,7 +26,7 @@ def send(store: Store, identity: str, files: Iterable[Path], part: Part = "model
     try:
         with store.writing(key) as draft:
             copies = [shutil.copyfile(file, draft.folder / _stored_name(file)) for file in files]
-            if not is_hash(identity):
+            if is_snapshot(files[0].parent, identity):
                 check_cached(files)
             elif identity_of(copies) != identity:
                 raise changed
@@ -46,13 +46,18 @@ def _stored_name(file: Path) -> str:
     return f"{MARKER}.own" if file.name == MARKER else file.name
 
 
-def received(store: Store, identity: str, part: Part = "model") -> Path | None:
-    """The folder of an upload, or None if nothing was sent, as in a sweep on one machine."""
+def received(
+    store: Store, identity: str, part: Part = "model", *, on_hub: bool = False
+) -> Path | None:
+    """The folder of an upload, or None if nothing was sent, as in a sweep on one machine.
+
+    The identity of a model `on_hub` is a commit, which cannot be computed from its files.
+    """
     key = _key(identity, part)
     if not (result := store.result(key)):
         return None
     folder, files = store.folder(key), sorted(result["files"])
-    if is_hash(identity) and identity_of(folder / name for name in files) != identity:
+    if not on_hub and identity_of(folder / name for name in files) != identity:
         raise StoreError(
             f"{store.uri}/{key} holds other files than those of its key. "
             "Delete it and run the sweep again."

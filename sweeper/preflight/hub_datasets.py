@@ -4,22 +4,23 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 from unittest import mock
 from urllib.parse import quote
 
 import huggingface_hub as hub
+from huggingface_hub.errors import RevisionResolutionError
 from pydantic import StringConstraints
 
 from sweeper.config.data_spec import DataSpec
+from sweeper.preflight import places
 from sweeper.preflight.pins import Pins
-from sweeper.preflight.places import SECONDS_TO_ANSWER
 from trainables.data.records import SPLIT_NAMES, DataError, Split
 from trainables.passwords import hidden
 
-_COMMIT = "^[0-9a-f]{40}$"
+_COMMIT = "^([0-9a-f]{40}|[0-9a-f]{64})$"
 Commit = Annotated[str, StringConstraints(pattern=_COMMIT)]
 
 IF_HIDDEN = (
@@ -36,10 +37,17 @@ def commit_of(spec: DataSpec, pins: Pins | None = None) -> str:
     if spec.revision and re.match(_COMMIT, spec.revision):
         return spec.revision
     with _failing(spec, "cannot be found on the Hub"):
-        found = hub.dataset_info(
-            str(spec.dataset), revision=spec.revision, timeout=SECONDS_TO_ANSWER
-        )
-    return str(found.sha)
+        try:
+            return places.commit_of(str(spec.dataset), spec.revision, "dataset")
+        except Exception:  # with no answer from the Hub, the commit that it named last will do
+            with suppress(RevisionResolutionError):
+                return hub.resolve_revision(
+                    str(spec.dataset),
+                    repo_type="dataset",
+                    revision=spec.revision,
+                    local_files_only=True,
+                ).resolved
+            raise
 
 
 def pin(spec: DataSpec, commit: str, pins: Pins) -> None:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 import huggingface_hub as hub
 from huggingface_hub.errors import (
     GatedRepoError,
-    RemoteEntryNotFoundError,
     RepositoryNotFoundError,
     RevisionNotFoundError,
 )
@@ -94,13 +93,10 @@ def locate(path: str, revision: str | None, pins: Pins) -> Place:
             return Place(path, cached[0].parent, pin)
     with _failing("is not a folder, and the Hub said"):
         try:
-            return Place(path, _snapshot(path, _commit(path, revision), *SMALL_FILES), pin)
+            return Place(path, _snapshot(path, commit_of(path, revision), *SMALL_FILES), pin)
         except Exception:  # with no answer from the Hub, a copy in its cache will do
-            for name in SIGNS:
-                if isinstance(
-                    kept := hub.try_to_load_from_cache(path, name, revision=revision), str
-                ):
-                    return Place(path, Path(kept).parent, pin)
+            if kept := _kept(path, revision):
+                return Place(path, kept, pin)
             raise
 
 
@@ -109,10 +105,11 @@ def fetched(source: AnyFiles, part: Part) -> AnyFiles:
     if not source.on_hub or source.files:
         return source
     with _failing("could not be downloaded"):
+        folder = _kept(source.path, source.identity)
         for weights in PATTERNS[part]:
-            folder = _snapshot(source.path, source.identity, *SMALL_FILES, weights)
-            if has_weights(folder, part):
-                break
+            if not (folder and has_weights(folder, part)):
+                folder = _snapshot(source.path, source.identity, *SMALL_FILES, weights)
+        assert folder
         return source.model_copy(update={"files": files_that_matter(folder, part)})
 
 
@@ -127,10 +124,13 @@ def files_of(checkpoint: Files, part: Part = "model") -> list[Path]:
 
 def folder_of(source: Files) -> Path:
     """The local folder of a located part. For a Hub id it is in the cache; no request is made."""
-    if not source.on_hub:
-        return Path(source.path)
-    cached = (hub.try_to_load_from_cache(source.path, n, revision=source.identity) for n in SIGNS)
-    return next(Path(file).parent for file in cached if isinstance(file, str))
+    return (source.on_hub and _kept(source.path, source.identity)) or Path(source.path)
+
+
+def _kept(path: str, revision: str | None) -> Path | None:
+    """The revision's folder in the Hub's cache, if it has one."""
+    cached = (hub.try_to_load_from_cache(path, name, revision=revision) for name in SIGNS)
+    return next((Path(file).parent for file in cached if isinstance(file, str)), None)
 
 
 def has_weights(folder: Path, part: Part) -> bool:
@@ -141,15 +141,11 @@ def has_weights(folder: Path, part: Part) -> bool:
     return True
 
 
-def _commit(path: str, revision: str | None) -> str | None:
-    absent = []
-    for name in SIGNS:
-        try:
-            url = hub.hf_hub_url(path, name, revision=revision)
-            return hub.get_hf_file_metadata(url, timeout=SECONDS_TO_ANSWER).commit_hash
-        except RemoteEntryNotFoundError as error:
-            absent.append(error)
-    raise absent[0]
+def commit_of(path: str, revision: str | None, kind: str = "model") -> str:
+    """The commit that a revision names on the Hub. The cache keeps it, for when the Hub is gone."""
+    # `resolve_revision` would wait for a silent Hub without a limit.
+    hub.repo_info(path, repo_type=kind, revision=revision, timeout=SECONDS_TO_ANSWER)
+    return hub.resolve_revision(path, repo_type=kind, revision=revision).resolved
 
 
 def _snapshot(path: str, revision: str | None, *patterns: str) -> Path:

@@ -1,14 +1,13 @@
 """Datasets of the Hub, read by the real `datasets` library from a stand-in on loopback."""
 
 import json
-import os
 import subprocess
 import sys
 
 import datasets
 import pandas as pd
 import pytest
-from data.stand_in_hub import serving
+from loopback_hub import serving
 from spaces import space
 
 pytestmark = pytest.mark.isolated
@@ -64,13 +63,8 @@ def publish(folder, commit=FIRST, hidden=(), **sizes):
 
 
 def python(server, *arguments):
-    settings = {
-        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-        "HF_HOME": str(server.root.parent / "cache"),
-        "HF_HUB_OFFLINE": "0",
-    }
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    done = subprocess.run(command, env=server.environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
 

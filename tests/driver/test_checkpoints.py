@@ -1,14 +1,12 @@
 """What the check says of a checkpoint, and that a job loads the files of its key."""
 
 import hashlib
-import json
 import os
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import huggingface_hub as hub
 import pytest
@@ -16,23 +14,24 @@ import tiny
 import torch
 import transformers as hf
 from inline import finish, plan_of
+from loopback_hub import publish, serving
 from safetensors.torch import load_file
 from spaces import space, table
 
 from sweeper.config import space_file
 from sweeper.config.space import ModelSpec
 from sweeper.errors import BadInput
-from sweeper.preflight import pretrained, proof
+from sweeper.preflight import pretrained
 from sweeper.preflight.pins import Pins
 from trainables import loading, uploads
 from trainables.data.download import digest
 from trainables.jobs import Pretrained
 from trainables.models import dialog_model
-from trainables.models.checkpoint_files import CheckpointError, matches
+from trainables.models.checkpoint_files import CheckpointError
 from trainables.store import Store, StoreError
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 3145728\n"
-REVISION = "a" * 40
+REVISION = "a" * 64
 
 
 @pytest.fixture
@@ -367,29 +366,15 @@ print(*sys.modules)
     assert "left random" in refusal(folder)
 
 
-class FakeHub:
-    """Serves one folder as `org/model`, into a cache that is laid out as the Hub's own is."""
+class OnHub:
+    """One folder as the model `org/model`."""
 
     model = ModelSpec(name="m", path="org/model")
 
-    def __init__(self, folder, monkeypatch):
-        self.folder, self.home = folder, folder.parent / "hub/models--org--model"
-        self.snapshot, self.pins = self.home / "snapshots" / REVISION, Pins(folder.parent)
-        monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(self.home.parent))
-        answer = SimpleNamespace(commit_hash=REVISION)
-        monkeypatch.setattr(hub, "get_hf_file_metadata", lambda *_, **__: answer)
-        monkeypatch.setattr(hub, "snapshot_download", self.download)
-
-    def download(self, path="org/model", allow_patterns=("*",), **_):
-        for folder in (self.snapshot, self.home / "blobs"):
-            folder.mkdir(parents=True, exist_ok=True)
-        for file in self.folder.iterdir():
-            link = self.snapshot / file.name
-            if matches(file.name, *allow_patterns) and not link.exists():
-                blob = self.home / "blobs" / hashlib.sha256(file.read_bytes()).hexdigest()
-                link.unlink(missing_ok=True)
-                link.symlink_to(shutil.copyfile(file, blob))
-        return str(self.snapshot)
+    def __init__(self, folder, home):
+        publish(folder, home / "hub/org/model", REVISION)
+        self.snapshot = home / "cache/models--org--model/snapshots" / REVISION
+        self.pins = Pins(home)
 
     def resolve(self):
         return pretrained.resolve(self.model, self.pins)
@@ -398,8 +383,31 @@ class FakeHub:
         return pretrained.fetch(self.model, self.resolve(), self.pins)
 
 
-def test_a_hub_model_is_proved_after_its_download_and_from_then_on_in_the_check(copy, monkeypatch):
-    fake = FakeHub(edited(copy, "bert", renamed("", "module.")), monkeypatch)
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A Hub on loopback, which this process's huggingface_hub uses."""
+    with serving(tmp_path / "hub") as server:
+        settings = {
+            "ENDPOINT": server.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "cache"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+        }
+        for name, value in settings.items():
+            monkeypatch.setattr(hub.constants, name, value)
+        monkeypatch.setattr(hub.hf_api.api, "endpoint", server.url)
+        monkeypatch.setenv("HF_XET_CACHE", str(tmp_path / "xet"))
+        yield server
+
+
+@pytest.fixture
+def on_hub(server, tmp_path):
+    return lambda folder: OnHub(folder, tmp_path)
+
+
+def test_a_hub_model_is_proved_after_its_download_and_from_then_on_in_the_check(copy, on_hub):
+    fake = on_hub(edited(copy, "bert", renamed("", "module.")))
     found = fake.resolve()
     assert not (fake.snapshot / "model.safetensors").exists()
     with pytest.raises(BadInput, match="left random"):
@@ -408,63 +416,51 @@ def test_a_hub_model_is_proved_after_its_download_and_from_then_on_in_the_check(
         fake.resolve()
 
 
-def test_a_hub_models_tokenizer_is_checked_before_its_weights_are_downloaded(copy, monkeypatch):
+def test_a_hub_models_tokenizer_is_checked_before_its_weights_are_downloaded(copy, on_hub):
     with pytest.raises(BadInput, match="invoice total"):
-        FakeHub(edited(copy, "bert", ADD_A_WORD), monkeypatch).resolve()
+        on_hub(edited(copy, "bert", ADD_A_WORD)).resolve()
 
 
-@pytest.mark.parametrize("pinned_before", [False, True])
-def test_a_hub_models_correction_is_known_in_the_check(copy, monkeypatch, pinned_before):
-    folder = edited(copy, "dialogpt", as_bin(), configured("tokenizer_config.json", pad_token="!"))
-    fake = FakeHub(folder, monkeypatch)
-    if pinned_before:  # by a release that knew no corrections
-        config = json.loads((folder / "config.json").read_text())
-        pin = {"path": "org/model", "identity": REVISION, "config": config, "on_hub": True}
-        fake.pins.set("org/model@main", pin | {"files": sorted(f.name for f in folder.iterdir())})
-        with pytest.raises(BadInput, match="could not be downloaded"):
-            fake.resolve()
-        fake.download()
-    assert fake.resolve().corrections == fake.fetch().corrections == ("word-with-a-role",)
-    monkeypatch.setattr(proof, "prove", None)
-    assert fake.resolve().corrections == ("word-with-a-role",)
+def test_a_model_that_transformers_has_cached_needs_no_hub(copy, on_hub, monkeypatch):
+    fake = on_hub(edited(copy, "dialogpt", as_bin(), written("notes.txt", "Never downloaded.")))
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "pytorch_model.bin"):
+        hub.hf_hub_download("org/model", name)
+    monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
+    assert "pytorch_model.bin" in fake.fetch().files
 
 
-def test_a_hub_adapter_is_fetched_pinned_and_applied(copy, tmp_path, monkeypatch):
+def test_a_hub_adapter_is_fetched_pinned_and_applied(copy, tmp_path, on_hub, server):
     base, adapter = copy("llama"), tmp_path / "adapter"
     merged = tiny.save_adapter(base, adapter).merge_and_unload().state_dict()
-    fake = FakeHub(adapter, monkeypatch)
-
-    def metadata(url, **_):
-        if not (adapter / url.rpartition("/")[2]).exists():
-            absent = SimpleNamespace(headers={}, request=None)
-            raise hub.errors.RemoteEntryNotFoundError("404", response=absent)
-        return SimpleNamespace(commit_hash=REVISION)
-
-    monkeypatch.setattr(hub, "get_hf_file_metadata", metadata)
+    fake = on_hub(adapter)
     assert fake.resolve().adapter.identity == REVISION
     assert not (fake.snapshot / "adapter_model.safetensors").exists()
     fake.fetch()
-    monkeypatch.setattr(hub, "get_hf_file_metadata", None)
-    monkeypatch.setattr(hub, "snapshot_download", None)
+    server.requests.clear()
     file = space(tmp_path, models=[{"name": "m", "path": "org/model"}])
     plan = plan_of(file, tmp_path)
     loaded = loading.load(plan.subjects[0].models[0], plan.results.store)
     torch.testing.assert_close(loaded.network.state_dict(), merged)
+    assert server.requests == []
 
 
-def test_a_cached_hub_model_that_was_overwritten_is_neither_loaded_nor_sent(copy, monkeypatch):
-    fake = FakeHub(copy("bert"), monkeypatch)
-    found, store = fake.fetch(), Store(str(fake.folder.parent / "store"))
-    job = Pretrained(identity=REVISION, path="org/model", hub_files=found.files)
+def test_a_cached_hub_model_is_loaded_and_sent_only_as_the_hub_sent_it(copy, tmp_path, on_hub):
+    fake = on_hub(copy("bert"))
+    found, store = fake.fetch(), Store(str(tmp_path / "store"))
+    job = Pretrained(identity=REVISION, path="org/model", hub_files=("config.json",))
     blob = (fake.snapshot / "model.safetensors").resolve()
-    shutil.copyfile(tiny.save("bert", fake.folder.parent / "new", 1) / "model.safetensors", blob)
+    assert blob.parents[1] == tmp_path / "cache/blobs"
+    blob.chmod(0o644)
+    shutil.copyfile(tiny.save("bert", tmp_path / "new", 1) / "model.safetensors", blob)
     with pytest.raises(CheckpointError, match=f"Delete {blob}"):
         loading.load(job, store)
     with pytest.raises(StoreError, match=f"Delete {blob}"):
         uploads.send(store, REVISION, pretrained.files_of(found))
     blob.unlink()
-    fake.download()
+    uploads.send(store, REVISION, pretrained.files_of(fake.fetch()))
+    shutil.rmtree(tmp_path / "cache")
     loading.load(job, store)
+    assert not (tmp_path / "cache").exists()
 
 
 def overwrite(folder):

@@ -4,7 +4,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_api
 
 from sweeper.preflight.pins import Pins
 from sweeper.preflight.places import locate
@@ -12,8 +12,8 @@ from trainables.models.checkpoint_files import CheckpointError
 
 
 class Hub(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        code = self.path.split("/")[2]
+    def do_GET(self):
+        code = self.path.split("/")[4]
         self.send_response(404 if code == "RevisionNotFound" else 401)
         self.send_header("X-Error-Code", code)
         self.send_header("Content-Length", "0")
@@ -35,9 +35,7 @@ def test_a_refusal_says_what_to_do(code, advice, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         base = f"http://127.0.0.1:{server.server_port}"
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, base)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", base)
+        monkeypatch.setattr(hf_api.api, "endpoint", base)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         with pytest.raises(CheckpointError, match=advice):

@@ -1,7 +1,6 @@
 """Hashing a model's files, and verifying that they are still those of its key."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -17,9 +16,9 @@ def identity_of(files: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(_sha256(file, _version(file)) for file in files)).hexdigest()
 
 
-def is_hash(identity: str) -> bool:
-    """Whether an identity is a SHA-256, and not a Hub revision, which has 40 digits."""
-    return re.fullmatch("[0-9a-f]{64}", identity) is not None
+def is_snapshot(folder: Path, identity: str) -> bool:
+    """Whether the identity is a commit, and this is its folder in the Hub's cache."""
+    return folder.parts[-2:] == ("snapshots", identity)
 
 
 @contextmanager
@@ -31,10 +30,10 @@ def verified(source: Path, identity: str, part: Part = "model") -> Iterator[None
     )
     before = _versions(source, part)
     try:
-        if not before or (is_hash(identity) and identity_of(before) != identity):
-            raise changed
-        if not is_hash(identity):
+        if before and is_snapshot(source, identity):
             check_cached(before)
+        elif not before or identity_of(before) != identity:
+            raise changed
         yield
     except Exception as error:  # a file that is being rewritten can cause any error
         if error is not changed and _versions(source, part) != before:
@@ -45,14 +44,26 @@ def verified(source: Path, identity: str, part: Part = "model") -> Iterator[None
 
 
 def check_cached(files: Iterable[Path]) -> None:
-    """Verify files in the Hub's cache, where each large one is a blob named by its SHA-256."""
-    for file in files:
-        blob = file.resolve()
-        if is_hash(blob.name) and _sha256(file, _version(file)).hex() != blob.name:
+    """Verify the large files of a snapshot, each of which links to a blob named by its SHA-256.
+
+    Only the first link counts: the blob may be a link itself, to a file named by its Xet hash.
+    """
+    for file in filter(Path.is_symlink, files):
+        name = file.readlink().name
+        if len(name) != 64 or name == _sha256(file, _version(file)).hex():
+            continue
+        if name != git_id(file, "sha256"):  # a small file, where commits have 64 digits
             raise CheckpointError(
                 f"The cached {file.name} is not what the Hub sent. "
-                f"Delete {blob} and run the sweep again to download it."
+                f"Delete {file.resolve()} and run the sweep again to download it."
             )
+
+
+def git_id(file: Path, algorithm: str) -> str:
+    """The hash by which git names a file's content."""
+    start = hashlib.new(algorithm, b"blob %d\0" % file.stat().st_size, usedforsecurity=False)
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, lambda: start).hexdigest()
 
 
 def _versions(source: Path, part: Part) -> dict[Path, Version]:
