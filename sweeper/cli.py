@@ -48,6 +48,7 @@ def sweep(
     task: tuple[str, ...] = (),
     columns: str = "",
     context: str | None = None,
+    name: str | None = None,
     out: Path = RUNS,
     overrides: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
     limit: Positive = None,
@@ -76,6 +77,8 @@ def sweep(
         With --task: the file's own names for our columns, as in text=sentence,label=category.
     context
         With --task, for a file with a row per turn: `all`, or how many earlier turns are history.
+    name
+        The sweep's folder under --out. By default it is named after the space's file.
     out
         The folder for the store, MLflow's database and the tables.
     overrides
@@ -118,6 +121,7 @@ def sweep(
 
     result = sweep(
         space,
+        name,
         out=out,
         inline=inline,
         set=overrides,

@@ -59,6 +59,7 @@ class Cache:
 
     def _lock(self) -> FileLock:
         self.root.mkdir(parents=True, exist_ok=True)
+        self.root.chmod(0o700)  # it holds copies of texts that may be private
         return FileLock(self.root / ".lock")
 
 

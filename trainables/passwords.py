@@ -1,8 +1,11 @@
-"""Keeping the password of a URI out of messages and logs."""
+"""Keeping the password or the token of a URI out of messages, logs and files."""
 
 import re
 
-_IN_URI = re.compile(r"(://[^\s/:@]*:)\S+(?=@)|([?&;](?:password|pwd)=)[^\s&;]+", re.IGNORECASE)
+_IN_URI = re.compile(
+    r"(://[^\s/:@]*:)\S+(?=@)|([?&;][\w-]*(?:password|pwd|token|secret|key|sig|signature)=)[^\s&;]+",
+    re.IGNORECASE,
+)
 
 
 def hidden(text: str) -> str:

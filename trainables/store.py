@@ -7,6 +7,7 @@ checksums. An entry without that marker does not exist. The marker has a checksu
 import errno
 import json
 import os
+import re
 import shutil
 import socket
 import tempfile
@@ -26,12 +27,15 @@ from filelock import FileLock
 from trainables.cache import LIMIT, Cache
 from trainables.jobs import digest
 from trainables.passwords import hidden
+from trainables.permissions import EVERYBODY, restrict
 
 FORMAT = 1
 MARKER = "result.json"
 SEAL = ("sealed", "checksum")  # two keys, so that damage to one cannot pass for an older marker
 
 Result = dict[str, Any]
+# What follows the kind in a key: a job's hash, perhaps after its stage, or the hash of an upload.
+_NAME = re.compile(r"([a-z]+/)?[0-9a-f]{24}|[0-9a-f]{40,64}(-[a-z]+)?")
 
 
 class StoreError(Exception):
@@ -54,7 +58,10 @@ class Draft:
 
 
 class Store:
-    def __init__(self, uri: str) -> None:
+    """`allowed` has the permissions that the entries written through this object may have."""
+
+    def __init__(self, uri: str, allowed: int = EVERYBODY) -> None:
+        self.allowed = allowed
         self.fs, self.root = fsspec.core.url_to_fs(uri, use_listings_cache=False)
         self.is_local = "file" in self.fs.protocol
         self.uri = self.root if self.is_local else uri.rstrip("/")
@@ -124,6 +131,8 @@ class Store:
                 files = {file.name: _fingerprint(file) for file in sorted(draft.folder.iterdir())}
                 marker = draft.result | self.stamp() | {"files": files}
                 (draft.folder / MARKER).write_bytes(_sealed(key, marker))
+                if files:  # an entry without any has figures, and nothing of the user's text
+                    restrict(home, self.allowed)
                 if self.cache:
                     self.cache.expect(sum(file["size"] for file in files.values() if file))
                 for name in [*files, MARKER]:
@@ -140,8 +149,22 @@ class Store:
         with self.writing(key) as draft:
             draft.result = result
 
+    def entries(self, kind: str) -> list[str]:
+        """The keys of one kind, also of half-written entries. The user's own files are not listed,
+        since the store may lie in a folder that had a `checkpoints/` before.
+        """
+        keys = set()
+        for file in self.fs.find(f"{self.root}/{kind}"):
+            name, _, last = file.partition(f"{self.root}/{kind}/")[2].rpartition("/")
+            name, is_draft, _ = name.partition("/.draft-")
+            if _NAME.fullmatch(name) and (is_draft or last == MARKER):
+                with suppress(StoreError):  # a `result.json` that we did not write
+                    if is_draft or self.result(f"{kind}/{name}"):
+                        keys.add(f"{kind}/{name}")
+        return sorted(keys)
+
     def remove(self, key: str) -> None:
-        """Remove everything under a key. Markers go first, so that no half entry is ever seen."""
+        """Remove an entry. Its marker goes first, so that no half entry is ever seen."""
         for file in sorted(self.fs.find(f"{self.root}/{key}"), key=lambda f: MARKER not in f):
             with suppress(FileNotFoundError):
                 self.fs.rm_file(file)

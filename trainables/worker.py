@@ -6,11 +6,12 @@ import socket
 import time
 import traceback
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trainables.failures import cause_of
 from trainables.jobs import Job, Probe, data_parallel, is_done, is_light
+from trainables.permissions import EVERYBODY
 from trainables.store import MachineError, Store
 from trainables.training import pulse
 
@@ -24,12 +25,13 @@ class Bundle:
     """Jobs of one stage that are cheaper together than apart, and their process's resources."""
 
     jobs: tuple[Job, ...]
-    store: str
+    store: str  # its URI
     threads: int = 1
     gpus: float = 0
     memory: float = 0  # bytes
     shares: int = 0  # the number of parts, if several workers divide an encoding
     share: int | None = None  # the part that this bundle computes; with None it joins the parts
+    allowed: int = EVERYBODY  # the permissions that its entries may have
 
 
 def run(bundle: Bundle) -> None:
@@ -43,7 +45,7 @@ def run(bundle: Bundle) -> None:
     if bundle.gpus and (fault := gpu.fault()):
         raise MachineError(fault)
     torch.set_num_threads(bundle.threads)
-    with closing(Store(bundle.store)) as store, gpu.usual_kernels():
+    with closing(Store(bundle.store, bundle.allowed)) as store, gpu.usual_kernels():
         jobs = [job for job in bundle.jobs if not is_done(job, store.result(job.key))]
         if jobs:
             stage = importlib.import_module(f"trainables.{jobs[0].stage}")
@@ -102,10 +104,14 @@ def telling(config: dict[str, Any], hear: pulse.Hear) -> dict[str, Any]:
         return trainable(config)
 
 
-def on_tune(config: dict[str, Any]) -> dict[str, Any]:
-    """The function that Tune runs. It reports progress as intermediate results of its trial."""
+def on_tune(config: dict[str, Any], store: str) -> dict[str, Any]:
+    """The function that Tune runs. It reports progress as intermediate results of its trial.
+
+    Tune saves each trial's `config`, so the store's URI, which may hold a password, comes apart.
+    """
     from ray import tune
 
+    config = {"bundle": replace(config["bundle"], store=store)}
     return telling(config, lambda news: tune.report({"pulse": tuple(news)}))
 
 

@@ -105,6 +105,7 @@ def sweep(
         dry_run=dry_run,
         inline=inline,
         text=text,
+        is_named=name is not None,
         is_question=file is not None and file.parent == out / question.FOLDER,
     )
     return SweepResult(run(asked, options, _listener(progress)), out)

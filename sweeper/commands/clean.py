@@ -21,6 +21,7 @@ def run(out: Path) -> None:
         for store in stores:
             before = store.size()
             for kind in RECOMPUTABLE:
-                store.remove(kind)
+                for key in store.entries(kind):
+                    store.remove(key)
             freed = (before - store.size()) / 1e6
             terminal.console().print(f"Freed {freed:,.0f} MB of encoded states and checkpoints.")

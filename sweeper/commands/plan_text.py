@@ -69,12 +69,8 @@ def _warnings(plan: Plan) -> Iterator[str]:
 def notes(plan: Plan) -> Iterator[str]:
     inputs = plan.inputs
     yield from (f"Warning: {warning}" for warning in _warnings(plan))
-    if inputs.replaces:
-        yield (
-            f"Note: running this space replaces the tables of `{inputs.name}`, which came from "
-            f"{inputs.replaces}. Its results stay in the store; to keep its tables too, give this "
-            "space another name."
-        )
+    if inputs.folder_note:
+        yield f"Note: {inputs.folder_note}"
     for name, checkpoint in inputs.checkpoints.items():
         if checkpoint.lacks:
             yield (

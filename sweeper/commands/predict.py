@@ -19,6 +19,7 @@ from sweeper.summary.text.escaping import one_line
 from trainables.data.columns import plain_name
 from trainables.data.new_rows import TaskReading, encoding_of, read_new_rows
 from trainables.data.rows import Cells, all_cells
+from trainables.permissions import allowed_by
 
 Column = tuple[str, list[Any]]  # a name, which need not be unique, and a value for each row
 
@@ -54,7 +55,8 @@ def run(
     lines = zip(*([name, *values] for name, values in table), strict=True)
     csv.writer(text, lineterminator="\n").writerows(map(_for_sheet, line) for line in lines)
     if to:
-        write_whole(to, text.getvalue())
+        to.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(to, text.getvalue(), allowed_by([file], to.parent))
     else:
         terminal.console().out(text.getvalue(), end="")
 

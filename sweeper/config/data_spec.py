@@ -1,6 +1,7 @@
 """How a space names a task or a corpus."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -76,6 +77,11 @@ class DataSpec(Named):
     @property
     def is_built_in(self) -> bool:
         return not self.file and not self.dataset
+
+    @property
+    def paths(self) -> list[Path]:
+        files = self.file.values() if isinstance(self.file, dict) else [self.file]
+        return [Path(file) for file in files if file]
 
     @field_validator("file", mode="before")
     @classmethod

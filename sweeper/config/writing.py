@@ -3,12 +3,20 @@
 import uuid
 from pathlib import Path
 
+from trainables.permissions import EVERYBODY, allowed_in
 
-def write_whole(path: Path, content: str | bytes) -> None:
-    """Write atomically. A reader sees the old file or the new one, even if the writer is killed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+
+def write_whole(path: Path, content: str | bytes, allowed: int = EVERYBODY) -> None:
+    """Write atomically. A reader sees the old file or the new one, even if the writer is killed.
+
+    The file is no more readable than its folder, than the file that it replaces, or than `allowed`.
+    """
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    allowed &= allowed_in(nearest)
+    path.parent.mkdir(allowed, parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
+        draft.touch(allowed & (path.stat().st_mode & 0o666 | 0o600 if path.exists() else 0o666))
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
         draft.replace(path)
     finally:

@@ -123,4 +123,5 @@ class Dispatcher:
     def _bundle(self, jobs: Iterable[Job], shares: int = 0, share: int | None = None) -> Bundle:
         jobs = tuple(jobs)
         request = self.placement.requests[kind_of(jobs[0])]
-        return Bundle(jobs, self.plan.results.store.uri, *request, shares, share)
+        store = self.plan.results.store
+        return Bundle(jobs, store.uri, *request, shares, share, store.allowed)

@@ -8,6 +8,7 @@ Tune's idle workers hold.
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ class PlanSearcher(Searcher):
         if (bundle := self.dispatcher.next()) is None:
             return None if self.running else Searcher.FINISHED
         self.running[trial_id] = bundle
-        return {"bundle": bundle}
+        return {"bundle": replace(bundle, store="")}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         if "pulse" in result:
@@ -106,11 +107,14 @@ def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
 
 
 def _tune(searcher: PlanSearcher, at_once: int, tick: Callable[[], None]) -> None:
+    trainable = tune.with_parameters(
+        worker.on_tune, store=searcher.dispatcher.plan.results.store.uri
+    )
     with tempfile.TemporaryDirectory(
         prefix="sweeper-", dir=scratch_folder(), ignore_cleanup_errors=True
     ) as scratch:
         tune.Tuner(
-            tune.with_resources(worker.on_tune, _resources),
+            tune.with_resources(trainable, _resources),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 num_samples=-1,

@@ -9,13 +9,12 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from sweeper.config.environment import quiet
-from sweeper.config.space_file import NAMED_LISTS
 from sweeper.config.version import our_version
 from sweeper.errors import BadInput
 from sweeper.execution import ray_runtime
 from sweeper.execution.backends import Backend, Inline, LocalRay, RayCluster
 from sweeper.execution.listener import Listener
-from sweeper.output import presence
+from sweeper.output import naming, presence
 from sweeper.output.destination import Destination
 from sweeper.output.folder import LOG, RESERVED, choose_text, exclusive, open_store
 from sweeper.output.publish import Publisher
@@ -27,6 +26,7 @@ from sweeper.preflight.inputs import SweepInputs
 from sweeper.preflight.pins import Pins
 from trainables import uploads
 from trainables.data.download import default_folder
+from trainables.permissions import allowed_by, restrict
 from trainables.store import Store
 
 LIBRARIES = ("torch", "transformers", "accelerate", "ray", "optuna", "mlflow")
@@ -52,7 +52,7 @@ class Options:
     dry_run: bool = False
     inline: bool = False
     is_question: bool = False  # a small question is not worth starting Ray for
-    program: str = "sweeper"  # as the user types it
+    is_named: bool = False  # whether the user chose the name of its folder
     text: bool | None = None  # whether the report quotes examples; None keeps the last choice
 
     @property
@@ -68,9 +68,12 @@ def run(asked: SweepInputs, options: Options, listener: Listener) -> Plan:
         raise BadInput(
             "--inline runs one job at a time here, so it takes no --address or --workers."
         )
-    log = options.out / asked.name / LOG
     with exclusive(options.out):
+        asked = naming.placed(asked, options.out, is_named=options.is_named)
+        log = options.out / asked.name / LOG
         log.parent.mkdir(exist_ok=True)
+        log.touch()
+        restrict(log.parent, allowed_by(asked.files, log.parent))
         with listener.attending(log), quiet(log):
             store = open_store(asked, options.out)
             with presence.announced(store, options.out), ExitStack() as ray_lifetime:
@@ -119,14 +122,15 @@ def _checked_plan(
         data = check.DataFolder(options.data_dir, None)
     asked = asked.model_copy(update={"dry_run": options.dry_run})
     inputs = check.resolve(asked, data, store, pins, lambda: backend.hardware["bf16"])
-    inputs.readings = readings.of_models(inputs, store, pins)
+    # A reading quotes the task, so it is pinned in the sweep's own folder.
+    inputs.readings = readings.of_models(inputs, store, Pins(options.out / inputs.name))
 
     plan = Plan(inputs, JobResults(store))
     if (count := plan.most_jobs()) > MOST_JOBS:
         raise BadInput(
             f"The space has {count:,} jobs, and a sweep may have {MOST_JOBS:,}. Split it."
         )
-    work, last = plan.advance(), _last_run(inputs.name, options.out)
+    work, last = plan.advance(), naming.saved_in(options.out / inputs.name)
     # Record the environment of the last run that computed something.
     inputs.environment = last.environment if last and not work else _environment(plan, backend)
     gpu = work and backend.placement.uses_gpus
@@ -140,8 +144,6 @@ def _checked_plan(
         problems += backend.make_room(plan)
     if problems:
         raise BadInput(*problems)
-    if last and _is_another_space(last, inputs):
-        inputs.replaces = last.source or "another space of that name"
     listener.planned(plan, tallies, _long_jobs_at_once(backend) if work else 1, gpu=gpu)
     for line in options.destination.announcement():
         listener.say(line)
@@ -152,25 +154,6 @@ def _checked_plan(
         if isinstance(backend, RayCluster):
             _upload_models(inputs, store)
     return plan, backend
-
-
-def _last_run(name: str, out: Path) -> SweepInputs | None:
-    """The inputs of the last run. None if there was none, or if its file is damaged."""
-    with suppress(BadInput):
-        return SweepInputs.load(out, name)
-    return None
-
-
-def _is_another_space(last: SweepInputs, inputs: SweepInputs) -> bool:
-    """Whether the last run under this name was of a different space.
-
-    A file may be edited or moved, and a dict may grow, and still be the same space.
-    """
-    if last.source or inputs.source:
-        return last.source != inputs.source and last.space != inputs.space
-    return any(
-        e not in getattr(inputs.space, key) for key in NAMED_LISTS for e in getattr(last.space, key)
-    )
 
 
 def _fetch_models(inputs: SweepInputs, pins: Pins, listener: Listener) -> None:

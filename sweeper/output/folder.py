@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from sweeper.errors import BadInput
 from sweeper.planning.job_results import JobResults
 from sweeper.planning.plan import Plan
 from sweeper.preflight.inputs import SweepInputs, names_in
+from trainables.passwords import hidden
+from trainables.permissions import allowed_by
 from trainables.store import Store, StoreError
 
 RESERVED = ("store", "spaces", "artifacts", "mlflow.db", "pins.json")
@@ -58,18 +61,33 @@ def is_busy(out: Path) -> bool:
 
 
 def open_store(inputs: SweepInputs, out: Path, *, create: bool = True) -> Store:
+    uri = _with_password(inputs) or str(out / "store")
     try:
-        store = Store(inputs.storage or str(out / "store"))
+        store = Store(uri)
         if not create and (not store.result("format") or store.identity() != inputs.store_id):
             raise StoreError(
                 f"The store of `{inputs.name}` is not at {store.uri}. Mount it or move it back; "
                 "if it is lost, run the sweep again."
             )
-        return store.open()
+        store.open()
+        store.allowed = allowed_by(inputs.files, Path(store.root) if store.is_local else out)
+        return store
     except StoreError:
         raise
     except Exception as error:  # each kind of storage has its own errors
         raise BadInput(f"The store {inputs.storage or out} cannot be used: {error}") from error
+
+
+def _with_password(inputs: SweepInputs) -> str | None:
+    """The store's URI. Its password is not saved, so a saved sweep needs it again."""
+    if not inputs.storage or "***" not in inputs.storage:
+        return inputs.storage
+    if hidden(given := os.environ.get("SWEEPER_STORAGE", "")) != inputs.storage:
+        raise BadInput(
+            f"The store of `{inputs.name}` is {inputs.storage}, whose password is saved nowhere. "
+            "Set SWEEPER_STORAGE to the whole URI."
+        )
+    return given
 
 
 def choose_text(folder: Path, text: bool | None) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trainables.jobs import digest
-from trainables.store import MARKER, Store
+from trainables.store import Store
 
 STAGE = "running"
 SECONDS_BETWEEN_SIGNS = 30
@@ -50,10 +50,9 @@ def announced(store: Store, out: Path) -> Iterator[None]:
 
 def others(store: Store, out: Path) -> list[str]:
     """The other output folders whose sweeps have a recent heartbeat."""
-    files = map(Path, store.fs.find(f"{store.root}/{STAGE}"))
-    keys = {f"{STAGE}/{file.parent.name}" for file in files if file.name == MARKER} - {_key(out)}
-    signs = filter(None, map(store.result, sorted(keys)))
-    return [sign["folder"] for sign in signs if time.time() - sign["time"] < SECONDS_OF_SILENCE]
+    signs = [store.result(key) for key in store.entries(STAGE) if key != _key(out)]
+    since = time.time() - SECONDS_OF_SILENCE
+    return [sign["folder"] for sign in signs if sign and sign["time"] > since]
 
 
 def _key(out: Path) -> str:

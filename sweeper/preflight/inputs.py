@@ -20,6 +20,7 @@ from trainables.definitions import Changes, dropout_changes, layout_changes, met
 from trainables.jobs import Companion, Precision, Pretrained
 from trainables.models.checkpoint_files import ADAPTER_CONFIG
 from trainables.models.families import family_of
+from trainables.passwords import hidden
 
 FILE = "sweep.json"
 Spec = TypeVar("Spec", bound=DataSpec)
@@ -65,13 +66,25 @@ class SweepInputs(BaseModel):
     readings: dict[str, Reading] = {}  # by model
     source: str | None = None  # the space's file
     store_id: str | None = None
-    replaces: str | None = Field(None, exclude=True)  # another space whose tables have this name
+    folder_note: str = Field("", exclude=True)  # what became of another sweep of this name
     dry_run: bool = Field(False, exclude=True)
 
     @field_serializer("space")
     def _as_given(self, space: Space) -> Any:
         """Save only the keys that are set, since only those override other settings."""
         return space.model_dump(exclude_unset=True)
+
+    @field_serializer("storage")
+    def _without_password(self, storage: str | None) -> str | None:
+        return storage and hidden(storage)
+
+    @property
+    def files(self) -> list[Path]:
+        """The user's own files of text."""
+        space = self.space
+        stages = (stage for model in space.models for stage in model.stages.values())
+        specs = filter(None, (*space.tasks, space.corpus, *(stage.corpus for stage in stages)))
+        return [path for spec in specs for path in spec.paths]
 
     def save(self, out: Path) -> None:
         write_whole(out / self.name / FILE, self.model_dump_json(indent=1))

@@ -210,21 +210,6 @@ def test_a_sweep_goes_on_when_its_reader_has_gone(tmp_path, flags):
     assert (tmp_path / "runs/small/report.html").exists()
 
 
-def test_another_space_of_the_same_name_says_that_it_replaces_the_tables(
-    elsewhere, tmp_path, capsys
-):
-    out = shutil.copytree(elsewhere / "out", tmp_path / "out")
-
-    def said(file, **options):
-        sweeper.sweep(file, out=out, inline=True, dry_run=True, progress=True, **options)
-        return capsys.readouterr().out
-
-    assert "replaces" not in said(elsewhere / "small.yaml", set="seeds=3")
-    assert "replaces" not in said(space(tmp_path / "moved", **BASELINE))
-    other = said(space(tmp_path / "b", seeds=3, **BASELINE))
-    assert f"replaces the tables of `small`, which came from {elsewhere}/small.yaml" in other
-
-
 def test_the_plan_says_which_rows_of_a_corpus_were_left_out(tmp_path, capsys):
     dialogs = [{"turns": [f"hello {n}", "hi"][: 1 + (n > 2)]} for n in range(40)]
     (tmp_path / "c.jsonl").write_text("\n".join(map(json.dumps, dialogs)))
@@ -252,16 +237,3 @@ def test_the_plan_names_keys_that_have_no_effect(tmp_path):
     assert ignored(models=[MODEL | {"separator": " | "}]) == ["separator"]
     assert ignored(tasks=[{"name": "synthetic-intent", "columns": {"text": "x"}}]) == ["columns"]
     assert ignored(models=["majority"], scratch={"width": 8}) == ["scratch"]
-
-
-def test_a_dict_that_drops_what_the_last_one_had_says_so_too(tmp_path):
-    def notes(*tasks, saved=False):
-        own = SMALL | BASELINE | {"tasks": tasks}
-        result = sweeper.sweep(own, "s", tmp_path, inline=True, dry_run=True)
-        if saved:
-            result._plan.inputs.save(tmp_path)
-        return "".join(result.notes)
-
-    notes("synthetic-intent", saved=True)
-    assert "replaces" not in notes("synthetic-intent", "synthetic-topic")
-    assert "replaces the tables of `s`" in notes("synthetic-topic")
