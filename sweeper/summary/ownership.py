@@ -18,7 +18,8 @@ _FIRST_NAMES = re.compile(
     | figures/(
         control-(layers|dynamics)
         | diagnostic-(search|curves|dialog-training|confusion)
-        | fit-[a-z0-9-]+-on-(embeddings|states|combined|layer-\d+)(-last|-words)?
+        | fit-[a-z0-9-]+-on-(embeddings|states|combined|layer-\d+)
+          (-last|-words|-whole|-cumulative)?
           (-random-weights|-random-embeddings|-permuted-labels|-shuffled-words|-no-history)?
         | difference-(
             embeddings-minus-states | combined-minus-glove | ordered-minus-shuffled | msp-minus-mlp

@@ -23,7 +23,7 @@ def test_a_replicate_is_a_row_with_its_point_and_its_models_fit(tmp_path):
         "learning_rate,dropout,val_accuracy,test_accuracy,perplexity,perplexity_unseen,"
         "bits_per_byte,unknown_share,codelength,compression,best_epoch,diverged,"
         "space,synthetic,partial,limited,overridden,decoder_layers,test_macro_f1,test_mcc,metric,"
-        "val_score",
+        "val_score,test_unseen",
         "m,ordered,trec,mlp,states,none,0,1,0.001,0.2,70.0,70.0,20.0,21.0,2.0,0.0,,,3,False,"
         "trial,False,False,False,False,,70.0,40.0,accuracy,70.0,",
     ]
@@ -106,7 +106,8 @@ def test_a_write_that_is_cut_short_leaves_the_old_files(tmp_path, monkeypatch):
 
 
 def test_the_summary_imports_nothing_that_trains_or_tracks():
-    code = "import sys, sweeper.summary.report, sweeper.summary.terminal; print(*sys.modules)"
+    code = "import sys, sweeper.summary.report, sweeper.summary.tables.terminal\n"
+    code += "print(*sys.modules)"
     root = Path(__file__).parents[2]
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
     assert not {"torch", "ray", "optuna", "mlflow"} & set(modules)
