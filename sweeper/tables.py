@@ -13,24 +13,24 @@ import pandas as pd
 
 from sweeper.output.collect import collect
 from sweeper.output.folder import saved_plans
-from sweeper.summary.outcome import Outcome
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables import frames
 
 
 def results(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:
     """A row per replicate."""
-    return frames.results(_outcomes(spaces, out))
+    return frames.results(_analysis(spaces, out))
 
 
 def summary(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:
     """A row per cell."""
-    return frames.summary(_outcomes(spaces, out))
+    return frames.summary(_analysis(spaces, out))
 
 
 def correlations(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:
     """A row per group, task, method, representation and measure of fit."""
-    return frames.correlations(_outcomes(spaces, out))
+    return frames.correlations(_analysis(spaces, out))
 
 
-def _outcomes(spaces: tuple[str, ...], out: Path | str) -> list[Outcome]:
-    return [collect(plan) for plan in saved_plans(Path(out).resolve(), spaces)]
+def _analysis(spaces: tuple[str, ...], out: Path | str) -> Analysis:
+    return Analysis(*map(collect, saved_plans(Path(out).resolve(), spaces)))

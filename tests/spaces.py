@@ -4,6 +4,7 @@ import csv
 import json
 import random
 
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables import frames
 
 MODEL = {
@@ -56,4 +57,4 @@ def task_file(file, labels=("yes", "no"), scramble_test=False):
 def table(plan):
     from sweeper.output.collect import collect
 
-    return frames.results([collect(plan)])
+    return frames.results(Analysis(collect(plan)))

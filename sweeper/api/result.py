@@ -16,7 +16,7 @@ from sweeper.errors import BadInput
 from sweeper.output.collect import collect
 from sweeper.output.folder import saved_plans
 from sweeper.planning.plan import Plan
-from sweeper.summary.outcome import Outcome
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables import frames
 from trainables import examples
 from trainables.data.new_rows import TaskReading
@@ -62,31 +62,31 @@ class SweepResult:
     @property
     def summary(self) -> pd.DataFrame:
         """A row per cell, as in summary.csv."""
-        return frames.summary([self._outcome])
+        return frames.summary(self._analysis)
 
     @property
     def results(self) -> pd.DataFrame:
         """A row per replicate, as in results.csv."""
-        return frames.results([self._outcome])
+        return frames.results(self._analysis)
 
     @property
     def correlations(self) -> pd.DataFrame:
         """Correlations of language-model fit with probe accuracy, as in correlations.csv."""
-        return frames.correlations([self._outcome])
+        return frames.correlations(self._analysis)
 
     @property
     def comparisons(self) -> pd.DataFrame:
         """A row per compared pair of cells, as in comparisons.csv."""
-        return frames.comparisons([self._outcome])
+        return frames.comparisons(self._analysis)
 
     @property
     def classes(self) -> pd.DataFrame:
         """Precision, recall and F1 for each replicate and class, as in classes.csv."""
-        return frames.classes([self._outcome])
+        return frames.classes(self._analysis)
 
     @cached_property
-    def _outcome(self) -> Outcome:
-        return collect(self._plan)
+    def _analysis(self) -> Analysis:
+        return Analysis(collect(self._plan))
 
     def predictions(self, **coordinates: str) -> pd.DataFrame:
         """A row per test example and finished replicate, of all the cells that match.

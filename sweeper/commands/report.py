@@ -12,7 +12,7 @@ from sweeper.output import folder
 from sweeper.output.collect import collect
 from sweeper.output.destination import Destination
 from sweeper.output.publish import Publisher, writing_turn
-from sweeper.summary.outcome import Outcome
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.report import write_report
 from sweeper.summary.tables.csv_files import write_tables
 from sweeper.summary.tables.terminal import render
@@ -32,25 +32,23 @@ def run(
         folder.choose_text(target, text)
         with quiet(target / folder.LOG):
             if len(together) == 1:
-                outcomes = [_published(target.name, out, destination, screen)]
+                analysis = _published(target.name, out, destination, screen)
             else:
-                outcomes = [collect(plan) for plan in together]
-                write_tables(outcomes, target)
-                parts = [target, *(out / outcome.name for outcome in outcomes)]
-                if not all(map(folder.quotes_text, parts)):
-                    outcomes = [outcome.without_text() for outcome in outcomes]
-                write_report(outcomes, target)
-            screen.print(render(outcomes), soft_wrap=False)
+                analysis = Analysis(*map(collect, together))
+                write_tables(analysis, target)
+                parts = [target, *(out / outcome.name for outcome in analysis.outcomes)]
+                write_report(analysis, target, text=all(map(folder.quotes_text, parts)))
+            screen.print(render(analysis), soft_wrap=False)
         screen.print(f"Report: {target / 'report.html'}")
 
 
-def _published(name: str, out: Path, destination: Destination, screen: Console) -> Outcome:
+def _published(name: str, out: Path, destination: Destination, screen: Console) -> Analysis:
     """Write one sweep's files, and update MLflow too unless a running sweep is writing to it."""
     with suppress(folder.Busy), folder.exclusive(out):
         publisher = Publisher(folder.saved_plans(out, [name])[0], out, destination)
-        outcome = publisher.final(redraw=True)
+        analysis = publisher.final(redraw=True)
         for line in publisher.tracker.notes():
             screen.print(line)
-        return outcome
+        return analysis
     with writing_turn(out / name):
         return Publisher(folder.saved_plans(out, [name])[0], out, destination).files(redraw=True)

@@ -13,7 +13,7 @@ from sweeper.output.folder import LOG
 from sweeper.output.publish import Publisher
 from sweeper.planning.plan import Plan
 from sweeper.planning.stopwatch import Stopwatch
-from sweeper.summary.outcome import Outcome
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables.terminal import render
 from trainables.data.records import Download
 from trainables.passwords import hidden
@@ -43,7 +43,7 @@ class Progress(Listener):
             yield meter.update
         self.say(plan_text.effort(plan, time.monotonic() - started, workers))
 
-    def published(self, publisher: Publisher, outcome: Outcome) -> None:
+    def published(self, publisher: Publisher) -> None:
         plan, results = publisher.plan, publisher.plan.results
         for line in plan_text.failures(plan, publisher.folder / LOG):
             self.screen.print(line, style="red")
@@ -71,12 +71,12 @@ class Command(Progress):
                 self.screen = stack.enter_context(terminal.chatter_to(log))
             yield
 
-    def answered(self, outcome: Outcome) -> None:
+    def answered(self, analysis: Analysis) -> None:
         self.screen.print()
-        self.screen.print(render([outcome]), soft_wrap=False)
+        self.screen.print(render(analysis), soft_wrap=False)
 
-    def published(self, publisher: Publisher, outcome: Outcome) -> None:
-        super().published(publisher, outcome)
+    def published(self, publisher: Publisher) -> None:
+        super().published(publisher)
         command = ["ui", "--out", str(publisher.out)]
         destination = publisher.tracker.destination
         if destination.uri and destination.takes_text:  # the flag is consent to sending text

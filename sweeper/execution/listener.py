@@ -8,7 +8,7 @@ from sweeper.output.publish import Publisher
 from sweeper.planning.forecast import Tally
 from sweeper.planning.plan import Plan
 from sweeper.planning.stopwatch import Stopwatch
-from sweeper.summary.outcome import Outcome
+from sweeper.summary.analysis import Analysis
 from trainables.data import download
 from trainables.data.records import Download
 
@@ -44,8 +44,8 @@ class Listener:
         """
         yield lambda tallies: None
 
-    def answered(self, outcome: Outcome) -> None:
+    def answered(self, analysis: Analysis) -> None:
         """The tables and the report have been written, and MLflow is still to come."""
 
-    def published(self, publisher: Publisher, outcome: Outcome) -> None:
+    def published(self, publisher: Publisher) -> None:
         """The tables, the report and MLflow have been written."""

@@ -89,14 +89,14 @@ def run(asked: SweepInputs, options: Options, listener: Listener) -> Plan:
                         if plan.advance():
                             _execute(plan, backend, publisher, listener)
                         ray_lifetime.close()
-                        outcome = publisher.files()
-                        listener.answered(outcome)
-                        publisher.tracker.finish(outcome)
+                        analysis = publisher.files()
+                        listener.answered(analysis)
+                        publisher.tracker.finish(analysis.outcomes[0])
                 except KeyboardInterrupt:
                     ray_lifetime.close()  # first, so that no worker writes any more
                     publisher.stopped()
                     raise
-            listener.published(publisher, outcome)
+            listener.published(publisher)
     return plan
 
 

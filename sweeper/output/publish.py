@@ -10,7 +10,7 @@ from sweeper.output.destination import Destination
 from sweeper.output.folder import quotes_text, save_failures
 from sweeper.output.tracking import Tracker
 from sweeper.planning.plan import Plan
-from sweeper.summary.outcome import Outcome
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables.csv_files import write_tables
 from trainables.jobs import digest
 from trainables.store import StoreError
@@ -39,22 +39,22 @@ class Publisher:
         """
         with suppress(Timeout, StoreError):
             with writing_turn(self.folder).acquire(timeout=0):
-                outcome = self._tables()
-            self.tracker.update(outcome)
+                analysis = self._tables()
+            self.tracker.update(analysis.outcomes[0])
 
-    def final(self, *, redraw: bool = False) -> Outcome:
-        outcome = self.files(redraw=redraw)
+    def final(self, *, redraw: bool = False) -> Analysis:
+        analysis = self.files(redraw=redraw)
         with self.tracker:
-            self.tracker.finish(outcome)
-        return outcome
+            self.tracker.finish(analysis.outcomes[0])
+        return analysis
 
-    def files(self, *, redraw: bool = False) -> Outcome:
+    def files(self, *, redraw: bool = False) -> Analysis:
         """Write the tables and the report.
 
         The report takes seconds to draw, so it is kept for as long as nothing has changed.
         """
         with writing_turn(self.folder):
-            outcome, plan = self._tables(), self.plan
+            analysis, plan = self._tables(), self.plan
             text, failures = quotes_text(self.folder), plan.results.failures
             state = digest([plan.inputs.model_dump(), [*plan.finished_jobs()], failures, text])
             drawn = self.folder / ".reported"
@@ -64,9 +64,9 @@ class Publisher:
 
                 if not is_current:  # first, in case the drawing is interrupted
                     self.report.unlink(missing_ok=True)
-                write_report([outcome if text else outcome.without_text()], self.folder)
+                write_report(analysis, self.folder, text=text)
                 drawn.write_text(state)
-        return outcome
+        return analysis
 
     def stopped(self) -> None:
         """Bring the files up to date after an interruption.
@@ -81,8 +81,8 @@ class Publisher:
             else:
                 self._tables()
 
-    def _tables(self) -> Outcome:
-        outcome = collect(self.plan)
-        write_tables([outcome], self.folder)
+    def _tables(self) -> Analysis:
+        analysis = Analysis(collect(self.plan))
+        write_tables(analysis, self.folder)
         save_failures(self.plan, self.out)
-        return outcome
+        return analysis

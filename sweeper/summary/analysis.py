@@ -1,8 +1,7 @@
-"""Everything that the report says about a study, computed once."""
+"""The statistics of one or more sweeps, which the tables, the report and the terminal share."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 
 from sweeper.config.coordinates import Coordinates
 from sweeper.summary.outcome import Outcome
@@ -11,20 +10,41 @@ from sweeper.summary.stats.correlation import Correlation, Setting, correlate
 from sweeper.summary.stats.diagnostics import best_cells, confusion
 from sweeper.summary.stats.differences import Comparisons, Difference, differences
 from sweeper.summary.stats.significance import Welch, welch_tests
-from sweeper.summary.study import AVERAGE, Cell, Study, merge
-from sweeper.summary.tables.layout import AccuracyTable, accuracy_table
+from sweeper.summary.study import AVERAGE, Cell, merge
 from trainables.models.readout import Readout
 
 
-@dataclass(frozen=True)
 class Analysis:
-    study: Study
-    table: AccuracyTable
-    tests: Mapping[Coordinates, Welch]
-    correlations: Sequence[Correlation]
-    differences: Sequence[Difference]
-    best: Mapping[str, Cell]  # by task
-    confusions: Mapping[str, Counter[tuple[str, str]]]  # of each task's best cell
+    """Each statistic is computed when it is first asked for, and then kept."""
+
+    def __init__(self, *outcomes: Outcome) -> None:
+        self.outcomes = outcomes
+        self.study = merge(outcomes)
+
+    @cached_property
+    def comparisons(self) -> Comparisons:
+        return Comparisons(self.study)
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        return differences(self.study, self.comparisons)
+
+    @cached_property
+    def tests(self) -> dict[Coordinates, Welch]:
+        return welch_tests(self.study)
+
+    @cached_property
+    def correlations(self) -> list[Correlation]:
+        return correlate(self.study)
+
+    @cached_property
+    def best(self) -> dict[str, Cell]:
+        return best_cells(self.study)
+
+    @cached_property
+    def confusions(self) -> dict[str, Counter[tuple[str, str]]]:
+        """The counts of each task's best cell."""
+        return {task: confusion(cell) for task, cell in self.best.items()}
 
     @property
     def contrasts(self) -> dict[Contrast, list[Difference]]:
@@ -49,17 +69,3 @@ class Analysis:
             )
         )
         return [row.setting for row in pooled]
-
-
-def analyse(outcomes: Sequence[Outcome]) -> Analysis:
-    study = merge(outcomes)
-    best, comparisons = best_cells(study), Comparisons(study)
-    return Analysis(
-        study,
-        accuracy_table(study, comparisons),
-        welch_tests(study),
-        correlate(study),
-        differences(study, comparisons),
-        best,
-        {task: confusion(cell) for task, cell in best.items()},
-    )

@@ -52,7 +52,7 @@ def detail_of(study: Study) -> Detail:
     return FULL if len(study.probes) <= MOST_IN_FULL else BRIEF
 
 
-def cards(study: Study, cautions: Sequence[Caution]) -> Iterator[Card]:
+def cards(study: Study, cautions: Sequence[Caution], *, text: bool) -> Iterator[Card]:
     warnings: dict[Coordinates, dict[str, int]] = defaultdict(dict)
     for place, caution in enumerate(cautions, 1):
         for case in caution.cases:
@@ -62,7 +62,7 @@ def cards(study: Study, cautions: Sequence[Caution]) -> Iterator[Card]:
     @cache
     def texts(task: str) -> Sequence[Sequence[str]]:
         read = study.tasks[task].test_turns
-        return read() if read else ()
+        return read() if text and read else ()
 
     detail = detail_of(study)
     for at, number in numbers_of(study).items():

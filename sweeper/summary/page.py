@@ -53,6 +53,8 @@ def page(
     tables: Mapping[str, Sheet],
     pictures: Mapping[str, Picture],
     taken: Sequence[str],
+    *,
+    text: bool,
 ) -> str:
     """The page. `taken` names the files that it would link to, but that are the user's."""
     study, warnings, explainer = analysis.study, cautions(analysis), Explainer()
@@ -85,14 +87,14 @@ def page(
         study=study,
         questions=questions(analysis),
         cautions=warnings,
-        cards=cards.cards(study, warnings),
+        cards=cards.cards(study, warnings, text=text),
         detail=detail,
         tables=tables,
         pictures=pictures,
         headlines=sheets.correlations(headlines(analysis.correlations), study),
         correlations=sheets.correlations(distinct(analysis.correlations), study),
         unfinished=[cell for cell in study.cells.values() if cell.outcome.state != "complete"],
-        readings={c.at.model: c.reading.text for c in study.probes if c.reading and c.reading.text},
+        readings={c.at.model: c.reading.text for c in study.probes if text and c.reading},
         citations=published.CITATIONS,
         csv_files=list(TABLES),
         label=partial(typeset.label, study.title),

@@ -1,14 +1,12 @@
 """Writes report.html, and beside it the tables and figures that a paper can include."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from sweeper.config.coordinates import Coordinates
 from sweeper.config.writing import write_whole
-from sweeper.summary.analysis import Analysis, analyse
-from sweeper.summary.outcome import Outcome
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.ownership import replace_files
 from sweeper.summary.page import page
 from sweeper.summary.plots import figures
@@ -19,9 +17,11 @@ from sweeper.summary.tables.sheets import Sheet
 from sweeper.summary.text import wording
 
 
-def write_report(outcomes: Sequence[Outcome], folder: Path) -> Path:
-    """Writes `report.html`, `tables/` and `figures/` in the folder, and returns the page's path."""
-    analysis = analyse(outcomes)
+def write_report(analysis: Analysis, folder: Path, *, text: bool = True) -> Path:
+    """Writes `report.html`, `tables/` and `figures/` in the folder, and returns the page's path.
+
+    Without `text`, the page quotes no example. Labels are kept.
+    """
     tables, pictures = _sheets(analysis), figures.pictures(analysis)
     caveats = wording.caveats(analysis.study)
 
@@ -35,7 +35,7 @@ def write_report(outcomes: Sequence[Outcome], folder: Path) -> Path:
         files[f"figures/{name}.png"] = picture.png
         files[f"figures/{name}.pdf"] = picture.pdf
     taken = replace_files(folder, files)
-    write_whole(folder / "report.html", page(analysis, tables, pictures, taken))
+    write_whole(folder / "report.html", page(analysis, tables, pictures, taken, text=text))
     return folder / "report.html"
 
 

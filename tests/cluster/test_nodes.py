@@ -17,6 +17,7 @@ from spaces import MODEL, space, task_file
 
 from sweeper.output import folder
 from sweeper.output.collect import collect
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables.csv_files import write_tables
 
 # Isolated, so that a test's nodes end with it and reach nothing else.
@@ -62,7 +63,7 @@ def test_a_cluster_scales_from_zero_and_gets_all_that_it_needs_from_s3(
     model = {"name": "mine", "path": "model", "finetune": MODEL["finetune"]}
     (own / "probes.py").write_text(SOURCE)
     file = space(own, models=[model], tasks=tasks, methods=["mlp", OWN], precision="auto")
-    write_tables([collect(finish(plan_of(file, own / "alone")))], own / "alone")
+    write_tables(Analysis(collect(finish(plan_of(file, own / "alone")))), own / "alone")
 
     with s3.bucket() as bucket:
         start_head(tmp_path, monkeypatch, {"CPU": 1})

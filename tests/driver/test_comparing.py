@@ -17,7 +17,7 @@ from sweeper.commands import clean
 from sweeper.config import question, space_file, yaml_text
 from sweeper.output.collect import collect
 from sweeper.output.mlflow_runs import runs_of
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.text.cautions import cautions
 from trainables.probes import classification
 from trainables.probes.inputs import Vectors
@@ -234,7 +234,7 @@ def test_dominant_features_get_a_warning_until_they_are_standardized(checkpoint,
     }
 
     def warned(result):
-        found = cautions(analyse([collect(result._plan)]))
+        found = cautions(Analysis(collect(result._plan)))
         return [case for c in found if "standardize: true" in c.advice for case in c.cases]
 
     raw = quickly(tmp_path, **keys)

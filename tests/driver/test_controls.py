@@ -9,6 +9,7 @@ from spaces import MODEL, space, table
 
 from sweeper.output.collect import collect
 from sweeper.planning.forecast import Forecast
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.plots import controls
 from sweeper.summary.report import write_report
 from sweeper.summary.study import merge
@@ -42,7 +43,7 @@ def test_all_layers_come_from_one_pass_and_are_drawn(tmp_path, checkpoint, monke
     assert passes == [3]
     [[spots]] = (lines.values() for lines in controls.by_layer(merge([collect(plan)])).values())
     assert [(s.x, s.cell.at.representation) for s in spots] == [(n, f"layer-{n}") for n in range(3)]
-    write_report([collect(plan)], tmp_path)
+    write_report(Analysis(collect(plan)), tmp_path)
     assert (tmp_path / "figures/control-layers.pdf").exists()
 
 
@@ -69,13 +70,13 @@ def test_the_controls_fall_below_the_probe_and_are_reported(tmp_path):
         mdl=True,
         seeds=1,
     )
-    real, permuted, random = frames.summary([collect(plan)]).to_dict("records")
+    real, permuted, random = frames.summary(Analysis(collect(plan))).to_dict("records")
     assert permuted["mean"] < 40 < 60 < real["mean"]  # chance is 25
     assert real["selectivity"] == pytest.approx(real["mean"] - permuted["mean"])
     assert real["codelength"] != random["codelength"]
     assert real["compression"] == pytest.approx(320 * 2 / real["codelength"])
     assert permuted["compression"] < 1.02 < 1.1 < real["compression"]
-    page = write_report([collect(plan)], tmp_path).read_text()
+    page = write_report(Analysis(collect(plan)), tmp_path).read_text()
     assert "controls-table" in page
     for name in ("true-labels-minus-permuted-labels", "trained-weights-minus-random-weights"):
         assert (tmp_path / f"figures/difference-{name}.png").exists()
@@ -111,10 +112,10 @@ def test_snapshots_are_moments_of_the_real_training_and_stay_out_of_the_correlat
     assert all(torch.equal(final[name], last[name]) for name in final)
     fit = table(plan).groupby("model").perplexity.first()
     assert fit["tiny@0"] > fit["tiny@0.5"] > fit["tiny@2"] == fit["tiny"]
-    assert set(frames.correlations([collect(plan)]).n) == {1}
+    assert set(frames.correlations(Analysis(collect(plan))).n) == {1}
     [[spots]] = (
         lines.values() for lines in controls.during_training(merge([collect(plan)])).values()
     )
     assert [spot.x for spot in spots] == [fit[f"tiny@{epochs}"] for epochs in (0, 0.5, 2)]
-    write_report([collect(plan)], tmp_path)
+    write_report(Analysis(collect(plan)), tmp_path)
     assert (tmp_path / "figures/control-dynamics.png").exists()

@@ -7,7 +7,7 @@ import sweeper
 from sweeper.config import cells, space_file
 from sweeper.errors import BadInput
 from sweeper.output.collect import collect
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.plots.controls import by_layer
 
 
@@ -48,7 +48,7 @@ def test_the_summary_compares_within_a_pooling(checkpoint, tmp_path):
         representations=names,
         search={"learning_rate": 1e-2, "dropout": 0.1},
     )
-    analysis = analyse([collect(inline.finish(inline.plan_of(file, tmp_path)))])
+    analysis = Analysis(collect(inline.finish(inline.plan_of(file, tmp_path))))
     assert {(d.at.representation, d.rival.representation) for d in analysis.differences} == {
         ("embeddings", "states"),
         ("embeddings:last", "states:last"),

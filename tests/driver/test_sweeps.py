@@ -19,6 +19,7 @@ from spaces import MODEL, space, table, task_file
 from sweeper.commands import plan_text
 from sweeper.output.collect import collect
 from sweeper.planning.forecast import Forecast, stage_of
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables import frames
 from trainables import checkpoints, examples, features, worker
 from trainables.models.representations import represent
@@ -159,14 +160,14 @@ def test_a_loss_that_turns_nan_marks_its_trial_and_no_more(tmp_path):
             (1e-2, False),
             (1e30, True),
         ]
-    assert frames.summary([outcome])["mean"].notna().all()
+    assert frames.summary(Analysis(outcome))["mean"].notna().all()
 
 
 def test_a_diverged_replicate_leaves_its_cell_incomplete_and_is_in_no_mean(tmp_path):
     plan = swept(tmp_path)
     (_, first), (_, second) = plan.cells[0].replicates
     plan.results.store.put(first.key, {"diverged": True, "curve": [], "seconds": 0})
-    [row] = frames.summary([collect(swept(tmp_path))]).to_dict("records")
+    [row] = frames.summary(Analysis(collect(swept(tmp_path)))).to_dict("records")
     assert (row["state"], row["n"]) == ("failed", 1)
     assert row["mean"] == pytest.approx(plan.results[second]["test_accuracy"])
 
@@ -243,7 +244,9 @@ def test_model_seeds_and_shuffling_give_models_of_their_own(tmp_path):
     results = table(plan)
     assert len(results) == 8
     assert results.groupby(["dialog_training", "model_seed"]).perplexity.first().nunique() == 4
-    assert set(frames.correlations([collect(plan)]).n) == {2}  # a model's seeds are one point
+    assert set(frames.correlations(Analysis(collect(plan))).n) == {
+        2
+    }  # a model's seeds are one point
 
 
 def test_the_score_is_reported_with_and_without_dialogs_seen_in_training(tmp_path, checkpoint):

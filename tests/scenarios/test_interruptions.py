@@ -18,6 +18,7 @@ from spaces import MODEL, space
 
 from sweeper.output.collect import collect
 from sweeper.output.mlflow_runs import runs_of
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables.csv_files import write_tables
 
 pytestmark = pytest.mark.slow
@@ -59,7 +60,7 @@ def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
         models=[MODEL | {"name": f"m{n}", "vocabulary": 60 + n} for n in range(2 + KILLS // 5)],
     )
     unbroken = finish(plan_of(file, tmp_path / "unbroken"))
-    write_tables([collect(unbroken)], tmp_path / "unbroken")
+    write_tables(Analysis(collect(unbroken)), tmp_path / "unbroken")
     total, out = len(unbroken.finished_jobs()), tmp_path / "out"
     arguments = ("--space", file, "--out", out, "--workers", 2)
 

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from scenarios.browsing import chromium, new_page
 from summary.records import SEVEN, lis_table
 
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.report import write_report
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("report_in_browser")]  # one fixture for all
@@ -23,7 +24,7 @@ def sweep():
 
 @pytest.fixture(scope="module")
 def address(sweep, tmp_path_factory):
-    return write_report([sweep], tmp_path_factory.mktemp("report")).as_uri()
+    return write_report(Analysis(sweep), tmp_path_factory.mktemp("report")).as_uri()
 
 
 @pytest.fixture(scope="module")

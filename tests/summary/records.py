@@ -7,6 +7,7 @@ from itertools import product
 from rich.console import Console
 
 from sweeper.config.coordinates import Coordinates, Point
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.outcome import (
     CellOutcome,
     DataOutcome,
@@ -126,7 +127,7 @@ def line_up(perplexities, accuracies, names="abcdefghijkl", task="trec", **chang
 
 def printed(sweep, width=100):
     console = Console(file=io.StringIO(), width=width, color_system=None)
-    console.print(render([sweep]))
+    console.print(render(Analysis(sweep)))
     return console.file.getvalue()
 
 

@@ -9,9 +9,7 @@ from functools import partial
 import numpy as np
 from summary.records import cell, data, model, outcome, replicate
 
-from sweeper.summary.analysis import analyse
-from sweeper.summary.stats.differences import differences
-from sweeper.summary.study import merge
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables.layout import accuracy_table
 from sweeper.summary.text.findings import findings
 from sweeper.summary.text.model_findings import model_findings
@@ -102,26 +100,26 @@ def models(rng, slope, *, count, twins=False, seeds=1):
 
 def difference_verdicts(sweep):
     """Whether there is any verdict on a difference, and the share of pairs that MSP wins."""
-    rows = differences(merge([sweep]))
+    rows = Analysis(sweep).differences
     gaps = [gap for row in rows for gap in row.tasks.values()]
     fired = any(gap.clear for gap in [*gaps, *(row.average for row in rows)])
     return fired, np.mean([gap.low > 0 for gap in gaps])
 
 
 def bold_verdicts(sweep):
-    (block,) = accuracy_table(merge([sweep])).blocks
+    (block,) = accuracy_table(Analysis(sweep)).blocks
     mlp, msp = (sum(entry.ahead for entry in row.entries) for row in block.rows)
     return mlp + msp > 0, msp / len(sweep.tasks)
 
 
 def model_verdicts(sweep):
-    study = merge([sweep])
-    [text] = model_findings(study, differences(study))
+    analysis = Analysis(sweep)
+    [text] = model_findings(analysis.study, analysis.differences)
     return "is ahead" in text, "b is ahead of a" in text
 
 
 def correlation_verdicts(sweep):
-    text = " ".join(findings(analyse([sweep])))
+    text = " ".join(findings(Analysis(sweep)))
     return "dialogs better score" in text, "dialogs better score higher" in text
 
 

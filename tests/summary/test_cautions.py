@@ -8,7 +8,7 @@ from summary.records import cell, data, fit, line_up, model, outcome, printed, r
 
 from sweeper.config.coordinates import Point
 from sweeper.preflight.inputs import Reading
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.text import fairness
 from sweeper.summary.text.absurdities import ABSURDITIES
 from sweeper.summary.text.cautions import CHECKS, cautions
@@ -53,7 +53,7 @@ def reading(*marks):
 
 
 def found(sweep):
-    return {caution.title: caution.cases for caution in cautions(analyse([sweep]))}
+    return {caution.title: caution.cases for caution in cautions(Analysis(sweep))}
 
 
 # Per warning: a sweep that earns it, its first case, and a near miss.

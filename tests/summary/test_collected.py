@@ -11,7 +11,7 @@ from spaces import MODEL, space
 from sweeper.errors import BadInput
 from sweeper.output import folder
 from sweeper.output.collect import collect
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.report import write_report
 
 KEPT = Path(__file__).parents[1] / "driver/format-1/out"
@@ -88,7 +88,7 @@ def test_the_vocabularys_size_is_known_for_a_new_score_and_for_an_old_one(tmp_pa
     (tokenizer,) = out.glob("store/finetune/*/tokenizer.json")
     old = collect(*folder.saved_plans(out))
     assert old.models[0].fit.vocabulary == len(json.loads(tokenizer.read_text())["model"]["vocab"])
-    assert analyse([old]).differences
+    assert Analysis(old).differences
 
 
 def test_the_report_lists_what_each_run_left_out(tmp_path):
@@ -97,8 +97,8 @@ def test_the_report_lists_what_each_run_left_out(tmp_path):
         space(tmp_path, "b", representations=["combined"], methods=["mlp", "msp"]),
     ]
     outcomes = [collect(plan_of(file, tmp_path / "out")) for file in files]
-    page = write_report(outcomes, tmp_path / "both").read_text()
+    page = write_report(Analysis(*outcomes), tmp_path / "both").read_text()
     assert "In a, tiny: no layer above `layer-1`" in page
     assert "In b, tiny: no decoder probe of `combined`" in page
     whole = collect(plan_of(space(tmp_path), tmp_path / "out"))
-    assert "left out" not in write_report([whole], tmp_path / "whole").read_text()
+    assert "left out" not in write_report(Analysis(whole), tmp_path / "whole").read_text()

@@ -7,11 +7,9 @@ import pytest
 from scipy import stats
 from summary.records import LABELS, cell, data, full_sweep, model, outcome, replicate
 
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.stats.dialogs import inferred_dialogs
-from sweeper.summary.stats.differences import differences
 from sweeper.summary.stats.significance import holm
-from sweeper.summary.study import merge
 from sweeper.summary.tables import frames, sheets
 from sweeper.summary.text.findings import findings
 
@@ -21,12 +19,12 @@ def pair(embeddings, states, **changes):
 
 
 def only(cells, **changes):
-    (row,) = frames.comparisons([outcome(cells, **changes)]).itertuples()
+    (row,) = frames.comparisons(Analysis(outcome(cells, **changes))).itertuples()
     return row
 
 
 def compared(cells, **changes):
-    rows = frames.comparisons([outcome(cells, **changes)])
+    rows = frames.comparisons(Analysis(outcome(cells, **changes)))
     return [(row.differs_in, row.a, row.b, row.difference) for row in rows.itertuples()]
 
 
@@ -35,7 +33,7 @@ def t(freedom):
 
 
 def test_a_row_names_both_cells():
-    rows = frames.comparisons([outcome(pair([70] * 2, [60] * 2))])
+    rows = frames.comparisons(Analysis(outcome(pair([70] * 2, [60] * 2))))
     assert ",".join(rows.columns) == (
         "differs_in,a,b,model,dialog_training,task,method,representation,perturbation,"
         "metric,difference,low,high,p,holm_p,b_method,b_representation"
@@ -74,7 +72,7 @@ def test_one_collapsed_seed_is_no_win_for_the_other_method():
     row = only([mlp, msp], tasks=tasks)
     assert row.difference == -3.7
     assert row.low < -10 < 5 < row.high
-    analysis = analyse([outcome([mlp, msp], tasks=tasks)])
+    analysis = Analysis(outcome([mlp, msp], tasks=tasks))
     for sheet in (sheets.accuracy(analysis), sheets.differences(analysis)):
         assert not any(field.bold for part in sheet.sections for r in part.rows for field in r)
     assert "higher with" not in " ".join(findings(analysis))
@@ -105,18 +103,18 @@ def test_a_single_seed_or_dialog_gives_a_difference_and_no_interval(accuracies, 
 def test_the_file_and_the_report_are_one_family():
     models = [model(name, perplexity) for name, perplexity in zip("abc", (5, 30, 60), strict=True)]
     sweep = full_sweep(models, ["trec", "sgd"], methods=["mlp", "msp"])
-    rows = frames.comparisons([sweep])
+    rows = frames.comparisons(Analysis(sweep))
     assert list(rows.holm_p) == pytest.approx(holm(rows.p))
     excludes_zero = (rows.low > 0) | (rows.high < 0)
     assert list(excludes_zero) == list(rows.holm_p < 0.05)
     assert 0 < excludes_zero.sum() < (rows.p < 0.05).sum()
-    shown = [gap for row in analyse([sweep]).differences for gap in row.tasks.values()]
+    shown = [gap for row in Analysis(sweep).differences for gap in row.tasks.values()]
     assert sorted((g.low, g.high) for g in shown) == sorted(zip(rows.low, rows.high, strict=True))
 
 
 def test_an_average_claims_no_more_than_its_tasks():
     cells = [c for task in "wxyz" for c in pair([73] * 3, [70] * 3, task=task)]
-    (row,) = differences(merge([outcome(cells)]))
+    (row,) = Analysis(outcome(cells)).differences
     assert (row.average.size, row.average.low) == (3, row.tasks["w"].low)
     assert not row.average.clear
 
@@ -133,7 +131,7 @@ def test_the_papers_comparisons_find_their_cells():
         cell([76], model="glove", **glove),
     ]
     models = [model(), model(dialog_training="shuffled"), model("large", group="pretrained")]
-    rows = differences(merge([outcome(cells, models=models)]))
+    rows = Analysis(outcome(cells, models=models)).differences
     assert {(r.contrast.title, r.label): r.average.size for r in rows if r.contrast.value} == {
         ("embeddings minus states", "m, ordered: mlp"): -2,
         ("MSP minus MLP", "m, ordered: states"): 3,
@@ -185,14 +183,14 @@ def test_predictions_are_read_once_however_often_the_table_is_written():
     first, second = pair([70], [60])
     run = replace(first.replicates[0], predictions=lambda: reads.append(1) or LABELS)
     sweep = outcome([replace(first, replicates=[run]), second])
-    assert frames.comparisons([sweep]).equals(frames.comparisons([sweep]))
+    assert frames.comparisons(Analysis(sweep)).equals(frames.comparisons(Analysis(sweep)))
     assert reads == [1]
 
 
 def test_predictions_that_do_not_fit_the_test_set_are_refused():
     sweep = outcome(pair([70], [60]), tasks=[data(labels=LABELS[:40])])
     with pytest.raises(ValueError, match="100 stored predictions for 40 test examples"):
-        differences(merge([sweep]))
+        frames.comparisons(Analysis(sweep))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from sweeper.execution.bundles import bundled
 from sweeper.output.collect import collect
 from sweeper.output.mlflow_runs import runs_of
 from sweeper.output.mlflow_writer import Writer
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.plots import panels
 from sweeper.summary.report import write_report
 from sweeper.summary.stats.diagnostics import MOST_LABELS, confusion_map, probe_training
@@ -66,7 +66,7 @@ def test_the_page_and_the_figure_say_pruned(halved, tmp_path, monkeypatch):
     monkeypatch.setattr(
         panels, "render", lambda f, title: render(drawn.setdefault(title, f), title)
     )
-    report = write_report([collect(halved)], tmp_path)
+    report = write_report(Analysis(collect(halved)), tmp_path)
     assert report.read_text().count("<small>pruned</small>") == 2
     (axes,) = drawn["Validation accuracy over the search of each task's best cell"].axes
     assert sum(text.get_text().endswith("pruned") for text in axes.texts) == 2
@@ -127,7 +127,7 @@ def test_the_confusion_matrix_is_of_the_best_cell_on_validation_data():
     guesses = replicate(50, val_accuracy=90, predictions=lambda: ["x", "x", "y", "x"])
     lucky = replicate(100, labels=labels, val_accuracy=80)
     cells = [cell(replicates=[guesses]), cell(replicates=[lucky], method="linear")]
-    grid = confusion_map(analyse([outcome(cells, tasks=[data(labels=labels)])]).confusions["trec"])
+    grid = confusion_map(Analysis(outcome(cells, tasks=[data(labels=labels)])).confusions["trec"])
     assert (grid.rows, texts(grid)) == (["x", "y"], [["67", "33"], ["100", ""]])
 
 

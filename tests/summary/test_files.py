@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from summary.records import cell, data, line_up, outcome, replicate
 
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables.csv_files import TABLES, write_tables
 
 
@@ -17,7 +18,7 @@ def read(path):
 
 
 def test_a_replicate_is_a_row_with_its_point_and_its_models_fit(tmp_path):
-    write_tables([outcome([cell([70])])], tmp_path / "new folder")
+    write_tables(Analysis(outcome([cell([70])])), tmp_path / "new folder")
     assert (tmp_path / "new folder" / "results.csv").read_text().splitlines() == [
         "model,dialog_training,task,method,representation,perturbation,model_seed,seed,"
         "learning_rate,dropout,val_accuracy,test_accuracy,perplexity,perplexity_unseen,"
@@ -35,8 +36,8 @@ def test_results_do_not_depend_on_order_or_time(tmp_path):
         replace(c, replicates=[replace(run, seconds=99) for run in reversed(c.replicates)])
         for c in reversed(cells)
     ]
-    write_tables([outcome(cells)], tmp_path / "a")
-    write_tables([outcome(slower, seconds=1)], tmp_path / "b")
+    write_tables(Analysis(outcome(cells)), tmp_path / "a")
+    write_tables(Analysis(outcome(slower, seconds=1)), tmp_path / "b")
     for name in ("results.csv", "summary.csv"):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
 
@@ -49,7 +50,7 @@ def test_every_cell_has_a_row_and_a_state(tmp_path):
         cell((), task="c", state="failed", reason="out of\nmemory"),
         cell(task="a", replicates=[replicate(50, point=None)], winner=None, **baseline),
     ]
-    write_tables([outcome(cells)], tmp_path)
+    write_tables(Analysis(outcome(cells)), tmp_path)
     assert [
         (r["state"], r["n"], r["mean"], r["reason"]) for r in read(tmp_path / "summary.csv")
     ] == [
@@ -61,7 +62,7 @@ def test_every_cell_has_a_row_and_a_state(tmp_path):
 
 
 def test_a_sweep_without_results_still_has_its_columns(tmp_path):
-    write_tables([outcome([])], tmp_path)
+    write_tables(Analysis(outcome([])), tmp_path)
     for name in TABLES:
         assert {"task", "method", "representation"} < set(pd.read_csv(tmp_path / name).columns)
 
@@ -78,7 +79,7 @@ def test_a_sweep_without_results_still_has_its_columns(tmp_path):
     ],
 )
 def test_the_files_of_cells_and_correlations_carry_the_caveats(tmp_path, caveat, changes):
-    write_tables([outcome([cell()], **changes)], tmp_path)
+    write_tables(Analysis(outcome([cell()], **changes)), tmp_path)
     flags = ("synthetic", "partial", "limited", "overridden")
     for name in ("results.csv", "summary.csv", "correlations.csv"):
         row = read(tmp_path / name)[0]
@@ -87,7 +88,7 @@ def test_the_files_of_cells_and_correlations_carry_the_caveats(tmp_path, caveat,
 
 @pytest.mark.parametrize("task", ["=1+1", "+1", "-1+1", "@en", " =1"])
 def test_a_spreadsheet_gets_names_as_text_and_numbers_as_numbers(tmp_path, task):
-    write_tables([line_up([10, 20, 30, 40], [80, 60, 70, 50], task=task)], tmp_path)
+    write_tables(Analysis(line_up([10, 20, 30, 40], [80, 60, 70, 50], task=task)), tmp_path)
     assert [read(tmp_path / name)[0]["task"] for name in TABLES] == [f"'{task}"] * 5
     assert float(read(tmp_path / "correlations.csv")[0]["pearson_r"]) == pytest.approx(-0.8)
 
@@ -97,11 +98,11 @@ def test_a_write_that_is_cut_short_leaves_the_old_files(tmp_path, monkeypatch):
         path.write_text("half a")
         raise OSError("no space left")
 
-    write_tables([outcome([cell()])], tmp_path)
+    write_tables(Analysis(outcome([cell()])), tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(OSError, match="no space"):
-        write_tables([outcome([cell([1])])], tmp_path)
+        write_tables(Analysis(outcome([cell([1])])), tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 

@@ -3,13 +3,13 @@ from dataclasses import replace
 import pytest
 from summary.records import cell, line_up, model, outcome
 
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables import frames
 from sweeper.summary.text.findings import findings
 
 
 def said(sweep):
-    return " ".join(findings(analyse([sweep])))
+    return " ".join(findings(Analysis(sweep)))
 
 
 def test_the_best_row_and_the_comparisons_come_from_the_numbers():
@@ -97,7 +97,7 @@ def test_gaps_of_opposite_sign_do_not_cancel():
 def test_models_that_tie_on_several_tasks_get_one_sentence_with_the_gap():
     scores = {"a": 70, "b": 71, "c": 72}
     cells = [cell([s] * 3, model=name, task=task) for name, s in scores.items() for task in "pq"]
-    first = findings(analyse([outcome(cells)]))[0]
+    first = findings(Analysis(outcome(cells)))[0]
     assert first.startswith("On p, q, none of the compared pairs of models differs")
     assert "The largest gap among them is 2.0 points" in first
 
@@ -130,7 +130,7 @@ def test_one_model_with_and_without_dialog_training_is_two_rivals():
         return outcome(cells, name=training)
 
     sweeps = [sweep("ordered", 40, 90), sweep("none", 65, 50)]
-    assert "their accuracy is 90.0 and 65.0" in " ".join(findings(analyse(sweeps)))
-    rows = frames.comparisons(sweeps).query("differs_in != 'representation'")
+    assert "their accuracy is 90.0 and 65.0" in " ".join(findings(Analysis(*sweeps)))
+    rows = frames.comparisons(Analysis(*sweeps)).query("differs_in != 'representation'")
     assert set(zip(rows.a, rows.b, strict=True)) == {("ordered", "none")}
     assert sorted(rows.difference.round()) == [-25, 25, 40]

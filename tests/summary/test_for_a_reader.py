@@ -20,7 +20,7 @@ from summary.records import (
 )
 
 from sweeper.config.coordinates import Point
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.plots import canvas
 from sweeper.summary.plots.controls import by_layer
 from sweeper.summary.plots.names import shortened
@@ -35,7 +35,7 @@ from sweeper.summary.text.terms import TERMS
 
 def test_a_term_is_explained_once_in_the_part_where_it_first_occurs(tmp_path):
     sweep = full_sweep([model("a"), model("b", 30)], ["trec"], examples=40)
-    parts = write_report([sweep], tmp_path).read_text().split("<section")[1:]
+    parts = write_report(Analysis(sweep), tmp_path).read_text().split("<section")[1:]
     explained = []
     for part in parts:
         explained += re.findall("<div><dt>(.*?)</dt>", part)
@@ -53,7 +53,7 @@ def test_a_warning_names_a_key(title):
 
 def test_a_cell_says_which_warnings_are_of_its_dialog_training(tmp_path):
     models = [model(training=[trial(key="x", best_epoch=20)], chosen="x")]
-    page = write_report([outcome([cell()], models=models)], tmp_path).read_text()
+    page = write_report(Analysis(outcome([cell()], models=models)), tmp_path).read_text()
     assert "the last one allowed in dialog training</a>" in page
 
 
@@ -71,16 +71,16 @@ def test_the_mistakes_are_the_commonest_and_of_several_kinds():
 def test_examples_stay_text_and_can_be_left_out(tmp_path):
     turns = [("a secret", '<img src=x onerror="alert(1)">')] * 100
     sweep = outcome([cell()], tasks=[data(test_turns=lambda: turns)])
-    page = write_report([sweep], tmp_path).read_text()
+    page = write_report(Analysis(sweep), tmp_path).read_text()
     assert "a secret<p dir=auto>&lt;img src=x" in page
-    page = write_report([sweep.without_text()], tmp_path).read_text()
+    page = write_report(Analysis(sweep), tmp_path, text=False).read_text()
     assert "Test example 75 is <b>a</b>, and was taken for <b>b</b> (3 of 3 wrong)" in page
     assert "secret" not in page
 
 
 def test_models_outside_the_correlation_are_named_with_the_key():
     sweep = outcome([cell()], models=[model(group=None)])
-    for text in (" ".join(findings(analyse([sweep]))), printed(sweep, 300)):
+    for text in (" ".join(findings(Analysis(sweep))), printed(sweep, 300)):
         assert "leaves out m. Set `correlate: true`" in text
 
 
@@ -127,4 +127,4 @@ def test_a_report_of_1260_cells_is_under_ten_megabytes(tmp_path):
     classes = [f"ReserveRestaurant{n}" for n in range(30)]
     sweep = lis_table(30, grid=grid, epochs=60, classes=classes)
     assert len(sweep.cells) == 1260
-    assert write_report([replace(sweep, name="large")], tmp_path).stat().st_size < 10e6
+    assert write_report(Analysis(replace(sweep, name="large")), tmp_path).stat().st_size < 10e6

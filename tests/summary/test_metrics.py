@@ -8,10 +8,11 @@ from sklearn import metrics as reference
 from summary.records import cell, data, outcome, printed, replicate
 
 from sweeper.preflight.inputs import Reading
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.stats import noise
 from sweeper.summary.study import merge
 from sweeper.summary.tables import frames, sheets
+from sweeper.summary.tables.layout import accuracy_table
 from sweeper.summary.text.cautions import cautions
 from sweeper.summary.text.findings import findings
 from trainables.probes.metrics import METRICS, Tally
@@ -74,7 +75,7 @@ def test_a_label_that_no_probe_can_predict_leaves_a_clear_gap_clear(metric):
         for m, skill in (("x", 0.9), ("y", 0.4))
     ]
     [gap] = frames.comparisons(
-        [outcome(cells, tasks=[data("trec", [*labels], metric=metric)])]
+        Analysis(outcome(cells, tasks=[data("trec", [*labels], metric=metric)]))
     ).itertuples()
     assert gap.low > 0
 
@@ -84,26 +85,26 @@ def test_the_metric_leads_and_can_reverse_a_comparison():
     lazy, alert = np.full(300, "a"), np.array(["a"] * 225 + ["b"] * 75)
     cells = [answering([own] * 2, labels, method=m) for own, m in ((lazy, "x"), (alert, "y"))]
     sweeps = {m: outcome(cells, tasks=[data("trec", [*labels], metric=m)]) for m in METRICS}
-    gaps = {m: frames.comparisons([sweep]).iloc[0] for m, sweep in sweeps.items()}
+    gaps = {m: frames.comparisons(Analysis(sweep)).iloc[0] for m, sweep in sweeps.items()}
     assert gaps["accuracy"].difference == pytest.approx(5)
     assert gaps["macro_f1"].high < 0
     assert [gap.metric for gap in gaps.values()] == list(METRICS)
-    means = frames.summary([sweeps["mcc"]])["mean"].tolist()
+    means = frames.summary(Analysis(sweeps["mcc"]))["mean"].tolist()
     assert means == pytest.approx([0, 100 * REFERENCE["mcc"](labels, alert)])
     assert "Test macro-F1 times 100" in printed(sweeps["macro_f1"])
     warned = {
-        m: [c for c in cautions(analyse([s])) if "imbal" in c.title] for m, s in sweeps.items()
+        m: [c for c in cautions(Analysis(s)) if "imbal" in c.title] for m, s in sweeps.items()
     }
     assert "metric: macro_f1" in warned["accuracy"][0].advice
     assert not warned["macro_f1"]
-    assert not [c for c in cautions(analyse([outcome([cell()])])) if "imbal" in c.title]
+    assert not [c for c in cautions(Analysis(outcome([cell()]))) if "imbal" in c.title]
 
 
 def test_no_average_mixes_metrics():
     cells = [cell(task=task, method=method) for task in "pq" for method in ("mlp", "msp")]
-    analysis = analyse([outcome(cells, tasks=[data("p"), data("q", metric="mcc")])])
-    assert analysis.table.columns == sheets.differences(analysis).heads[1:] == ["p", "q"]
-    assert "accuracy for p; MCC for q" in analysis.table.legend
+    analysis = Analysis(outcome(cells, tasks=[data("p"), data("q", metric="mcc")]))
+    assert accuracy_table(analysis).columns == sheets.differences(analysis).heads[1:] == ["p", "q"]
+    assert "accuracy for p; MCC for q" in accuracy_table(analysis).legend
     assert {tuple(row.tasks) for row in analysis.correlations if row.task == "average"} == {("p",)}
 
 
@@ -127,7 +128,7 @@ def two_models(scores, validation=()):
 def test_several_models_lead_the_findings_task_by_task():
     scores = {("p", "layer-1"): (90, 60), ("p", "states"): (60, 61), ("q", "states"): (50, 90)}
     sweep = two_models(scores, validation=["states"])
-    analysis = analyse([sweep])
+    analysis = Analysis(sweep)
     first, second, *rest = findings(analysis)
     assert first.startswith("On p, the difference between b and a is within the noise.")
     assert "With mlp on states, their best probe on validation data," in first
@@ -145,13 +146,17 @@ def test_each_model_is_judged_by_its_own_best_probe():
         cell([s] * 3, model=m, dialog_training="none", representation=r)
         for (m, r), s in scores.items()
     ]
-    text = findings(analyse([outcome(cells)]))[0]
+    text = findings(Analysis(outcome(cells)))[0]
     assert text.startswith("On trec, b is ahead of a by more than the noise.")
     assert "mlp on layer-4 and mlp on layer-1" in text
     assert "a is ahead with 1 (mlp on layer-1)" in text
-    best = frames.comparisons([outcome(cells)]).query("differs_in == 'model and probe'").iloc[0]
+    best = (
+        frames.comparisons(Analysis(outcome(cells)))
+        .query("differs_in == 'model and probe'")
+        .iloc[0]
+    )
     assert (best.a, best.b, best.b_representation, best.difference) == ("a", "b", "layer-4", -18)
-    assert frames.comparisons([outcome(cells)]).query(
+    assert frames.comparisons(Analysis(outcome(cells))).query(
         "differs_in == 'model'"
     ).difference.tolist() == [25]
 
@@ -159,7 +164,7 @@ def test_each_model_is_judged_by_its_own_best_probe():
 def test_among_three_models_the_clear_pairs_are_named():
     scores = {"a": 60, "b": 61, "c": 90}
     cells = [cell([s] * 3, model=name, dialog_training="none") for name, s in scores.items()]
-    text = findings(analyse([outcome(cells)]))[0]
+    text = findings(Analysis(outcome(cells)))[0]
     assert text.startswith("On trec, 2 of the 3 pairs of models differ by more than the noise")
     assert "c is ahead of a by 30.0 points" in text
     assert "b is ahead" not in text

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from summary.records import cell, data, fit, model, outcome
 
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.stats import published
 from sweeper.summary.tables import frames
 from sweeper.summary.tables.sheets import against_papers, fits
@@ -39,7 +39,7 @@ def saleh():
         for at, figure in published.accuracies().items()
         if figure.source.startswith("Saleh") and at.representation == "states"
     ]
-    rows = frames.correlations([outcome(cells, models=models)])
+    rows = frames.correlations(Analysis(outcome(cells, models=models)))
     return rows.query("measure == 'perplexity'").set_index(["group", "task"])
 
 
@@ -63,7 +63,7 @@ def test_welch_agrees_with_60_of_the_63_marks_in_lis_table_1():
     cells = [cell([f.value + f.sd * x for x in steps], **at._asdict()) for at, f in table.items()]
 
     agreed = {}
-    for row in frames.summary([outcome(cells)]).itertuples(index=False):
+    for row in frames.summary(Analysis(outcome(cells))).itertuples(index=False):
         agrees = row.starred == table[row[:6]].starred
         pair = row.model, row.task, row.method
         agreed[pair] = agreed.get(pair, True) and agrees
@@ -80,7 +80,7 @@ def texts(sheet):
 
 
 def test_the_published_figure_stands_beside_ours():
-    analysis = analyse([replication()])
+    analysis = Analysis(replication())
     assert texts(against_papers(analysis))[1:] == ["ours", "72.0", "", "Li et al., Table 1", "92.1"]
     assert "10.4 (Li et al., Table 8)" in texts(fits(analysis))
 
@@ -91,23 +91,23 @@ DEPARTURES = [{"synthetic": True}, {"partial": True}, {"limited": True}, {"built
 @pytest.mark.parametrize("departure", DEPARTURES, ids=str)
 def test_nothing_published_stands_beside_other_data(departure):
     changes = {"tasks": [data(**departure)], "corpora": [data("dailydialog", **departure)]}
-    analysis = analyse([replication(**changes)])
+    analysis = Analysis(replication(**changes))
     assert not against_papers(analysis)
     assert "published perplexity" not in fits(analysis).heads
 
 
 def test_nothing_published_stands_beside_a_swapped_model_or_a_rehearsal():
-    swapped = analyse([replication(models=[model("blenderbot-small", fit=fit(12.0))])])
+    swapped = Analysis(replication(models=[model("blenderbot-small", fit=fit(12.0))]))
     assert not against_papers(swapped)
     assert "published perplexity" not in fits(swapped).heads
-    assert not against_papers(analyse([replace(replication(), limit=10**6)]))
+    assert not against_papers(Analysis(replace(replication(), limit=10**6)))
 
 
 def test_a_cut_decoder_is_named_and_never_set_beside_the_papers_figure():
     def analysed(**cut):
         at = {"model": "bart", "dialog_training": "none", "method": "msp"}
         cells = [cell(**at, task="trec", **cut), cell(**at, task="snips", representation="layer-1")]
-        return analyse([outcome(cells, models=[model("bart", None, "none", as_published=True)])])
+        return Analysis(outcome(cells, models=[model("bart", None, "none", as_published=True)]))
 
     whole, cut = analysed(), analysed(decoder_layers=2)
     assert against_papers(whole)

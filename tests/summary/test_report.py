@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from summary.records import cell, data, full_sweep, model, outcome, trial
 
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.report import write_report
 from sweeper.summary.tables.csv_files import TABLES
 from sweeper.summary.tables.sheets import Field, Section, Sheet
@@ -48,7 +49,7 @@ def whole(tmp_path_factory):
     tasks = [replace(task, citation=f"Authors of {task.name}") for task in sweep.tasks]
     space = {"tasks": ("trec", {"file": Path("tickets.csv")})}
     return write_report(
-        [replace(sweep, tasks=tasks, space=space)], tmp_path_factory.mktemp("whole")
+        Analysis(replace(sweep, tasks=tasks, space=space)), tmp_path_factory.mktemp("whole")
     )
 
 
@@ -62,7 +63,7 @@ def awkward(tmp_path_factory):
     changes = {"tasks": [data(TASK, LABELS, synthetic=True)], "overrides": ["x=<i>_%"]}
     models = [model(name, 10 + i) for i, name in enumerate(MODELS)]
     folder = tmp_path_factory.mktemp("awkward") / "out" / "space"
-    return write_report([outcome(cells, models=models, name="<u>", **changes)], folder)
+    return write_report(Analysis(outcome(cells, models=models, name="<u>", **changes)), folder)
 
 
 def test_the_page_is_self_contained_and_its_links_land(whole):
@@ -96,7 +97,7 @@ def test_figures_are_saved_as_pdf_and_png(whole):
 
 def test_markdown_and_latex_print_the_same_table(tmp_path):
     cells = [cell([50, 51, 52], representation="embeddings"), cell([70, 72, 74])]
-    write_report([outcome(cells, limit=5)], tmp_path)
+    write_report(Analysis(outcome(cells, limit=5)), tmp_path)
     md, tex = ((tmp_path / "tables" / f"accuracy.{kind}").read_text() for kind in ("md", "tex"))
     assert r"| mlp | states | **72.0**\* ±2.0 |" in md.splitlines()
     assert r"mlp & states & \textbf{72.0}\rlap{$^{*}$}\enspace{\scriptsize $\pm$2.0} \\" in tex
@@ -175,7 +176,7 @@ def test_a_sweep_with_no_finished_cell_has_a_report(tmp_path):
         cell((), state="pending", winner=None, search=[trial()]),
         cell([None], method="msp", state="failed", reason="its loss diverged"),
     ]
-    page = Page(write_report([outcome(cells, models=[model(perplexity=None)])], tmp_path))
+    page = Page(write_report(Analysis(outcome(cells, models=[model(perplexity=None)])), tmp_path))
     assert "0 of 2 cells complete, 1 pending, 1 failed" in page.text
     assert "nothing to conclude yet" in page.text
     assert "its loss diverged" in page.text

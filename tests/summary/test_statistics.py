@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from summary.records import cell, data, fit, line_up, model, outcome, printed, replicate
 
-from sweeper.summary.analysis import analyse
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.stats.significance import holm
 from sweeper.summary.tables import frames, sheets
 
@@ -16,25 +16,25 @@ def pair(embeddings, states, **changes):
 
 
 def correlation(*outcomes, task="trec", group="all", measure="perplexity"):
-    rows = frames.correlations(outcomes)
+    rows = frames.correlations(Analysis(*outcomes))
     (row,) = rows[(rows.task == task) & (rows.group == group) & (rows.measure == measure)].iloc
     return row
 
 
 def test_a_cell_is_the_mean_and_sample_deviation_of_its_scored_replicates():
-    (row,) = frames.summary([outcome([cell([70, 74, None, 78], state="failed")])]).iloc
+    (row,) = frames.summary(Analysis(outcome([cell([70, 74, None, 78], state="failed")]))).iloc
     assert (row.n, row["mean"], row.sd, row.state) == (3, 74, 4, "failed")
 
 
 def test_a_diverged_replicate_is_in_no_mean_even_if_it_carries_a_figure():
     sweep = outcome([cell(replicates=[replicate(70), replicate(10, 2, diverged=True)])])
-    assert frames.summary([sweep])["mean"].item() == 70
-    assert frames.results([sweep]).test_accuracy.mean() == 70
+    assert frames.summary(Analysis(sweep))["mean"].item() == 70
+    assert frames.results(Analysis(sweep)).test_accuracy.mean() == 70
 
 
 def test_welch_stars_the_higher_cell():
     # Variances 2 and 0 with n = 2 give t = 20 on one degree of freedom: a Cauchy tail.
-    rows = frames.summary([outcome(pair([50, 50], [69, 71]))])
+    rows = frames.summary(Analysis(outcome(pair([50, 50], [69, 71]))))
     assert list(rows.welch_p) == pytest.approx([1 - 2 * math.atan(20) / math.pi] * 2)
     assert list(rows[rows.starred].representation) == ["states"]
 
@@ -45,7 +45,7 @@ def test_welch_stars_the_higher_cell():
     ids=["one replicate", "no variance", "unfinished"],
 )
 def test_no_test_is_made_where_none_is_possible(cells):
-    rows = frames.summary([outcome(cells)])
+    rows = frames.summary(Analysis(outcome(cells)))
     assert rows.welch_p.isna().all()
     assert not rows.starred.any()
 
@@ -57,7 +57,7 @@ def test_holm_steps_down_and_stays_monotone():
 
 def test_holms_family_is_the_pairs_and_not_the_cells():
     cells = pair([50, 50], [69, 71]) + pair([50, 50], [50, 52], task="sgd")
-    row = frames.summary([outcome(cells)]).query("task == 'trec'").iloc[0]
+    row = frames.summary(Analysis(outcome(cells))).query("task == 'trec'").iloc[0]
     assert row.holm_p == pytest.approx(2 * row.welch_p)
 
 
@@ -113,7 +113,7 @@ def test_model_seeds_are_averaged_into_one_point():
     sweep = outcome(cells, models=models)
     row = correlation(sweep)
     assert (row.n, row.independent, row.pearson_r) == pytest.approx((3, 3, -1))
-    assert list(frames.results([sweep]).perplexity) == [8, 12, 19, 21, 30]
+    assert list(frames.results(Analysis(sweep)).perplexity) == [8, 12, 19, 21, 30]
 
     alias = [replace(own, name="alias") for own in models[:2]]
     cells.append(cell(model="alias", replicates=cells[0].replicates))
@@ -154,7 +154,9 @@ def test_corpora_and_perturbations_are_never_mixed():
     models = [*plain.models, model("z", fit=fit(5, corpus="chats"))]
     corpora = [data("dailydialog"), data("chats")]
     sweep = outcome([*plain.cells, *shuffled, cell(model="z")], models=models, corpora=corpora)
-    rows = frames.correlations([sweep]).query("group == 'all' and task == 'trec' and leading")
+    rows = frames.correlations(Analysis(sweep)).query(
+        "group == 'all' and task == 'trec' and leading"
+    )
     assert rows.set_index(["corpus", "perturbation"]).n.to_dict() == {
         ("dailydialog", "none"): 3,
         ("dailydialog", "shuffled-words"): 2,
@@ -174,7 +176,7 @@ def test_bits_per_byte_lead_where_tokenizers_differ():
 def test_each_pooling_has_its_own_row_of_p_values():
     tied = [cell([70, 72, 74], representation=f"{kind}:last") for kind in ("embeddings", "states")]
     sweep = outcome([*pair([50, 51, 52], [80, 81, 82]), *tied])
-    [section] = sheets.significance(analyse([sweep])).sections
+    [section] = sheets.significance(Analysis(sweep)).sections
     shown = {probe.text: p.text for _, probe, p in section.rows}
     assert shown == {"mlp": "<0.001", "mlp, pooled as :last": "1.000"}
 

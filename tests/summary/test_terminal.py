@@ -1,6 +1,7 @@
 import pytest
 from summary.records import cell, data, full_sweep, line_up, model, outcome, printed
 
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.study import merge
 from sweeper.summary.tables.layout import accuracy_table
 
@@ -8,7 +9,7 @@ TASKS = ["trec", "dnli", "multiwoz", "sgd", "snips", "wnli", "scenariosa-turns",
 
 
 def marked(cells, mark):
-    blocks = accuracy_table(merge([outcome(cells)])).blocks
+    blocks = accuracy_table(Analysis(outcome(cells))).blocks
     return [
         e.mean for block in blocks for row in block.rows for e in row.entries if getattr(e, mark)
     ]

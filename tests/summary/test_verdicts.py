@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from summary.simulated import DESIGNS, correlation, false_alarms, power, two_methods
 
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.stats.intervals import Intervals, usual_variances
 from sweeper.summary.stats.noise import Noise, Seeds
 from sweeper.summary.tables import frames
@@ -23,7 +24,7 @@ def test_a_clear_effect_is_found(title):
 
 def test_the_intervals_hold_together_also_where_the_effects_are_real():
     rng, sweeps = np.random.default_rng(0), 20
-    tables = (frames.comparisons([two_methods(rng, 25, tasks=20)]) for _ in range(sweeps))
+    tables = (frames.comparisons(Analysis(two_methods(rng, 25, tasks=20))) for _ in range(sweeps))
     missed = sum(not ((rows.low <= 25) & (rows.high >= 25)).all() for rows in tables)
     assert missed <= stats.binom.ppf(0.95, sweeps, 0.05)
 

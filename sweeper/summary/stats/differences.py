@@ -97,9 +97,8 @@ class Comparisons:
         return [all(noise.size > margins.get(noise, math.inf) for noise in own) for own in noises]
 
 
-def differences(study: Study, comparisons: Comparisons | None = None) -> list[Difference]:
+def differences(study: Study, comparisons: Comparisons) -> list[Difference]:
     """The comparisons with their tasks side by side, as the report shows them."""
-    comparisons = comparisons or Comparisons(study)
     rows: dict[tuple[Contrast, Coordinates, Coordinates], dict[str, Gap]] = defaultdict(dict)
     labels = {}
     for pair, gap in zip(comparisons.pairs, comparisons.gaps, strict=True):

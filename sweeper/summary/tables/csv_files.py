@@ -1,12 +1,11 @@
 """Writes the CSV files of a sweep, each whole or not at all."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from sweeper.config.writing import write_whole
-from sweeper.summary.outcome import Outcome
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.tables import frames
 from sweeper.summary.text.escaping import for_csv
 
@@ -19,9 +18,9 @@ TABLES = {
 }
 
 
-def write_tables(outcomes: Sequence[Outcome], folder: Path) -> None:
+def write_tables(analysis: Analysis, folder: Path) -> None:
     for name, frame_of in TABLES.items():
-        write_whole(folder / name, as_csv(frame_of(outcomes)))
+        write_whole(folder / name, as_csv(frame_of(analysis)))
 
 
 def as_csv(frame: pd.DataFrame) -> str:

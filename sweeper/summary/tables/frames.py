@@ -1,18 +1,14 @@
 """The results as DataFrames: what the CSV files hold."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from sweeper.config.coordinates import Coordinates, Point
-from sweeper.summary.outcome import Outcome
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.stats.contrasts import BEST
-from sweeper.summary.stats.correlation import correlate
 from sweeper.summary.stats.diagnostics import ClassScore, class_scores
-from sweeper.summary.stats.differences import Comparisons
-from sweeper.summary.stats.significance import welch_tests
-from sweeper.summary.study import CAVEATS, FIT, Cell, merge
+from sweeper.summary.study import CAVEATS, FIT, Cell
 from trainables.probes.metrics import METRICS
 
 MDL = ("codelength", "compression")
@@ -74,7 +70,7 @@ CLASSES = {
 }
 
 
-def results(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def results(analysis: Analysis) -> pd.DataFrame:
     """One row per replicate, sorted by coordinates and seeds. A diverged one has no accuracy."""
     rows = [
         {
@@ -91,27 +87,26 @@ def results(outcomes: Sequence[Outcome]) -> pd.DataFrame:
             "best_epoch": run.best_epoch,
             "diverged": run.diverged,
         }
-        for _, cell in sorted(merge(outcomes).cells.items())
+        for _, cell in sorted(analysis.study.cells.items())
         for run in cell.replicates
     ]
     return _frame(rows, RESULTS)
 
 
-def classes(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def classes(analysis: Analysis) -> pd.DataFrame:
     """One row per scored replicate and class."""
     rows = [
         (*at, run.model_seed, run.seed, *own)
-        for at, cell in sorted(merge(outcomes).cells.items())
+        for at, cell in sorted(analysis.study.cells.items())
         for run in cell.scored
         for own in class_scores(cell, run)
     ]
     return _frame(rows, CLASSES)
 
 
-def summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def summary(analysis: Analysis) -> pd.DataFrame:
     """One row per cell, finished or not."""
-    study = merge(outcomes)
-    tests = welch_tests(study)
+    study, tests = analysis.study, analysis.tests
     rows = [
         {
             **_describe(cell),
@@ -136,7 +131,7 @@ def summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     return _frame(rows, SUMMARY)
 
 
-def correlations(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def correlations(analysis: Analysis) -> pd.DataFrame:
     """One row per group, task, method, representation, perturbation, corpus and fit measure."""
     rows = [
         {
@@ -149,14 +144,14 @@ def correlations(outcomes: Sequence[Outcome]) -> pd.DataFrame:
             "leading": row.leading,
             "note": "; ".join(row.notes),
         }
-        for row in correlate(merge(outcomes))
+        for row in analysis.correlations
     ]
     return _frame(rows, CORRELATIONS)
 
 
-def comparisons(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def comparisons(analysis: Analysis) -> pd.DataFrame:
     """One row per compared pair of complete cells. The difference is `a` minus `b`."""
-    family = Comparisons(merge(outcomes))
+    family = analysis.comparisons
     rows = [
         {
             **pair.one.at._asdict(),

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from sweeper.config.coordinates import Coordinates
+from sweeper.summary.analysis import Analysis
 from sweeper.summary.stats.differences import Comparisons
-from sweeper.summary.stats.significance import Welch, welch_tests
+from sweeper.summary.stats.significance import Welch
 from sweeper.summary.study import AVERAGE, Cell, Study, overlaps, unseen
 from sweeper.summary.text import wording
 
@@ -84,8 +85,9 @@ class AccuracyTable:
         return " ".join([legend, *unfinished, *self.notes])
 
 
-def accuracy_table(study: Study, comparisons: Comparisons | None = None) -> AccuracyTable:
-    tasks, tests = list(study.tasks), welch_tests(study)
+def accuracy_table(analysis: Analysis) -> AccuracyTable:
+    study, tests = analysis.study, analysis.tests
+    tasks = list(study.tasks)
     averaged = len(tasks) > 1 and len(study.metrics) == 1
     finish = _with_average if averaged else list
     grouped: dict[tuple[str, str], dict[Coordinates, dict[str, Cell]]] = defaultdict(dict)
@@ -107,7 +109,7 @@ def accuracy_table(study: Study, comparisons: Comparisons | None = None) -> Accu
     everyone = [row for block in blocks for row in block.rows]
     rivals = [block.rows if len(block.rows) > 1 else everyone for block in blocks]
     blocks = [_mark_best(*both) for both in zip(blocks, rivals, strict=True)]
-    ahead = _ahead(blocks, rivals, comparisons or Comparisons(study))
+    ahead = _ahead(blocks, rivals, analysis.comparisons)
     table = AccuracyTable(
         [*tasks, AVERAGE] if averaged else tasks,
         Row("majority", "", finish([Entry(task.majority) for task in study.tasks.values()])),

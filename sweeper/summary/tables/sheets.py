@@ -12,7 +12,7 @@ from sweeper.summary.stats.correlation import MEASURES, Correlation
 from sweeper.summary.stats.diagnostics import ClassScore, class_scores
 from sweeper.summary.stats.differences import Gap
 from sweeper.summary.study import AVERAGE, Study, TrainedModel
-from sweeper.summary.tables.layout import Entry, Row
+from sweeper.summary.tables.layout import Entry, Row, accuracy_table
 from sweeper.summary.text import wording
 from trainables.models.readout import Readout
 
@@ -56,7 +56,7 @@ def accuracy(analysis: Analysis) -> Sheet:
     def line(row: Row) -> list[Field]:
         return [Field(row.method), Field(row.representation), *map(_entry, row.entries)]
 
-    table = analysis.table
+    table = accuracy_table(analysis)
     blocks = [Section(b.model, [line(row) for row in b.rows], b.fit) for b in table.blocks]
     heads = ["method", "representation", *table.columns]
     sections = [Section("", [line(table.majority)]), *blocks]
@@ -98,10 +98,11 @@ def significance(analysis: Analysis) -> Sheet:
 
 
 def against_papers(analysis: Analysis) -> Sheet:
+    table = accuracy_table(analysis)
     compared = {cell.at.task for cell in analysis.study.probes if published.accuracy_of(cell)}
-    columns = {i: task for i, task in enumerate(analysis.table.columns) if task in compared}
+    columns = {i: task for i, task in enumerate(table.columns) if task in compared}
     tasks, sections = list(columns.values()), []
-    for block in analysis.table.blocks:
+    for block in table.blocks:
         lines = []
         for row in block.rows:
             ours = [row.entries[i] for i in columns]

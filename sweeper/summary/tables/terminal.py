@@ -9,10 +9,9 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Column, Table
 from rich.text import Text
 
-from sweeper.summary.outcome import Outcome
-from sweeper.summary.stats.correlation import MEASURES, Correlation, correlate, headlines
-from sweeper.summary.stats.differences import Comparisons, differences
-from sweeper.summary.study import Study, merge
+from sweeper.summary.analysis import Analysis
+from sweeper.summary.stats.correlation import MEASURES, Correlation, headlines
+from sweeper.summary.study import Study
 from sweeper.summary.tables.layout import AccuracyTable, Entry, Row, accuracy_table
 from sweeper.summary.text import wording
 from sweeper.summary.text.absurdities import ABSURDITIES
@@ -24,11 +23,9 @@ WIDEST_LABEL = 26
 MOST_CASES = 3  # of each warning; the report has all
 
 
-def render(outcomes: Sequence[Outcome]) -> RenderableType:
-    study = merge(outcomes)
-    comparisons = Comparisons(study)
-    table = accuracy_table(study, comparisons)
-    answers = model_findings(study, differences(study, comparisons))
+def render(analysis: Analysis) -> RenderableType:
+    study, table = analysis.study, accuracy_table(analysis)
+    answers = model_findings(study, analysis.differences)
     return Group(
         _text(f"{study.title}: {wording.progress(study)}", "bold"),
         *(_text(caveat, "yellow") for caveat in wording.caveats(study)),
@@ -36,7 +33,7 @@ def render(outcomes: Sequence[Outcome]) -> RenderableType:
         _text(table.legend, "dim"),
         Text(),
         *(line for answer in answers for line in (_text(answer), Text())),
-        *_correlations(study),
+        *_correlations(analysis),
         *_absurdities(study),
     )
 
@@ -125,8 +122,8 @@ def _absurdities(study: Study) -> Iterator[RenderableType]:
                 yield _text(f"  The report lists {len(rest):,} more.", "dim")
 
 
-def _correlations(study: Study) -> Iterator[RenderableType]:
-    rows = headlines(correlate(study))
+def _correlations(analysis: Analysis) -> Iterator[RenderableType]:
+    study, rows = analysis.study, headlines(analysis.correlations)
     found = [row for row in rows if row.pearson_r is not None]
     score = "each task's score" if study.metrics[1:] else f"average {wording.metric_name(study)}"
     for measure, name in MEASURES.items():
