@@ -12,8 +12,6 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
-import psutil
-
 from sweeper.config.space import Needs, Resources, Space
 from sweeper.errors import BadInput
 from sweeper.execution import inline, ray_runtime
@@ -22,7 +20,7 @@ from sweeper.planning import memory
 from sweeper.planning.forecast import Forecast
 from sweeper.planning.plan import Plan
 from sweeper.summary.text.wording import duration
-from trainables import worker
+from trainables import machine, worker
 from trainables.store import MachineError, Store
 
 SECONDS_TO_JOIN = 1200  # a lab's machines install torch on their first `ray up`
@@ -99,9 +97,9 @@ class Inline(Backend):
                         "inline sweep is one process.\nRun it on Ray, or with "
                         f"--set models.{model.name}.{name}.data_parallel=1"
                     )
-        machine = Machine(self.cores, min(gpu.count(), 1), math.inf)
+        here = Machine(self.cores, min(gpu.count(), 1), math.inf)
         resources = Resources(encode=Needs(cpus=self.cores))
-        return Placement(self.space.model_copy(update={"resources": resources}), [machine])
+        return Placement(self.space.model_copy(update={"resources": resources}), [here])
 
     def run(self, plan: Plan, forecast: Forecast, tick: Callable[[], None]) -> None:
         inline.run(plan, forecast, self.placement, tick)
@@ -123,7 +121,7 @@ class LocalRay(Backend):
         from trainables.training import gpu
 
         ray_runtime.refuse_a_running_ray()
-        for_jobs = psutil.virtual_memory().total * ray_runtime.SHARE_OF_MEMORY_FOR_JOBS
+        for_jobs = machine.memory() * ray_runtime.SHARE_OF_MEMORY_FOR_JOBS
         return _checked(self.space, [Machine(self.cpus, gpu.count(), for_jobs)])
 
     def start(self) -> None:
@@ -251,6 +249,6 @@ def _hardware(gpu: bool) -> dict[str, Any]:
     return {
         "name": describe(gpu=gpu),
         "bf16": has_bf16(gpu=gpu),
-        "memory": psutil.virtual_memory().total,
+        "memory": machine.memory(),
         "gpu_memory": gpu_memory() if gpu else 0,
     }

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import psutil
 from ruamel.yaml import YAML
 
 import trainables
 from sweeper.errors import BadInput
+from trainables import machine
 
 HEAD = "node:__internal_head__"  # a resource that only the head has
 BYTES_PER_WORKER = 3 * 2**30
@@ -58,8 +58,7 @@ def address_of(given: str | None) -> str | None:
 
 def local_workers(threads: int) -> int:
     """As many workers as both the cores and the memory allow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min((cores or 1) // threads, psutil.virtual_memory().total // BYTES_PER_WORKER))
+    return max(1, min(machine.cores() // threads, machine.memory() // BYTES_PER_WORKER))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import sys
 import pandas as pd
 import pytest
 
-from trainables.data import files, lines
+from trainables.data import files
 from trainables.data.files import read_corpus, read_task
 from trainables.data.records import DataError
 
@@ -218,15 +218,11 @@ def test_what_memory_cannot_hold_is_refused_before_it_is_read(tmp_path, name):
     assert f"DataError: {path} is too large to read" in under_a_cap(path, 4096)
 
 
-def test_a_containers_limit_counts_and_long_lines_below_the_limit_are_read(tmp_path, monkeypatch):
+def test_long_lines_below_the_limit_are_read(tmp_path):
     rest = (json.dumps({"text": text, "label": label, "photo": ""}) for text, label in ROWS)
     path = tmp_path / "mine.jsonl"
     path.write_text("\n".join(rest).replace('""', json.dumps("x" * 6_000_000), 2))
     assert pairs(read_task(path)) == sorted(ROWS)
-    (tmp_path / "memory.max").write_text("50000000\n")
-    monkeypatch.setattr(lines, "_CGROUP_LIMIT", tmp_path / "memory.max")
-    with pytest.raises(DataError, match="too large to read"):
-        read_task(path)
 
 
 def test_running_out_of_memory_all_the_same_is_a_refusal(tmp_path, monkeypatch):

@@ -2,12 +2,10 @@
 
 import math
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
+from trainables import machine
 from trainables.data.records import DataError
 
 MAX_LINE_BYTES = 10_000_000  # an example is far shorter, but other columns may stand beside it
@@ -15,7 +13,6 @@ MAX_LINE_BYTES = 10_000_000  # an example is far shorter, but other columns may 
 # The memory that reading and splitting a file takes at their peak.
 _MEMORY_PER_BYTE = 6
 _MEMORY_PER_LINE = 1000
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # Not str.splitlines, which also breaks at form feeds and Unicode's separators inside a text.
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 
@@ -82,15 +79,22 @@ def too_large(path: Path | str) -> DataError:
     )
 
 
-def check_memory(path: Path, size: int, rows: int) -> None:
-    """Refuse a compressed file whose rows and uncompressed size would not fit in memory."""
-    if size * _MEMORY_PER_BYTE + rows * _MEMORY_PER_LINE > _free_memory():
-        raise too_large(path)
+class Allowance:
+    """The memory that reading one file may still take."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.left = path, machine.free_memory()
+
+    def spend(self, size: int, rows: int) -> None:
+        """Refuse the file if so many more bytes of text, in so many rows, would not fit."""
+        self.left -= size * _MEMORY_PER_BYTE + rows * _MEMORY_PER_LINE
+        if self.left < 0:
+            raise too_large(self.path)
 
 
 def _check_size(path: Path, longest_line: float) -> None:
     """Measure the file block by block, and stop as soon as it cannot be held."""
-    free, size, ended, unended = _free_memory(), 0, 0, 0
+    allowance, ended, unended = Allowance(path), 0, 0
     with path.open("rb") as file:
         while block := file.read(MAX_LINE_BYTES // 10):
             breaks = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
@@ -104,18 +108,6 @@ def _check_size(path: Path, longest_line: float) -> None:
                 )
             if breaks:
                 unended = len(block) - 1 - max(block.rfind(b"\n"), block.rfind(b"\r"))
-            size += len(block)
-            ended += block.count(b"\n") or block.count(b"\r")
-            if size * _MEMORY_PER_BYTE + ended * _MEMORY_PER_LINE > free:
-                raise too_large(path)
-
-
-def _free_memory() -> int:
-    """The least of what the machine, a container and `ulimit -v` leave to this process."""
-    process = psutil.Process()
-    free = [psutil.virtual_memory().available]
-    with suppress(OSError, ValueError):  # outside a container, or in one without a limit
-        free.append(int(_CGROUP_LIMIT.read_text()) - process.memory_info().rss)
-    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        free.append(limit - process.memory_info().vms)
-    return min(free)
+            lines = block.count(b"\n") or block.count(b"\r")
+            allowance.spend(len(block), lines)
+            ended += lines
