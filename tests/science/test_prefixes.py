@@ -10,7 +10,7 @@ import torch
 from trainables import encode, features
 from trainables.jobs import Data, Encode, Pretrained
 from trainables.models import dialog_model
-from trainables.models.prefixes import hosts_of
+from trainables.models.prefixes import longest_continuations
 
 ONE, TWO = ["Hi", "book a flight", "yes", "no hotel"], ["Hi", "OK", "cancel"]
 DIALOGS = [*(ONE[:n] for n in (3, 1, 4, 2, 3)), TWO, TWO[:2], ["the hotel"], ["x" * 150, "a"]]
@@ -58,7 +58,7 @@ def test_a_decoder_that_reads_both_ways_shares_nothing(tmp_path):
     model.network.eval()
     sources = encode.sources_of(model, DIALOGS, "none", "test")
     assert model.family.kind == "decoder"
-    assert np.array_equal(hosts_of(model, sources), range(len(DIALOGS)))
+    assert np.array_equal(longest_continuations(model, sources), range(len(DIALOGS)))
 
 
 def test_a_truncated_example_is_no_prefix(load):
@@ -66,4 +66,4 @@ def test_a_truncated_example_is_no_prefix(load):
     model.network.eval()
     layout = replace(model.layout, positions=5)
     sources = [layout.source([[5, 6], [7], [8]][:n]) for n in (1, 2, 3)]
-    assert hosts_of(model, sources).tolist() == [1, 1, 2]
+    assert longest_continuations(model, sources).tolist() == [1, 1, 2]

@@ -35,11 +35,11 @@ def source_of(model, turns):
 @pytest.mark.parametrize("family", tiny.ALL)
 def test_turns_give_the_expected_tokens(load, family):
     model = load(family)
-    ids, border, truncated = source_of(model, ["Hi!", ".", "OK"])
-    parts = (model.layout.opening, ids[:border], ids[border:])
+    source = source_of(model, ["Hi!", ".", "OK"])
+    parts = (source.opening, source.ids[: source.border], source.ids[source.border :])
     spelt = tuple(" ".join(model.tokenizer.convert_ids_to_tokens(list(part))) for part in parts)
     assert spelt == EXPECTED[family]
-    assert not truncated
+    assert not source.truncated
 
 
 @pytest.mark.parametrize("family", tiny.ALL)
@@ -109,7 +109,8 @@ def test_truncation_keeps_the_newest_tokens_and_the_border(lengths, positions):
 
 def test_shuffled_words_are_those_that_fit_and_stay_on_their_side_of_the_border():
     turns = [list(range(10, 20)), list(range(20, 27)), list(range(30, 38))]
-    ids, border, _ = shuffled_source(Layout([], [[1]], [2], 22), turns, np.random.default_rng(0))
+    source = shuffled_source(Layout([], [[1]], [2], 22), turns, np.random.default_rng(0))
+    ids, border = source.ids, source.border
     assert (border, ids[4], ids[12], ids[21]) == (13, 1, 1, 2)
     history, current = ids[:4] + ids[5:12], ids[13:21]
     assert sorted(history) == list(range(16, 27)) != history

@@ -46,7 +46,7 @@ class DialogModel:
         return self.reader.read(dialogs, edited=edited)
 
     def opening_of(self, source: Source) -> Ids:
-        return self.layout.opening if source.opening is None else source.opening
+        return source.opening
 
     @cached_property
     def encoder(self) -> Any:

@@ -20,8 +20,7 @@ def shuffled_source(layout: Layout, turns: Sequence[Ids], random: np.random.Gene
     ids, is_word = np.array(source.ids, int), source.is_word
     for side in (slice(source.border), slice(source.border, None)):
         ids[side][is_word[side]] = random.permutation(ids[side][is_word[side]])
-    source.ids[:] = ids.tolist()
-    return source
+    return replace(source, ids=ids.tolist())
 
 
 def without_history(turns: Sequence[str]) -> Sequence[str]:

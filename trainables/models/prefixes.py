@@ -1,27 +1,47 @@
-"""Finds examples that are a prefix of another, which a causal model can read in the same row."""
+"""An example that is the start of another shares its row, where the model is causal."""
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from trainables.models.dialog_model import DialogModel
 from trainables.models.tokens import Source
+from trainables.training.batches import padded
 
 
-def row_of(model: DialogModel, source: Source) -> list[int]:
-    return [*model.opening_of(source), *source.ids]
+class Rows(NamedTuple):
+    """What the encoder reads of a batch of sources."""
+
+    ids: Tensor  # [rows, length]
+    mask: Tensor  # [rows, length]
+    positions: Tensor  # [sources, tokens]: where each token lies, with the rows laid end to end
 
 
-def hosts_of(model: DialogModel, sources: Sequence[Source]) -> np.ndarray:
-    """For each source, the index of the source whose row holds its states."""
-    hosts = np.arange(len(sources))
+def share_prefixes(model: DialogModel, sources: Sequence[Source]) -> Rows:
+    longest, row = np.unique(longest_continuations(model, sources), return_inverse=True)
+    ids, mask = padded([[*sources[n].opening, *sources[n].ids] for n in longest])
+    length = ids.shape[1]
+    starts = torch.tensor([len(source.opening) for source in sources])
+    columns = starts[:, None] + torch.arange(max(len(source.ids) for source in sources))
+    return Rows(ids, mask, torch.from_numpy(row)[:, None] * length + columns.clamp(max=length - 1))
+
+
+def longest_continuations(model: DialogModel, sources: Sequence[Source]) -> np.ndarray:
+    """For each source, the index of the source whose row holds its states, which may be itself."""
+    longest = np.arange(len(sources))
     if model.family.kind != "decoder" or not model.layers.are_causal:
-        return hosts
-    rows = [np.array(row_of(model, source), np.uint32).tobytes() for source in sources]
+        return longest
+    rows = [np.array([*source.opening, *source.ids], np.uint32).tobytes() for source in sources]
     # In sorted order, whatever begins with a row follows it directly.
     order = sorted(range(len(rows)), key=rows.__getitem__, reverse=True)
     for longer, shorter in pairwise(order):
         if rows[longer].startswith(rows[shorter]):
-            hosts[shorter] = hosts[longer]
-    return hosts
+            longest[shorter] = longest[longer]
+    return longest
+
+
+hosts_of = longest_continuations

@@ -1,21 +1,18 @@
 """What a frozen model makes of an example: a vector per token, and one pooled vector."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from itertools import count
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 from torch.nn.utils.rnn import pad_sequence
 
 from trainables.models.dialog_model import DialogModel
 from trainables.models.layers import LAST
-from trainables.models.prefixes import hosts_of, row_of
+from trainables.models.prefixes import share_prefixes
 from trainables.models.readout import Readout
 from trainables.models.tokens import Source
-from trainables.training.batches import padded
 
 
 class Represented(NamedTuple):
@@ -64,6 +61,19 @@ def pooling_masks(sources: Sequence[Source], *, has_history: bool) -> dict[str, 
     }
 
 
+def pooling(masks: Tensor, positions: Tensor, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """A function from the rows' vectors to [sources, means * width]: the mean under each mask."""
+    tokens = positions[:, None].expand_as(masks)[masks].to(device)
+    counts = masks.sum(-1).flatten()
+    starts = (counts.cumsum(0) - counts).to(device)
+
+    def pool(vectors: Tensor) -> Tensor:
+        found = embedding_bag(tokens, vectors.flatten(0, 1).float(), starts, mode="mean")
+        return found.view(len(masks), -1)
+
+    return pool
+
+
 def represent(
     model: DialogModel,
     sources: Sequence[Source],
@@ -78,66 +88,46 @@ def represent(
     The opening tokens are read but belong to no turn, so they are left out of the result.
     """
     device = model.word_table.weight.device
-    hosts, row = np.unique(hosts_of(model, sources), return_inverse=True)
-    ids, mask = (part.to(device) for part in padded([row_of(model, sources[n]) for n in hosts]))
-    firsts = torch.tensor([len(model.opening_of(source)) for source in sources])
-    own = firsts[:, None] + torch.arange(max(len(source.ids) for source in sources))
-    own = own.clamp(max=ids.shape[1] - 1)  # where each source lies in its row
-    seat = _seats(row)
+    rows = share_prefixes(model, sources)
+    ids, mask, positions = (part.to(device) for part in rows)
     readouts = {name: Readout.of(name) for name in names}
-    masks = {  # [rows, seats, means, tokens]
-        pooling: _in_rows(sides, own, row, seat, ids.shape[1]).to(device)
-        for pooling, sides in pooling_masks(sources, has_history=has_history).items()
-        if any(readout.pooling == pooling for readout in readouts.values())
-    }
-    rows, seats, own = (torch.as_tensor(index, device=device) for index in (row, seat, own))
-    kept = {readouts[name] for name in (names if per_token is None else per_token)}
+    masks = pooling_masks(sources, has_history=has_history)
+    asked = {readout.pooling for readout in readouts.values()}
+    pools = {name: pooling(masks[name], rows.positions, device) for name in asked}
+    vectors = _vectors(model, ids, mask, {readout.vectors for readout in readouts.values()})
 
-    def pooled(tokens: Tensor, pooling: str, *, keep: bool = False) -> Represented:
-        found = means(tokens, masks[pooling].flatten(1, 2))
-        by_seat = found.view(*masks[pooling].shape[:2], -1)
-        return Represented(tokens[rows[:, None], own] if keep else None, by_seat[rows, seats])
-
-    vectors = {"embeddings": model.embed(ids)}
-    hidden = cell = None
-    if deeper := {readout.vectors for readout in readouts.values()} - {"embeddings"}:
-        if model.family.kind == "lstm":  # whatever the decoder is handed
-            # In bf16 a cell stops counting at 256, and a saturated unit has few values left.
-            with torch.autocast(device.type, enabled=False):
-                vectors["states"], *last = model.network.encode(ids, mask)
-            hidden, cell = (state.transpose(0, 1).flatten(1) for state in last)
-        else:
-            numbers = {name: Readout(name).layer for name in deeper}
-            depths = {name: LAST if n is None else n for name, n in numbers.items()}
-            layers = model.layers.read(ids, mask, set(depths.values()))
-            for name, depth in depths.items():
-                vectors["states" if depth == LAST else name] = layers[depth]
-
-    def read(name: str, pooling: str) -> Represented:
+    def pooled(name: str, pool: Callable[[Tensor], Tensor]) -> Tensor:
         if name == "combined":
-            both = [read(half, pooling).pooled for half in ("embeddings", "states")]
-            return Represented(None, torch.cat(both, 1))
-        if hidden is not None and cell is not None and name == "states":
-            attends = model.network.config.attention
-            first = pooled(vectors[name], pooling).pooled if attends else hidden
-            return Represented(None, torch.cat([first, cell], 1))
-        return pooled(vectors[name], pooling, keep=(name, pooling) in kept)
+            return torch.cat([pooled("embeddings", pool), pooled("states", pool)], 1)
+        if name == "states" and "cell" in vectors:  # whatever an LSTM's decoder is handed
+            first = pool(vectors[name]) if model.network.config.attention else vectors["hidden"]
+            return torch.cat([first, vectors["cell"]], 1)
+        return pool(vectors[name])
 
-    return _finite({name: read(*readout) for name, readout in readouts.items()}, names)
+    only_pooled = {"combined", "states"} if "cell" in vectors else {"combined"}
+    found = {}
+    for name, readout in readouts.items():
+        tokens = None
+        if readout.vectors not in only_pooled and (per_token is None or name in per_token):
+            tokens = vectors[readout.vectors].flatten(0, 1)[positions]
+        found[name] = Represented(tokens, pooled(readout.vectors, pools[readout.pooling]))
+    return _finite(found, names)
 
 
-def _seats(rows: np.ndarray) -> np.ndarray:
-    """For each source, how many before it share its row."""
-    counters: dict[int, Iterator[int]] = defaultdict(count)
-    return np.array([next(counters[row]) for row in rows.tolist()])
-
-
-def _in_rows(masks: Tensor, own: Tensor, row: np.ndarray, seat: np.ndarray, length: int) -> Tensor:
-    """The sources' masks [sources, means, tokens], moved to their places in the rows."""
-    placed = torch.zeros(row.max() + 1, seat.max() + 1, masks.shape[1], length, dtype=torch.bool)
-    source, mean, token = masks.nonzero().numpy().T
-    placed[row[source], seat[source], mean, own[source, token]] = True
-    return placed
+def _vectors(model: DialogModel, ids: Tensor, mask: Tensor, names: set[str]) -> dict[str, Tensor]:
+    """The named vectors [rows, tokens, width], and an LSTM's last `hidden` and `cell` states."""
+    found = {"embeddings": model.embed(ids)}
+    deeper = {"states" if name == "combined" else name for name in names} - {"embeddings"}
+    if deeper and model.family.kind == "lstm":
+        # In bf16 a cell stops counting at 256, and a saturated unit has few values left.
+        with torch.autocast(ids.device.type, enabled=False):
+            found["states"], *last = model.network.encode(ids, mask)
+        found["hidden"], found["cell"] = (state.transpose(0, 1).flatten(1) for state in last)
+    elif deeper:
+        depths = {name: LAST if (n := Readout(name).layer) is None else n for name in deeper}
+        layers = model.layers.read(ids, mask, set(depths.values()))
+        found |= {name: layers[depth] for name, depth in depths.items()}
+    return found
 
 
 def _finite(found: dict[str, Represented], names: Collection[str]) -> dict[str, Represented]:

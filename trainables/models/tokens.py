@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,21 +19,15 @@ TODAY, DATE_STRING = date(2025, 1, 1), "1 Jan 2025"  # for every chat template
 MARKER = re.compile(r"<.*\w.*>|\[.*\w.*\]|__\w+__")  # as `</s>`, `[PAD]` and `__end__`
 
 
-class _Tokens(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Source:
+    """One example as the encoder reads it: the opening, and then `ids`."""
+
+    opening: Ids  # belongs to no turn
     ids: list[int]
-    border: int  # 0 when there is no history
+    border: int  # `ids[border:]` is the current turn; 0 when there is no history
+    marks: Sequence[int]  # where in `ids` the separators and a template's tokens are
     truncated: bool
-
-
-class Source(_Tokens):
-    """One example as the encoder reads it after the opening: `ids[border:]` is the current turn.
-
-    `marks` and `opening` are attributes and not fields, since programs unpack a source into three
-    values.
-    """
-
-    marks: Sequence[int] = ()  # where in `ids` the separators and a template's tokens are
-    opening: Ids | None = None  # what the model reads before them; by default its usual opening
 
     @property
     def is_word(self) -> np.ndarray:
@@ -70,10 +64,13 @@ class Layout:
             ids += [*turn, *separator]
             marks += range(border + len(turn), len(ids))
         excess = max(0, len(ids) - self.room)
-        source = Source(ids[excess:], max(0, border - excess), excess > 0 or self.is_cut)
-        source.opening = self.opening
-        source.marks = [at - excess for at in marks if at >= excess]
-        return source
+        return Source(
+            opening=self.opening,
+            ids=ids[excess:],
+            border=max(0, border - excess),
+            marks=[at - excess for at in marks if at >= excess],
+            truncated=excess > 0 or self.is_cut,
+        )
 
 
 def tokenize(tokenizer: Any, dialogs: Iterable[Sequence[str]]) -> Iterator[list[list[int]]]:
