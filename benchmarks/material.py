@@ -15,6 +15,7 @@ from trainables.data.records import SPLITS, Splits
 from trainables.data.splits import sample
 from trainables.jobs import Pretrained
 from trainables.models import scratch
+from trainables.models.identity import folder_identity
 from trainables.models.shapes import Shape
 
 TINY = Shape(architecture="transformer", layers=1, width=8, heads=1, feed_forward=8)
@@ -55,7 +56,9 @@ def transformer(setup: Setup, name: str, shape: Shape, words: int = 50_000) -> P
     torch.manual_seed(0)
     model = scratch.build(TINY if setup.tiny else shape, vocabulary(setup, words), dropout=0.1)
     model.save(setup.scratch / name)
-    return Pretrained(identity=name, path=str(setup.scratch / name))
+    return Pretrained(
+        identity=folder_identity(setup.scratch / name), path=str(setup.scratch / name)
+    )
 
 
 def dialog_model(setup: Setup, kind: str, shape: Shape, words: int = 50_000) -> Pretrained:
@@ -74,7 +77,9 @@ def dialog_model(setup: Setup, kind: str, shape: Shape, words: int = 50_000) -> 
     torch.manual_seed(0)
     for part in (hf.GPT2LMHeadModel(config), tokenizer):
         part.save_pretrained(setup.scratch / name)
-    return Pretrained(identity=name, path=str(setup.scratch / name))
+    return Pretrained(
+        identity=folder_identity(setup.scratch / name), path=str(setup.scratch / name)
+    )
 
 
 def tiny_llama(setup: Setup) -> str:

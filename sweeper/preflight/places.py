@@ -30,7 +30,7 @@ from trainables.models.checkpoint_files import (
     matches,
     weight_files,
 )
-from trainables.models.identity import identity_of
+from trainables.models.identity import folder_identity
 
 SECONDS_TO_ANSWER = 5
 SIGNS = ("config.json", ADAPTER_CONFIG, "tokenizer_config.json")  # any repository has one of these
@@ -55,8 +55,7 @@ class Place(NamedTuple):
     def files(self, part: Part, pins: Pins) -> Files:
         if not self.pin:
             with _failing("has no readable config.json and weights"):
-                names = files_that_matter(self.folder, part)
-                identity = identity_of(self.folder / name for name in names)
+                identity = folder_identity(self.folder, part)
             return Files(path=self.path, identity=identity, on_hub=False)
         name = _pin_name(self.pin, part)
         found = Files(path=self.path, identity=self.folder.name, on_hub=True, pin=name)

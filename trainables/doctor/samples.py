@@ -21,6 +21,7 @@ from trainables.jobs import (
     Snapshot,
 )
 from trainables.models.families import family_of
+from trainables.models.identity import folder_identity
 from trainables.models.lstm import LstmConfig
 from trainables.models.networks import LOADERS, settings_of
 from trainables.models.scratch import like_bart
@@ -65,7 +66,8 @@ def saved(kind: str, sizes: Mapping[str, Any], tokenizer: Any, folder: Path) -> 
     torch.manual_seed(0)
     for part in (LOADERS[family].from_config(config), tokenizer):
         part.save_pretrained(folder)
-    return Sample(Pretrained(identity=folder.name, path=str(folder), separator="{eos}"), family)
+    model = Pretrained(identity=folder_identity(folder), path=str(folder), separator="{eos}")
+    return Sample(model, family)
 
 
 def stored(store: Store, splits: Splits) -> Data:

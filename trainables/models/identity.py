@@ -16,6 +16,10 @@ def identity_of(files: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(_sha256(file, _version(file)) for file in files)).hexdigest()
 
 
+def folder_identity(folder: Path, part: Part = "model") -> str:
+    return identity_of(folder / name for name in files_that_matter(folder, part))
+
+
 def is_snapshot(folder: Path, identity: str) -> bool:
     """Whether the identity is a commit, and this is its folder in the Hub's cache."""
     return folder.parts[-2:] == ("snapshots", identity)
