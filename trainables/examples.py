@@ -42,15 +42,11 @@ def _messages(example: Example) -> tuple[Message, ...] | None:
     return example.turns.messages if isinstance(example.turns, Chat) else None
 
 
-def write_dialogs(store: Store, examples: Sequence[Example]) -> str | None:
-    """Store which examples share a dialog, and return the key. None if they have no groups.
+def write_dialogs(store: Store, numbers: Sequence[int]) -> str:
+    """Store the number of each example's dialog, and return the key.
 
     It is an entry of its own, so that a split and its jobs have the same keys with or without it.
     """
-    if not any(example.group for example in examples):
-        return None
-    known: dict[str | int, int] = {}
-    numbers = [known.setdefault(e.group or n, len(known)) for n, e in enumerate(examples)]
     key = f"dialogs/{digest(numbers)}"
     if not keep_if_whole(store, key):
         with store.writing(key) as draft:

@@ -11,7 +11,7 @@ from sweeper.errors import BadInput
 from trainables.data.classes import check_held_out, check_labels
 from trainables.data.records import SPLITS, DataError, Example, Split, Splits
 from trainables.data.rows import Row
-from trainables.data.splits import complete
+from trainables.data.splits import complete, hold_out_by_content, in_order
 
 Labelled = tuple[Any, Any]  # vectors [examples, features], and a label for each
 
@@ -38,7 +38,8 @@ def given_splits(train: Labelled, test: Labelled, validation: Labelled | None) -
         pairs = zip(hashes, labels, strict=True)
         found[split] = [Example((h,), names.setdefault(label, str(label))) for h, label in pairs]
     _check_classes(found)
-    found = complete(found)
+    if validation is None:
+        found = complete(found | {"test": in_order(found["test"])}, hold_out_by_content)
     if not found["validation"]:
         raise BadInput("No example of `train` can be spared for validation. Give `validation`.")
     return {

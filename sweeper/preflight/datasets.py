@@ -1,5 +1,6 @@
 """Preparing a task or corpus: read it, split it, limit it and put it in the store, once."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -13,7 +14,7 @@ from sweeper.config.data_spec import DataSpec, Limit, Task
 from sweeper.preflight import hub_datasets
 from sweeper.preflight.pins import Pins
 from trainables import examples
-from trainables.data import download, files, splits
+from trainables.data import download, files, related, splits
 from trainables.data.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.file_rows import Files
 from trainables.data.labels import commonest
@@ -22,8 +23,13 @@ from trainables.jobs import Data, digest
 from trainables.predictions import accuracy
 from trainables.store import Store
 
-VERSION = 3  # raise it when the same files give other splits
+VERSION = 4  # raise it when the same files give other splits
 LABELS_SHOWN = 5
+OVERLAPS: dict[related.Overlap, str] = {
+    "repeat": "as repeats",
+    "dialog": "with other turns of their dialog",
+    "near repeat": "as near repeats, with another number, id or link",
+}
 _FIRST_KEYS = {"name", "file", "columns", "encoding", "limit"}  # of a spec in store format 1
 
 _log = getLogger(__name__)
@@ -43,7 +49,8 @@ class Prepared(BaseModel):
     unseen_labels: int
     majority: float | None
     distinct_words: int | None = None  # for a task; an example that starts another is not counted
-    test_dialogs: str | None = None  # the store's key, for a task that names its dialogs
+    test_dialogs: str | None = None  # the store's key, for a task
+    overlaps: dict[related.Overlap, int] = {}  # `test_in_train` by kind, for a user's data
     notes: list[str] = []  # the reader's remarks on a user's file
 
 
@@ -88,7 +95,9 @@ def prepare(
             whole = whole or read(pinned, folder, notes.append)
             found = _stored(spec, whole, store).model_dump() | {"notes": notes}
             store.put(key, found)
-        prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
+        data = prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
+        if data.overlaps:
+            data.notes.append(_overlap_note(data))
     if commit and pins:
         hub_datasets.pin(first, commit, pins)
     return prepared
@@ -129,8 +138,8 @@ def _is_whole(prepared: Prepared, store: Store) -> bool:
 def read(spec: DataSpec, folder: Path, note: Callable[[str], None] = _log.warning) -> Splits:
     """All three splits, before any limit."""
     at_random = spec.hold_out == "random"
-    draw = splits.hold_out_at_random if at_random else splits.hold_out
     if dataset := dataset_of(spec):
+        draw = splits.hold_out_at_random if at_random else splits.hold_out
         if at_random and dataset.unsplit:
             return splits.complete(splits.train_and_test(dataset.unsplit(folder), draw), draw)
         return splits.complete(dataset.read(folder), draw)
@@ -143,16 +152,19 @@ def read(spec: DataSpec, folder: Path, note: Callable[[str], None] = _log.warnin
     if isinstance(spec, Task):
         remedy = hub_datasets.IF_HIDDEN if spec.dataset else None
         reader = partial(files.read_task, if_hidden=remedy)
-    found = reader(given, columns, spec.encoding, context=spec.context, note=note)
-    return splits.complete(found, draw)
+    return reader(
+        given, columns, spec.encoding, context=spec.context, at_random=at_random, note=note
+    )
 
 
 def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
     is_task, dataset = isinstance(spec, Task), dataset_of(spec)
     chosen = dict(whole)
     if not is_task:  # an epoch must not be chosen for remembering its training dialogs
-        repeats = zip(whole["validation"], splits.seen_in_train(whole, "validation"), strict=True)
-        chosen["validation"] = [dialog for dialog, seen in repeats if not seen]
+        repeats = related.repeated(whole["validation"], whole["train"])
+        chosen["validation"] = [
+            d for d, seen in zip(whole["validation"], repeats, strict=True) if not seen
+        ]
     limited = _limited(chosen, spec.limit)
     for split in SPLITS:
         if not limited[split]:
@@ -170,7 +182,13 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         )
 
     # A corpus's repeats are judged by the whole of train, so all models leave out the same ones.
-    seen = splits.seen_in_train(limited if is_task else whole | {"test": limited["test"]}, "test")
+    known = limited if is_task else whole
+    overlaps: list[related.Overlap | None] = []
+    if dataset:  # `seen` is part of a split's key, on which the papers' results rest
+        seen = related.repeated(limited["test"], known["train"])
+    else:
+        overlaps = related.overlaps(limited["test"], known["train"] + known["validation"])
+        seen = [kind is not None for kind in overlaps]
     keys = {
         split: examples.write(store, part, seen if split == "test" else [False] * len(part))
         for split, part in limited.items()
@@ -189,7 +207,22 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         test_in_train=sum(seen),
         unseen_labels=sum(label not in classes for label in labels["test"]),
         majority=accuracy(guesses, labels["test"]) if is_task else None,
-        test_dialogs=examples.write_dialogs(store, limited["test"]) if is_task else None,
+        test_dialogs=_stored_dialogs(whole["test"], spec.limit, store) if is_task else None,
+        overlaps=Counter(filter(None, overlaps)),
+    )
+
+
+def _stored_dialogs(test: Sequence[Example], limit: Limit, store: Store) -> str:
+    """Dialogs are found before the limit, which may leave out the turn that links two others."""
+    return examples.write_dialogs(store, splits.sample(related.dialog_numbers(test), limit.test))
+
+
+def _overlap_note(data: Prepared) -> str:
+    kinds = (f"{data.overlaps[k]:,} {said}" for k, said in OVERLAPS.items() if k in data.overlaps)
+    return (
+        f"{data.test_in_train:,} of the {data.counts['test']:,} test examples of {data.name} also "
+        f"occur in its training or validation data: {', '.join(kinds)}. They can be answered from "
+        "memory, so go by the score on the unseen ones."
     )
 
 

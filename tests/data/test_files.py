@@ -77,7 +77,7 @@ def test_another_encoding_must_be_named(save):
 @pytest.mark.parametrize("cell", ['"No" I said', '"""No"" I said"'])
 def test_a_tsv_file_may_or_may_not_quote(save, cell):
     path = save(CLEAN.replace(",", "\t").replace("good day", cell), "mine.tsv")
-    assert read_task(path)["train"][1].turns == ('"No" I said',)
+    assert read_task(path)["train"][0].turns == ('"No" I said',)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,11 @@ def test_columns_can_be_named(save):
 def test_without_a_split_dialogs_stay_whole(save):
     rows = [row | {"dialog_id": i // 4} for i, row in enumerate(filler(80))]
     splits = read_task(save(rows))
-    assert {split: len(examples) for split, examples in splits.items()} == {"train": 68, "test": 12}
+    assert {split: len(examples) for split, examples in splits.items()} == {
+        "train": 64,
+        "validation": 4,
+        "test": 12,
+    }
     assert not {e.group for e in splits["train"]} & {e.group for e in splits["test"]}
 
 
@@ -201,7 +205,11 @@ def test_files_of_other_kinds_are_refused(save, tmp_path):
 def test_a_corpus_needs_no_labels_and_leaves_out_lone_turns(save):
     dialogs = [{"turns": [f"Is it {i}?", "Yes."]} for i in range(20)]
     splits = read_corpus(save([*dialogs, {"turns": ["Anyone?"]}]))
-    assert {split: len(examples) for split, examples in splits.items()} == {"train": 17, "test": 3}
+    assert {split: len(examples) for split, examples in splits.items()} == {
+        "train": 15,
+        "validation": 2,
+        "test": 3,
+    }
     assert set(everything(splits)) == {Example(tuple(dialog["turns"])) for dialog in dialogs}
     with pytest.raises(DataError, match=r"line 1: .* two turns"):
         read_corpus(save([{"turns": ["Anyone?"]}]))

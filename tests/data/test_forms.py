@@ -94,7 +94,7 @@ def test_each_parquet_file_names_its_own_classes(tmp_path):
     test = numbered(tmp_path / "test.parquet", [0, 0, 1], names=("yes", "no"))
     notes = []
     splits = read_task({"train": train, "test": test}, note=notes.append)
-    assert labels(splits["train"]) == ["no", "yes"] * 10
+    assert sorted(labels(splits["train"] + splits["validation"])) == ["no"] * 10 + ["yes"] * 10
     assert labels(splits["test"]) == ["yes", "yes", "no"]
     assert "train.parquet, row 21: this row has no label, like 1 of" in notes[0]
     with pytest.raises(DataError, match=r"test split has a label.*validation file as `test`"):
@@ -105,7 +105,7 @@ def test_sheets_are_splits_if_they_are_named_so(tmp_path):
     path, notes = tmp_path / "a.xlsx", []
     about = pd.DataFrame({"About": ["Our tickets"]})
     workbook(path, Notes=about, Train=FRAME[:30], Test=FRAME[30:])
-    assert [len(part) for part in read_task(path, note=notes.append).values()] == [30, 10]
+    assert [len(part) for part in read_task(path, note=notes.append).values()] == [27, 3, 10]
     assert "left out: 'Notes'" in notes[0]
     with pytest.raises(DataError, match="sheet 'test', row 1: no column 'label'"):
         read_task(workbook(path, train=FRAME, test=FRAME[["text"]]))

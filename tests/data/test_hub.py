@@ -52,7 +52,7 @@ def publish(folder, commit=FIRST, hidden=(), **sizes):
     (folder / "refs.json").write_text(json.dumps({"main": commit, "v1": FIRST}))
     for name, size in sizes.items():
         rows = {
-            "text": [f"please {CLASSES[n % 2]} it {name} {n}" for n in range(size)],
+            "text": [f"please {CLASSES[n % 2]} it {name} {'o' * n}k" for n in range(size)],
             "intent": [-1 if name in hidden else n % 2 for n in range(size)],
         }
         table = datasets.Dataset.from_dict(rows)

@@ -10,7 +10,8 @@ import pytest
 from trainables.data.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.download import missing
 from trainables.data.glove import VECTORS, read_vectors
-from trainables.data.splits import complete, seen_in_train
+from trainables.data.related import repeated
+from trainables.data.splits import complete
 
 FOLDER = Path(os.environ.get("SWEEPER_DATA_DIR", ""))
 DATASETS = TASKS | CORPORA
@@ -79,14 +80,14 @@ def test_majority_baseline(name, low, high):
 
 def test_dailydialog_repeats_its_training_dialogs():
     splits = read("dailydialog")
-    assert sum(seen_in_train(splits, "validation")) == 123
-    assert sum(seen_in_train(splits, "test")) == 151
+    assert sum(repeated(splits["validation"], splits["train"])) == 123
+    assert sum(repeated(splits["test"], splits["train"])) == 151
 
 
 @pytest.mark.parametrize("name", ["trec", "snips", "wnli", "topic", "scenariosa-turns", "sgd"])
 def test_our_validation_splits_share_nothing_with_train(name):
     splits = complete(read(name))
-    assert not any(seen_in_train(splits, "validation"))
+    assert not any(repeated(splits["validation"], splits["train"]))
     assert not {e.group for e in splits["train"]} & {e.group for e in splits["validation"]} - {""}
 
 

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainables.data.records import Example
-from trainables.data.splits import complete, fingerprint, hold_out, sample, seen_in_train
+from trainables.data.related import dialog_numbers, plain, repeated
+from trainables.data.splits import complete, hold_out, hold_out_by_content, sample
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 shares = st.sampled_from([0.1, 0.15, 0.5, 0.9])
@@ -37,7 +38,7 @@ def test_nothing_is_lost_and_nothing_related_is_parted(examples, share):
     assert Counter(kept + held) == Counter(examples)
     assert labels(kept).keys() == labels(examples).keys()
     assert not {e.group for e in kept} & {e.group for e in held} - {""}
-    assert not set(map(fingerprint, kept)) & set(map(fingerprint, held))
+    assert not {plain(e.turns[0]) for e in kept} & {plain(e.turns[0]) for e in held}
     assert hold_out(examples, share) == (kept, held)
 
 
@@ -80,8 +81,31 @@ def test_when_every_group_is_too_large_the_smallest_is_held():
     ],
 )
 def test_what_counts_as_a_repeat(one, other, same):
-    splits = {"train": [Example((one,))], "test": [Example((other,)), Example(("new",))]}
-    assert seen_in_train(splits, "test") == [same, False]
+    assert repeated([Example((other,)), Example(("new",))], [Example((one,))]) == [same, False]
+
+
+@pytest.mark.parametrize(
+    ("texts", "dialogs"),
+    [
+        (["a", "ab", "abc", "x"], [0, 0, 0, 1]),
+        (["abcde", "a", "xy", "abc"], [0, 0, 1, 0]),
+        (["abc", "cde", "efg", "xyz"], [0, 0, 0, 1]),
+        (["pa", "pb", "qa"], [0, 0, 1]),
+        (["h", *("h" + turn for turn in "abcdefgijklm")], list(range(13))),
+    ],
+    ids=["growing", "a sample", "windows", "one history", "a stock greeting"],
+)
+def test_dialogs_are_found_by_their_turns(texts, dialogs):
+    assert dialog_numbers([Example(tuple(text)) for text in texts]) == dialogs  # a letter is a turn
+
+
+@seeded
+@given(tangled_examples, shares, st.randoms())
+def test_a_users_split_keeps_ids_whole_in_any_order(examples, share, random):
+    kept, held = hold_out_by_content(examples, share)
+    assert Counter(kept + held) == Counter(examples)
+    assert not {e.group for e in kept} & {e.group for e in held} - {""}
+    assert hold_out_by_content(random.sample(examples, len(examples)), share) == (kept, held)
 
 
 def test_validation_is_a_tenth_of_train_whatever_the_test_labels():

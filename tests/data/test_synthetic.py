@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from trainables.data.catalogue import CORPORA, TASKS, is_partial
-from trainables.data.splits import seen_in_train
+from trainables.data.related import repeated
 
 NOWHERE = Path("no such folder")
 
@@ -32,7 +32,7 @@ def test_it_is_seeded_complete_and_without_overlap(name):
     splits = dataset.read(NOWHERE)
     assert splits == dataset.read(NOWHERE)
     assert not is_partial(dataset, splits)
-    assert not any(seen_in_train(splits, "validation") + seen_in_train(splits, "test"))
+    assert not any(repeated(splits["validation"] + splits["test"], splits["train"]))
 
 
 def test_the_corpus_is_small_and_has_the_label_words():

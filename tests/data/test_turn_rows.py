@@ -81,7 +81,7 @@ def test_meld_has_other_names_rows_out_of_order_and_ids_that_restart(save):
     train, test = turns(length=lambda n: 12), turns(5).assign(text=lambda f: f.text + " again")
     joined = pd.concat([train.assign(split="train"), test.assign(split="test")])
     expected = read_task(save(joined.drop(columns="turn_id")), context="all")
-    assert expected["test"][1].turns == ("Hello! again", "turn 1 of 0 again")
+    assert expected["test"][5].turns == ("Hello! again", "turn 1 of 0 again")
     files = {
         split: save(as_meld(frame.sample(frac=1, random_state=0)), f"{split}.csv")
         for split, frame in {"train": train, "test": test}.items()
@@ -116,7 +116,7 @@ def test_times_order_the_turns_of_a_log(save):
         (lambda f: f.assign(history="Hi"), "has a `history`"),
         (lambda f: f.rename(columns={"dialog_id": "call"}), "--columns dialog_id="),
         (lambda f: f[:3], "too rare"),
-        (lambda f: f.assign(dialog_id=1, turn_id=f.index), "no dialog can be spared"),
+        (lambda f: f.assign(dialog_id=1, turn_id=f.index), "120 of the 120 .* `dialog_id` '1'"),
     ],
 )
 def test_what_would_give_a_false_history_is_refused(save, change, message):
@@ -125,12 +125,10 @@ def test_what_would_give_a_false_history_is_refused(save, change, message):
 
 
 def test_without_context_rows_stay_apart_and_the_key_is_named(save):
-    with pytest.raises(DataError, match=r"no example can be spared.*`context: all`"):
-        read_task(save(turns()))
     notes = []
     splits = read_task(save(as_meld(turns())), MELD, note=notes.append)
     assert {len(example.turns) for example in splits["train"]} == {1}
-    assert "`context: all`" in notes[0]
+    assert "`context: all`" in notes[1]
 
 
 def test_new_turns_are_read_in_the_order_of_the_file(save):

@@ -18,7 +18,8 @@ _SYNONYMS = {
         "question dialog dialogue utterances content prompt input",
         "label": "label labels label_text category class intent emotion sentiment act dialog_act "
         "dialogue_act topic tag target",
-        "dialog_id": "dialog_id dialogue_id conversation_id conv_id chat_id session_id thread_id",
+        "dialog_id": "dialog_id dialogue_id conversation_id conv_id chat_id session_id thread_id "
+        "convo_id dialog_idx dialogue_idx conversation_idx conv_idx",
         "speaker": "speaker speaker_id speaker_idx role author sender from",
         "turn_id": "turn_id turn_idx turn_index turn_number turn utterance_id utterance_idx "
         "utterance_index utt_id timestamp",

@@ -1,6 +1,7 @@
 """The rows of a user's file, or of a file per split, under the names that `columns` gives them."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -30,7 +31,7 @@ def rows_of(
     A row of a split's own file is in that split, whatever its `split` column says.
     """
     needs: Needs = [*[("label",)] * labelled, ("text",) if per_turn else FORMS]
-    read = _turn_rows if per_turn else _example_rows
+    read = partial(_file_rows, per_turn=per_turn)
     if isinstance(files, Path) or len(files) == 1:
         path = files if isinstance(files, Path) else files["train"]
         return read(path, columns, needs, encoding, note)
@@ -44,31 +45,27 @@ def rows_of(
     return rows
 
 
-def _example_rows(path: Path, columns: Names, needs: Needs, encoding: str, note: Note) -> list[Row]:
-    if unread := [field for field in ("speaker", "turn_id") if field in columns]:
+def _file_rows(
+    path: Path, columns: Names, needs: Needs, encoding: str, note: Note, *, per_turn: bool
+) -> list[Row]:
+    """One file's rows. Ids and speakers are also found under usual names, such as `Dialogue_ID`."""
+    if not per_turn and (unread := [field for field in ("speaker", "turn_id") if field in columns]):
         raise DataError(
             f"{path}: `columns` names `{unread[0]}`, which is for a file with a row per turn. Set "
             "`context` to `all` or to a number of earlier turns."
         )
-    names = _names(path, columns, needs, without=("speaker", "turn_id"))
-    return _named(read_rows(path, names, needs, encoding, note), columns)
-
-
-def _turn_rows(path: Path, columns: Names, needs: Needs, encoding: str, note: Note) -> list[Row]:
-    """The rows of a file that has a row per turn.
-
-    Dialogs, speakers and turns are also found under their usual names, such as `Dialogue_ID`.
-    """
-    names = _names(path, columns, needs, without=("turns", "messages"))
+    without = ("turns", "messages") if per_turn else ("speaker", "turn_id")
+    names = _names(path, columns, needs, without)
     rows = _named(read_rows(path, names, needs, encoding, note), columns)
     taken = set(map(plain_name, names.values()))
     free = [column for column in rows[0].header if plain_name(column) not in taken]
-    absent = [field for field in TURN_FIELDS if not any(field in row.fields for row in rows)]
+    wanted = (field for field in TURN_FIELDS if field not in without)
+    absent = [field for field in wanted if not any(field in row.fields for row in rows)]
     usual = synonyms(free, absent)
     if usual:
         found = ", ".join(f"{theirs!r} as `{ours}`" for ours, theirs in usual.items())
         note(f"{path}: reading {found}. To choose other columns, name them in `columns`.")
-    if usual or "dialog_id" in absent:
+    if usual or (per_turn and "dialog_id" in absent):
         names = {"dialog_id": "dialog_id", **names, **usual}
         return read_rows(path, names, [*needs, ("dialog_id",)], encoding)
     return rows

@@ -1,8 +1,10 @@
 """A user's own task or corpus, checked and split."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from trainables.data.classes import (
     IF_HIDDEN,
@@ -17,13 +19,16 @@ from trainables.data.file_rows import Column as Column
 from trainables.data.file_rows import Files, name_of, rows_of
 from trainables.data.lines import too_large
 from trainables.data.records import NO_LABEL, SPLIT_NAMES, SPLITS, DataError, Example, Splits
+from trainables.data.related import ids_start_anew
 from trainables.data.rows import Note, Row
 from trainables.data.splits import (
     TEST_SHARE,
     VALIDATION_SHARE,
-    complete,
+    HoldOut,
+    hold_out_at_random,
+    hold_out_by_content,
     hold_out_dialogs,
-    train_and_test,
+    in_order,
 )
 from trainables.data.turn_rows import TURN_FIELDS, Context, dialogs_of, with_history
 from trainables.data.turns import scalar, turns_of
@@ -48,14 +53,15 @@ def read_task(
     encoding: str = "utf-8",
     *,
     context: Context | None = None,
+    at_random: bool = False,
     note: Note = _log.warning,
     if_hidden: str | None = None,
 ) -> Splits:
-    """Read the train and test splits, and validation if the file has it.
+    """Read a task's three splits, and draw those that the file lacks.
 
-    `columns` maps our names to the file's. With `context`, each row is a turn, and all three splits
-    are returned. `note` receives warnings that do not stop the file from being read. `if_hidden` is
-    the advice for a split whose labels are not published.
+    `columns` maps our names to the file's. With `context`, each row is a turn. `at_random` is
+    `hold_out: random`. `note` receives warnings that do not stop the file from being read.
+    `if_hidden` is the advice for a split whose labels are not published.
     """
     name, per_turn = name_of(path), context is not None
     remedy = if_hidden or (_IF_FILE_IS_HIDDEN if isinstance(path, Mapping) else IF_HIDDEN)
@@ -84,9 +90,9 @@ def read_task(
             )
         else:
             check_held_out(rows, examples, splits, remedy)
-        if per_turn:
-            return _by_dialog(name, splits or {"train": examples})
-        return _checked(name, splits or train_and_test(examples))
+        draw = hold_out_dialogs if per_turn else hold_out_by_content
+        given = splits or {"train": examples}
+        return _completed(name, given, draw, note, at_random=at_random and not per_turn)
 
 
 def read_corpus(
@@ -95,6 +101,7 @@ def read_corpus(
     encoding: str = "utf-8",
     *,
     context: Context | None = None,
+    at_random: bool = False,
     note: Note = _log.warning,
 ) -> Splits:
     """As `read_task`, without labels. A lone turn has no response to learn, and is left out."""
@@ -114,7 +121,8 @@ def read_corpus(
         said = [(row, turns) for row, turns in said if len(turns) > 1]
         dialogs = [Example(turns, group=scalar(row, "dialog_id")) for row, turns in said]
         splits = _given_splits([row for row, _ in said], dialogs)
-        return _checked(name, splits or train_and_test(dialogs))
+        given = splits or {"train": dialogs}
+        return _completed(name, given, hold_out_by_content, note, at_random=at_random)
 
 
 def read_dialogs(
@@ -237,32 +245,50 @@ def _given_splits(rows: list[Row], examples: list[Example]) -> Splits | None:
                 f"neither this nor any other row is in the {split} split. Mark some as {split}, "
                 "or remove the `split` column to have the file split for you."
             )
-    return {split: splits[split] for split in SPLITS if split in splits}
+    for split in SPLITS[1:]:
+        if split in splits and ids_start_anew(splits["train"], splits[split]):
+            splits[split] = [
+                replace(e, group=e.group and f"{split} {e.group}") for e in splits[split]
+            ]
+    return splits
 
 
-def _by_dialog(name: str, given: Splits) -> Splits:
-    splits = dict(given)
-    if "test" not in splits:
-        splits["train"], splits["test"] = hold_out_dialogs(splits["train"], TEST_SHARE)
-    if "validation" not in splits:
-        splits["train"], splits["validation"] = hold_out_dialogs(splits["train"], VALIDATION_SHARE)
-    for split in SPLITS:
-        if not splits[split]:
-            raise DataError(
-                f"{name}: no dialog can be spared for a {split} split, since dialogs stay whole "
-                "and train keeps every class. Add dialogs, or check the `dialog_id` column."
-            )
+def _completed(name: str, given: Splits, draw: HoldOut, note: Note, *, at_random: bool) -> Splits:
+    """All three splits, each in an order that follows from its content."""
+    splits = {split: in_order(examples) for split, examples in given.items()}
+    rest = given["train"]
+    if "test" not in given or not ("validation" in given or at_random):
+        _check_ids(name, rest)
+    for split, share in ((SPLITS[2], TEST_SHARE), (SPLITS[1], VALIDATION_SHARE)):
+        if split in given:
+            continue
+        if at_random and split == "validation":
+            rest, held = hold_out_at_random(rest, share)
+        else:
+            wanted = len(rest) * share
+            rest, held = draw(rest, share)
+            _check_size(name, split, len(held), wanted, note)
+        splits["train"], splits[split] = rest, held
     return {split: splits[split] for split in SPLITS}
 
 
-def _checked(name: str, splits: Splits) -> Splits:
-    for split, examples in complete(splits).items():
-        if not examples:
-            has_ids = any(example.group for example in splits["train"])
-            raise DataError(
-                f"{name}: no example can be spared for a {split} split, since repeats and rows "
-                "with one `dialog_id` stay together and train keeps every class. "
-                "Add different examples, or give all three splits in a `split` column."
-                + (f" If each row is a turn, {_SET_CONTEXT}." if has_ids else "")
-            )
-    return splits
+def _check_ids(name: str, examples: list[Example]) -> None:
+    [(commonest, size)] = Counter(example.group for example in examples).most_common(1)
+    if commonest and 2 * size > len(examples) > 2:
+        raise DataError(
+            f"{name}: {size:,} of the {len(examples):,} examples to be split have the `dialog_id` "
+            f"{commonest!r:.60}, and a dialog stays in one split. If that column does not tell the "
+            "dialogs apart, remove it, or name the one that does with `columns: {dialog_id: ...}`. "
+            "Otherwise add dialogs, or give all three splits in a `split` column."
+        )
+
+
+def _check_size(name: str, split: str, size: int, wanted: float, note: Note) -> None:
+    reason = "since repeats and the rows of a dialog stay together, and train keeps every class"
+    if not size:
+        raise DataError(
+            f"{name}: no example can be spared for a {split} split, {reason}. Add different "
+            "examples, or give all three splits in a `split` column."
+        )
+    if abs(size - wanted) > max(wanted / 3, 2):
+        note(f"{name}: the {split} split has {size:,} examples and not {wanted:,.0f}, {reason}.")

@@ -1,0 +1,223 @@
+"""Which examples belong together: turns of one dialog, repeats and near repeats.
+
+A *tie* is a list of examples, by their positions, that have something in common. A shared id or a
+continuation that has one reading is a certain tie. Other shared turns may be a stock phrase, such
+as a greeting, so those ties are doubtful, and hold only while they make small groups.
+"""
+
+import hashlib
+import math
+import re
+import string
+import unicodedata
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from itertools import pairwise, takewhile
+from typing import Literal
+
+from trainables.data.records import Example
+
+MOST_DIALOGS = 10  # what more dialogs share is a stock phrase
+MOST_SHARE = 1 / 20  # of the data, in a group that is not certain
+
+Groups = list[list[int]]  # positions of examples
+Text = tuple[str, ...]  # an example's turns, as they are compared
+Overlap = Literal["repeat", "dialog", "near repeat"]
+
+# Links, e-mail addresses, @names, and words with a digit. Each is tried only at a word's start.
+_PARTICULARS = re.compile(
+    r"https?://\S+|(?<![\w.+-])[\w.+-]*+@[\w.-]+|(?<![a-z\d_-])[a-z_-]*+\d[a-z\d_-]*", re.IGNORECASE
+)
+
+
+def inseparable(examples: Sequence[Example]) -> Groups:
+    """The groups that a split of a user's data keeps whole."""
+    texts = _texts(examples, plain)
+    certain, doubtful = _ties(texts, [example.group for example in examples])
+    groups = _joined(_alone(examples), certain)
+    templates = _copies(groups, _texts(examples, _without_particulars))
+    groups = _joined(groups, [*_copies(groups, texts), *_small(templates, examples)])
+    return _joined(groups, doubtful, most=min(MOST_DIALOGS, max(2, len(groups) * MOST_SHARE)))
+
+
+def chained(examples: Sequence[Example]) -> Groups:
+    """The groups of a built-in dataset: all that a chain of shared ids and repeats connects."""
+    ids = [example.group for example in examples]
+    return _joined(_alone(examples), [*_sharing(ids), *_sharing(_wordings(examples))])
+
+
+def dialog_numbers(examples: Sequence[Example]) -> list[int]:
+    """A number for each example, which the examples of one dialog share."""
+    ids = [example.group for example in examples]
+    certain, doubtful = _ties(_texts(examples, plain), ids)
+    groups = _joined(_alone(examples), certain)
+    return _numbers(groups if any(ids) else _joined(groups, doubtful, most=MOST_DIALOGS))
+
+
+def repeated(examples: Sequence[Example], known: Sequence[Example]) -> list[bool]:
+    """For each example, whether `known` has its text."""
+    wordings = _wordings(examples)
+    shared = set(wordings).intersection(_wordings(known))
+    return [wording in shared for wording in wordings]
+
+
+def overlaps(examples: Sequence[Example], known: Sequence[Example]) -> list[Overlap | None]:
+    """For each example, the closest way in which `known` has it too."""
+    both = [*examples, *known]
+    texts = _texts(both, plain)
+    continuations, _ = _ties(texts, [""] * len(both))
+    marks: list[tuple[Overlap, Sequence[Hashable]]] = [
+        ("near repeat", _texts(both, _without_particulars)),
+        ("dialog", _numbers(_joined(_alone(both), continuations))),
+        ("dialog", [example.group or n for n, example in enumerate(both)]),
+        ("repeat", texts),
+    ]
+    found: dict[int, Overlap] = {}
+    for kind, mark in marks:
+        theirs = set(mark[len(examples) :])
+        found |= {n: kind for n in range(len(examples)) if mark[n] in theirs}
+    return [found.get(n) for n in range(len(examples))]
+
+
+def ids_start_anew(one: Sequence[Example], other: Sequence[Example]) -> bool:
+    """Whether two splits each count their dialogs from the start, and so share ids by accident.
+
+    Then one split's ids are the first of the other's. So they are when every dialog is divided, but
+    that leaves far fewer rows to an id on one side.
+    """
+    sizes = [Counter(example.group for example in part) for part in (one, other)]
+    ids = sorted({*sizes[0], *sizes[1]}, key=lambda name: (len(name), name))
+    first = ids[: min(map(len, sizes))]
+    shared = [name for name in first if name[-1:].isdigit() and all(name in s for s in sizes)]
+    fewer, more = sorted(part.total() / len(part) for part in sizes)
+    return len(shared) >= 0.9 * len(first) and 2 * fewer > more
+
+
+def plain(turn: str) -> str:
+    """A turn without case, spacing and punctuation."""
+    return unicodedata.normalize("NFKC", turn).casefold().translate(_SIGNIFICANT)
+
+
+class _Significant(dict[int, int | None]):
+    """A table for str.translate, filled on demand.
+
+    A regular expression's \\w would not do: it drops emoji and the vowel signs of Indic scripts.
+    """
+
+    def __missing__(self, code: int) -> int | None:
+        character = chr(code)
+        kind = unicodedata.category(character)
+        ignored = kind[0] in "PZ" or kind in ("Cc", "Cf") or character in string.punctuation
+        self[code] = None if ignored else code
+        return self[code]
+
+
+_SIGNIFICANT = _Significant()
+
+
+def _without_particulars(turn: str) -> str:
+    return plain(_PARTICULARS.sub("", turn))
+
+
+def _texts(examples: Sequence[Example], compared: Callable[[str], str]) -> list[Text]:
+    once = cache(compared)  # a turn comes again in every later history
+    return [tuple(map(once, example.turns)) for example in examples]
+
+
+def _wordings(examples: Sequence[Example]) -> list[bytes]:
+    """A hash of each example's whole text, wherever its turns end."""
+    texts = (plain("".join(example.turns)) for example in examples)
+    return [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts]
+
+
+def _ties(texts: Sequence[Text], ids: Sequence[str]) -> tuple[Groups, Groups]:
+    """The certain ties and the doubtful ones."""
+    rows: dict[Text, list[int]] = {}
+    for n, text in enumerate(texts):
+        rows.setdefault(text, []).append(n)
+    sure, unsure = _continuations(sorted(rows))
+    certain = _sharing(ids)
+    doubtful = [[n for text in tie for n in rows[text]] for tie in unsure] + _sharing(texts)
+    named = {n: ids[n] for tie in certain for n in tie}  # an id that no other row has says nothing
+    for pair in sure:
+        tie = [n for text in pair for n in rows[text]]
+        is_one_dialog = len({named[n] for n in tie if n in named}) <= 1
+        (certain if is_one_dialog else doubtful).append(tie)
+    return certain, doubtful
+
+
+def _continuations(texts: Sequence[Text]) -> tuple[list[list[Text]], list[list[Text]]]:
+    """Among sorted texts, those that surely continue one another, and those that may.
+
+    A text is continued by one that starts with its last turns: with all of them if the history
+    grows, and with some if it is a window.
+    """
+    longest = [text for text, after in pairwise([*texts, ()]) if after[: len(text)] != text]
+
+    def starting_with(turns: Text) -> list[Text]:
+        first = bisect_left(longest, turns)
+        candidates = longest[first : first + MOST_DIALOGS + 1]
+        return list(takewhile(lambda text: text[: len(turns)] == turns, candidates))
+
+    ending_with: dict[Text, list[Text]] = {}
+    for text in texts:
+        ends = (text[start:] for start in range(len(text)))
+        if end := next((end for end in ends if starting_with(end) not in ([], [text])), None):
+            ending_with.setdefault(end, []).append(text)
+
+    sure, unsure = [], []
+    for turns, earlier in ending_with.items():
+        if len(later := starting_with(turns)) > MOST_DIALOGS:
+            continue
+        if turns in earlier:  # a dialog's start, which belongs to one of these at least
+            sure.append([turns, later[0]])
+        (sure if len(earlier) == len(later) == 1 else unsure).append(earlier + later)
+    branches = (starting_with(history) for history in sorted({t[:-1] for t in longest} - {()}))
+    return sure, unsure + [tie for tie in branches if 1 < len(tie) <= MOST_DIALOGS]
+
+
+def _sharing(marks: Iterable[Hashable]) -> Groups:
+    """A tie for each mark that several have. An empty mark ties nothing."""
+    sharers: dict[Hashable, list[int]] = {}
+    for n, mark in enumerate(marks):
+        sharers.setdefault(mark, []).append(n)
+    return [tie for mark, tie in sharers.items() if mark and len(tie) > 1]
+
+
+def _copies(groups: Groups, texts: Sequence[Text]) -> Groups:
+    """A tie for the groups that have the same texts throughout."""
+    alike = _sharing(frozenset(texts[n] for n in group) for group in groups)
+    return [[n for number in numbers for n in groups[number]] for numbers in alike]
+
+
+def _small(ties: Groups, examples: Sequence[Example]) -> Iterable[list[int]]:
+    """The ties that fit a class's share of a split. A larger one is the data's template."""
+    sizes = Counter(example.label for example in examples)
+    for tie in ties:
+        of_class = max(sizes[examples[n].label] for n in tie)
+        if len(tie) <= min(of_class / 10, len(examples) * MOST_SHARE):
+            yield tie
+
+
+def _alone(examples: Sequence[Example]) -> Groups:
+    return [[n] for n in range(len(examples))]
+
+
+def _numbers(groups: Groups) -> list[int]:
+    number_of = {n: number for number, group in enumerate(groups) for n in group}
+    return [number_of[n] for n in range(len(number_of))]
+
+
+def _joined(groups: Groups, ties: Groups, most: float = math.inf) -> Groups:
+    """Join groups by the ties, the shortest first, but never more than `most` of them into one."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    numbers, joined = _numbers(groups), DisjointSet(range(len(groups)))
+    for tie in sorted(ties, key=len):
+        roots = {joined[numbers[n]] for n in tie}
+        if sum(map(joined.subset_size, roots)) <= most:
+            for one, other in pairwise(roots):
+                joined.merge(one, other)
+    return sorted(sorted(n for number in part for n in groups[number]) for part in joined.subsets())
