@@ -31,7 +31,7 @@ from trainables.models.tokens import (
     tokenize,
     words_with_a_role,
 )
-from trainables.probes import rehearsal
+from trainables.probes.isolation import fault_of_shape
 
 CHAT = ("Hi", "<think>Who?</think> Hello", "Me", "OK", "Bye")
 QUANTIZED = "has quantized weights ({}), which cannot be loaded exactly\nUse the unquantized model."
@@ -69,7 +69,7 @@ def prove(model: ModelSpec, folders: Folders, at_hand: Collection[str]) -> Findi
 
 def decoder_fault(model: ModelSpec, folder: Path, layers: int | None) -> str:
     """Why a model that has passed `prove` can have no decoder probe, as far as its shape tells."""
-    return rehearsal.fault_of(_empty_network(model, folder), layers)
+    return fault_of_shape(_empty_network(model, folder), layers)
 
 
 def _empty_network(model: ModelSpec, folder: Path) -> Any:

@@ -12,7 +12,7 @@ import torch
 from trainables.models.representations import represent, source_masks
 from trainables.models.stacks import NoDecoder, blocks_of, stack_of
 from trainables.models.tokens import tokenize
-from trainables.probes import classification, rehearsal
+from trainables.probes import classification, isolation
 from trainables.probes.cross_attention import CrossAttention
 from trainables.probes.decoder import DecoderProbe
 from trainables.probes.inputs import TokenStates
@@ -246,16 +246,16 @@ def test_the_proof_leaves_the_probe_and_the_random_state_as_they_were(shared):
 
 
 @every_architecture
-def test_the_rehearsal_needs_no_weights_and_reaches_the_proof(shared, monkeypatch, family):
+def test_the_check_of_a_shape_needs_no_weights_and_reaches_the_proof(shared, monkeypatch, family):
     network = shared(family).network
     with torch.device("meta"):
         empty = type(network)(network.config).bfloat16()  # as most configurations ask
-    assert rehearsal.fault_of(empty, None) == ""
+    assert isolation.fault_of_shape(empty, None) == ""
 
     def fail(*_):
         raise NoDecoder("it was reached")
 
-    monkeypatch.setattr(rehearsal, "prove_isolation", fail)
-    assert rehearsal.fault_of(empty, 1) == "it was reached"
-    monkeypatch.setattr(rehearsal, "MOST_WEIGHTS", 100)
-    assert rehearsal.fault_of(empty, 1) == ""
+    monkeypatch.setattr(isolation, "prove_isolation", fail)
+    assert isolation.fault_of_shape(empty, 1) == "it was reached"
+    monkeypatch.setattr(isolation, "MOST_WEIGHTS", 100)
+    assert isolation.fault_of_shape(empty, 1) == ""

@@ -14,7 +14,6 @@ from trainables.models import adapters, networks, weights
 from trainables.models.checkpoint_files import CheckpointError
 from trainables.models.families import Family, family_of
 from trainables.models.layers import Layers
-from trainables.models.networks import LOADERS  # noqa: F401 (a released name)
 from trainables.models.reader import Reader
 from trainables.models.stacks import stack_of
 from trainables.models.template import Reading

@@ -1,7 +1,7 @@
 """Running an encoder no further than the highest layer that is asked for."""
 
 from collections.abc import Collection
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from trainables.models.hooks import Input, hooked
 from trainables.models.stacks import NoDecoder, blocks_of, refusing
 
 LAST = -1  # stands for the encoder's output
@@ -62,14 +63,13 @@ class Layers:
         seen: dict[int, Tensor] = {}
         calls = count()
 
-        def note(_: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        def note(states: Tensor) -> None:
             if (number := next(calls)) in wanted:
-                seen[number] = arguments[0] if arguments else named["hidden_states"]
+                seen[number] = states
             if len(seen) == len(wanted):
                 raise _FarEnough
 
-        with ExitStack() as hooks, suppress(_FarEnough):
-            for block in blocks_of(self.encoder):
-                hooks.enter_context(block.register_forward_pre_hook(note, with_kwargs=True))
+        blocks = blocks_of(self.encoder)
+        with hooked(*((Input(block), note) for block in blocks)), suppress(_FarEnough):
             self.encoder(**inputs)
         return seen

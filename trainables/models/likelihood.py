@@ -12,6 +12,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils.checkpoint import checkpoint
 
 from trainables.models.budgets import LOGITS_AT_ONCE
+from trainables.models.hooks import Input, hooked
 from trainables.models.responses import UNSCORED, Responses
 from trainables.training import pulse
 from trainables.training.batches import by_length
@@ -39,10 +40,7 @@ def token_losses(network: Any, batch: Mapping[str, Tensor]) -> Tensor:
     targets, head = labels[scored], network.get_output_embeddings()
 
     def logits(inputs: Mapping[str, Tensor], choose: Callable[[Tensor], Tensor]) -> Tensor:
-        def hand_over(_: Any, states: tuple[Tensor]) -> Tensor:
-            return choose(states[0])[None].to(head.weight.dtype)
-
-        with head.register_forward_pre_hook(hand_over):
+        with hooked((Input(head), lambda states: choose(states)[None].to(head.weight.dtype))):
             return network(**inputs, use_cache=False).logits[0].float()
 
     at_once = max(1, LOGITS_AT_ONCE // len(head.weight))

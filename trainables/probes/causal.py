@@ -1,13 +1,14 @@
 """A copy of any stack of blocks, run on soft tokens so that no token sees a later one."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from trainables.models.hooks import Input, Output, hooked
 from trainables.models.stacks import NoDecoder, blocks_of, copied, refusing
 from trainables.probes.methods import SOFT_TOKENS
 
@@ -75,14 +76,12 @@ class CausalCopy(nn.Module):
 
     def _run(self, tokens: Tensor, mask: Tensor | None, after_block: AfterBlock) -> Tensor:
         """The tokens replace the word table's output, since some stacks scale only that output."""
-        table = self.stack.get_input_embeddings()
-        with ExitStack() as hooks:
-            hooks.enter_context(table.register_forward_hook(lambda *_: tokens.clone()))
-            for number, block in enumerate(self.blocks):
-                hook = partial(_change_stream, partial(after_block, number))
-                hooks.enter_context(block.register_forward_hook(hook))
-            ids = torch.full(tokens.shape[:2], self.word, device=tokens.device)
-            mask = no_padding(len(ids), ids.shape[1], ids.device) if mask is None else mask
+        ids = torch.full(tokens.shape[:2], self.word, device=tokens.device)
+        mask = no_padding(len(ids), ids.shape[1], ids.device) if mask is None else mask
+        with hooked(
+            (Output(self.stack.get_input_embeddings()), lambda _: tokens.clone()),
+            *((Output(block), partial(after_block, n)) for n, block in enumerate(self.blocks)),
+        ):
             return self.stack(input_ids=ids, attention_mask=mask)[0]
 
     def _noise(self, batch: int) -> Tensor:
@@ -113,23 +112,17 @@ class _OneWord(nn.Module):
 
 def _without_vocabulary(stack: Any, word: int) -> dict[nn.Module, nn.Module | None]:
     """A stand-in for each table that is read by word. Gemma 4 has a second, for its blocks."""
-    stand_ins: dict[nn.Module, nn.Module | None] = {}
-    ids = torch.full((1, SOFT_TOKENS), word)
-
-    def note(table: nn.Module, inputs: tuple[Any, ...], rows: Tensor) -> None:
-        if inputs and isinstance(inputs[0], Tensor) and torch.equal(inputs[0], ids):
-            stand_ins[table] = _OneWord(rows[0, 0])
-
-    with ExitStack() as hooks:
-        for table in stack.modules():
-            if isinstance(table, nn.Embedding) or table is stack.get_input_embeddings():
-                hooks.enter_context(table.register_forward_hook(note))
+    ids, words = torch.full((1, SOFT_TOKENS), word), stack.get_input_embeddings()
+    tables = [part for part in stack.modules() if isinstance(part, nn.Embedding) or part is words]
+    asked: dict[nn.Module, Tensor] = {}
+    rows: dict[nn.Module, Tensor] = {}
+    with hooked(
+        *((Input(table), partial(asked.__setitem__, table)) for table in tables),
+        *((Output(table), partial(rows.__setitem__, table)) for table in tables),
+    ):
         stack(input_ids=ids)
-    return stand_ins
-
-
-def _change_stream(change: Callable[[Tensor], Tensor], _: Any, __: Any, output: Any) -> Any:
-    """A block returns the residual stream, alone or as the first of several values."""
-    if isinstance(output, Tensor):
-        return change(output)
-    return type(output)([change(output[0]), *output[1:]])
+    return {
+        table: _OneWord(rows[table][0, 0])
+        for table, given in asked.items()
+        if isinstance(given, Tensor) and torch.equal(given, ids)
+    }

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from trainables.models.dialog_model import DialogModel
 from trainables.models.representations import means
-from trainables.probes.borrowing import decoder_of, label_vectors, logit_scale, random_words
 from trainables.probes.causal import additive, no_padding
+from trainables.probes.decoder_copy import decoder_of, label_vectors, logit_scale, random_words
 from trainables.probes.methods import SOFT_TOKENS, Decoder
 
 SOURCES = 3  # the history, the current turn, and both

@@ -7,8 +7,9 @@ spares about half of the block's work, which matters in a decoder of two blocks.
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from trainables.models.hooks import Input, hooked
 from trainables.probes.causal import additive
 from trainables.probes.decoder import SOURCES, DecoderProbe
 
@@ -21,22 +22,18 @@ def narrow(probe: DecoderProbe) -> DecoderProbe:
     kind = getattr(getattr(probe.decoder, "config", None), "model_type", None)
     if kind in NORMALIZES_FIRST:
         block = probe.decoder.get_submodule("layers")[-1]  # type: ignore[index]
-        block.register_forward_pre_hook(_keep_the_last, with_kwargs=True)
-        block.self_attn.register_forward_pre_hook(_attend_to_all, with_kwargs=True)
+        block.__class__ = type(type(block).__name__, (_OnlyTheLastTokens, type(block)), {})
     return probe
 
 
-def _keep_the_last(block: Any, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    tokens, _, states = inputs
-    count, is_first = tokens.shape[1], NORMALIZES_FIRST[block.self_attn.config.model_type]
-    earlier = torch.ones(1, 1, count, count, dtype=torch.bool, device=tokens.device).tril()
-    options = options | {
-        "encoder_attention_mask": options["encoder_attention_mask"][:, :, -SOURCES:],
-        "all_tokens": block.self_attn_layer_norm(tokens) if is_first else tokens,
-    }
-    return (tokens[:, -SOURCES:], additive(earlier[:, :, -SOURCES:], tokens.dtype), states), options
+class _OnlyTheLastTokens:
+    """Comes before a block's own class. The names of its weights stay, and it can be copied."""
 
-
-def _attend_to_all(_: nn.Module, inputs: tuple[Tensor, ...], options: dict[str, Any]) -> Any:
-    others = {name: value for name, value in options.items() if name != "all_tokens"}
-    return inputs, others | {"key_value_states": options["all_tokens"]}
+    def forward(self: Any, tokens: Tensor, _: Any, states: Tensor, **options: Any) -> Any:
+        count, is_first = tokens.shape[1], NORMALIZES_FIRST[self.self_attn.config.model_type]
+        keys = self.self_attn_layer_norm(tokens) if is_first else tokens
+        earlier = torch.ones(1, 1, count, count, dtype=torch.bool, device=tokens.device).tril()
+        mask = additive(earlier[:, :, -SOURCES:], tokens.dtype)
+        options["encoder_attention_mask"] = options["encoder_attention_mask"][:, :, -SOURCES:]
+        with hooked((Input(self.self_attn, "key_value_states"), lambda _: keys)):
+            return super().forward(tokens[:, -SOURCES:], mask, states, **options)  # type: ignore[misc]

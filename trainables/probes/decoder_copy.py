@@ -1,4 +1,4 @@
-"""The decoder that a probe gets from a model, and the vectors that the probe starts from."""
+"""The decoder that a probe copies from a model, and the vectors that the probe starts from."""
 
 import copy
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from transformers import AutoModel
 
 from trainables.data.labels import label_words
 from trainables.models.dialog_model import DialogModel
+from trainables.models.hooks import Output, hooked
 from trainables.models.stacks import NoDecoder, blocks_of, copied, refusing, stack_of
 from trainables.models.tokens import tokenize
 from trainables.probes.causal import CausalCopy
@@ -17,7 +18,7 @@ from trainables.probes.cross_attention import AddedCrossAttention
 from trainables.probes.methods import SOFT_TOKENS
 
 
-class Borrowed(NamedTuple):
+class DecoderCopy(NamedTuple):
     decoder: nn.Module  # a copy without the word table, which the soft tokens replace
     width: int  # of its output
     state_width: int  # of the states that it reads
@@ -25,7 +26,7 @@ class Borrowed(NamedTuple):
 
 def decoder_of(
     model: DialogModel, layers: int | None, state_width: int | None, dropout: float, *, silent: bool
-) -> Borrowed:
+) -> DecoderCopy:
     """Copy a decoder from the model.
 
     The copy has the first `layers` blocks, or all of them. By default it reads the last layer's
@@ -40,13 +41,13 @@ def decoder_of(
         if config.is_encoder_decoder:
             table = stack.get_input_embeddings()
             decoder = copied(stack, layers, {table: None})
-            return Borrowed(decoder, table.weight.shape[1], state_width or width)
+            return DecoderCopy(decoder, table.weight.shape[1], state_width or width)
         if has_its_own:
-            return Borrowed(_with_its_own_cross_attention(model, layers), width, width)
+            return DecoderCopy(_with_its_own_cross_attention(model, layers), width, width)
         causal = CausalCopy(stack, layers)
     state_width = state_width or causal.output_width
     decoder = AddedCrossAttention(causal, state_width, dropout, silent=silent)
-    return Borrowed(decoder, causal.output_width, state_width)
+    return DecoderCopy(decoder, causal.output_width, state_width)
 
 
 def _with_its_own_cross_attention(model: DialogModel, layers: int | None) -> Any:
@@ -85,9 +86,10 @@ def logit_scale(model: DialogModel, width: int) -> float:
         return width**-0.5 if getattr(network.config, "scale_decoder_outputs", False) else 1.0
     if head is None or head.weight.shape[1] != width:
         return 1.0
-    ids, states = torch.full((1, 2), len(head.weight) // 2), []
+    ids = torch.full((1, 2), len(head.weight) // 2)
+    states: list[Tensor] = []
     targets = {"decoder_input_ids": ids} if network.config.is_encoder_decoder else {}
-    with stack_of(network).register_forward_hook(lambda _, __, output: states.append(output[0])):
+    with hooked((Output(stack_of(network)), states.append)):
         logits = network(input_ids=ids, use_cache=False, **targets).logits.flatten()
     plain = head(states[-1]).flatten() if states else logits
     if plain.shape != logits.shape:
