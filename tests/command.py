@@ -8,7 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from sweeper.output.destination import default_uri
+from sweeper.output.database import uri_of
+from sweeper.output.destination import Destination
+from sweeper.output.tracking import ATTACHED, Tracker
 
 SWEEP = [sys.executable, str(Path(__file__).parent.parent / "sweep.py")]
 
@@ -58,9 +60,19 @@ def markers(out):
     return {file: file.stat().st_mtime_ns for file in files}
 
 
+def track(outcome, folder):
+    """Writes an outcome's runs to the database beside `folder`, with a stand-in for the tables."""
+    folder.mkdir(exist_ok=True)
+    for name in ATTACHED:
+        (folder / name).touch()
+    with Tracker(folder, Destination()) as tracker:
+        tracker.finish(outcome)
+    assert not tracker.trouble
+
+
 def mlflow_runs(out, experiment, uri=None):
     from mlflow import MlflowClient
 
-    client = MlflowClient(uri or default_uri(out))
+    client = MlflowClient(uri or uri_of(out / "mlflow.db"))
     ids = [client.get_experiment_by_name(experiment).experiment_id]
     return client, client.search_runs(ids, max_results=5000)

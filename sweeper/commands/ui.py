@@ -7,18 +7,19 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
 import requests
+from rich.console import Console
 
 from sweeper.commands import terminal
-from sweeper.config.environment import quiet
+from sweeper.config.environment import NO_TELEMETRY, quiet
 from sweeper.errors import BadInput
-from sweeper.output import experiments, folder, ui_server
-from sweeper.output.destination import Destination, default_uri
+from sweeper.output import database, experiments, folder
+from sweeper.output.destination import Destination
 from sweeper.output.mlflow_views import VIEW
 from sweeper.output.publish import Publisher
 
@@ -27,10 +28,8 @@ SECONDS_TO_START = 120
 
 
 def run(out: Path, port: int, tracking_uri: str | None) -> None:
-    plans, log = folder.saved_plans(out), out / "ui.log"
+    plans, log = folder.saved_plans(out), out / "sweeper-ui.log"
     with terminal.chatter_to(log) as screen, quiet(log):
-        from mlflow import MlflowClient
-
         destination = Destination.of(tracking_uri)
         for line in destination.announcement():
             screen.print(line)
@@ -40,23 +39,34 @@ def run(out: Path, port: int, tracking_uri: str | None) -> None:
                 (publisher := Publisher(plan, out, destination)).final()
                 if publisher.tracker.trouble:
                     raise BadInput(f"MLflow cannot be updated: {publisher.tracker.trouble}")
-        uri = destination.uri or default_uri(out)
-        client = MlflowClient(uri)
-        found = {plan.inputs.name: experiments.find(client, plan.inputs.name) for plan in plans}
-        routes = {name: route(each.experiment_id) for name, each in found.items() if each}
-        if destination.is_server:
-            for name, path in routes.items():
-                screen.print(f"{name}: {re.sub('//[^/]*@', '//', uri).rstrip('/')}{path}")
-            return
-        screen.print("Starting MLflow...")
-        with _server(uri, port, log) as server:
-            for name, path in routes.items():
-                screen.print(f"{name}: http://{HOST}:{port}{path}")
-                if (out / name / "report.html").exists():
-                    screen.print(f"  report: http://{HOST}:{port}{experiments.report_path(name)}")
-            screen.print("Ctrl-C stops it.")
-            with suppress(KeyboardInterrupt):
-                server.wait()
+                for line in publisher.tracker.notes():
+                    screen.print(line)
+        serve(out, [plan.inputs.name for plan in plans], destination, port, log, screen)
+
+
+def serve(
+    out: Path, names: Sequence[str], destination: Destination, port: int, log: Path, screen: Console
+) -> None:
+    """Print the links of these sweeps, and run MLflow's server unless they are on one already."""
+    from mlflow import MlflowClient
+
+    if not (destination.uri or database.file_in(out).exists()):
+        raise BadInput(f"The sweep in {out} has not written to MLflow yet. Try again in a moment.")
+    uri = destination.uri or database.uri_of(database.file_in(out))
+    address = re.sub("//[^/]*@", "//", uri) if destination.is_server else f"http://{HOST}:{port}"
+    lines = []
+    for name in names:
+        if experiment := experiments.find(MlflowClient(uri), out / name, destination):
+            lines.append(f"{name}: {address.rstrip('/')}{route(experiment.experiment_id)}")
+        if (report := out / name / "report.html").exists():
+            lines.append(f"  report: {report}")
+    if destination.is_server:
+        screen.print("\n".join(lines))
+        return
+    screen.print("Starting MLflow...")
+    with _server(uri, port, log) as server, suppress(KeyboardInterrupt):
+        screen.print("\n".join([*lines, "Ctrl-C stops it."]))
+        server.wait()
 
 
 def route(experiment: str) -> str:
@@ -71,18 +81,15 @@ def _server(uri: str, port: int, log: Path) -> Iterator[subprocess.Popen[bytes]]
         socket.create_server((HOST, port)).close()
     except OSError as error:
         raise BadInput(f"Port {port} cannot be used: {error.strerror}. Try --port.") from error
-    command = ["--host", HOST, "--port", str(port), "--app-dir", str(Path(__file__).parents[2])]
+    command = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     settings = {
-        "_MLFLOW_SERVER_FILE_STORE": uri,  # `mlflow server` gives its workers these two
-        "_MLFLOW_SERVER_ARTIFACT_ROOT": (log.parent / "mlruns").as_uri(),
-        "MLFLOW_TRACKING_URI": uri,
+        "MLFLOW_BACKEND_STORE_URI": uri,  # not an argument, where `ps` would show its password
+        "MLFLOW_ARTIFACTS_DESTINATION": (log.parent / "mlartifacts").as_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        ui_server.OUT: str(log.parent),
     }
     server = subprocess.Popen(
-        [sys.executable, "-m", "uvicorn", *command, "--factory", f"{ui_server.__name__}:create"],
-        env=os.environ | settings,
-        cwd=log.parent,
+        [sys.executable, "-P", "-m", *command],
+        env=os.environ | settings | NO_TELEMETRY,
         start_new_session=True,  # so that it can be stopped together with its children
     )
     for ending in (signal.SIGTERM, signal.SIGHUP):

@@ -1,46 +1,69 @@
 """The MLflow database under --out, which can always be rebuilt from the store."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
 
-from sweeper.output.destination import default_uri
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
-_opened: set[Path] = set()  # by this process
+IS_THE_USERS = """SELECT (EXISTS (SELECT * FROM runs) OR (SELECT count(*) FROM experiments) > 1)
+    AND NOT EXISTS (SELECT * FROM tags WHERE key = 'sweeper.key')
+    AND NOT EXISTS (SELECT * FROM experiment_tags WHERE key = 'sweeper.space')"""
 
 
-def make_ready(out: Path) -> Path | None:
-    """Set a damaged database aside, since it may hold the user's notes, and return where it is."""
-    file = out / "mlflow.db"
-    if file in _opened:
-        _forget(default_uri(out))
-    _opened.add(file)
-    if not file.exists() or _is_sound(file):
-        return None
-    names = (out / f"mlflow.damaged-{number}.db" for number in count(1))
-    return file.rename(next(name for name in names if not name.exists()))
+def file_in(out: Path) -> Path:
+    """It is `mlflow.db`, unless the user keeps a database of their own under that name."""
+    usual, other = out / "mlflow.db", out / "mlflow.sweeper.db"
+    with suppress(sqlite3.DatabaseError):
+        if other.exists() or (usual.exists() and _ask(usual, IS_THE_USERS)):
+            return other
+    return usual
+
+
+def uri_of(file: Path) -> str:
+    return f"sqlite:///{quote(str(file))}"
+
+
+def connect(out: Path, connection: str) -> tuple["MlflowClient", list[str]]:
+    """A client of a sound database, and notes for the user. `connection` is a new name each time.
+
+    MLflow stays connected to a URI for good, even when its file has been replaced. So each URI
+    here ends in a query that SQLite ignores.
+    """
+    from mlflow import MlflowClient
+
+    file, notes = file_in(out), []
+    if file.name != "mlflow.db":
+        notes.append(f"The mlflow.db in {out} is left alone. This sweep is tracked in {file.name}.")
+    if file.exists():
+        if _is_sound(file):
+            with suppress(Exception):  # it is half made, or another release of MLflow has made it
+                return MlflowClient(f"{uri_of(file)}?found={connection}"), notes
+        names = (out / f"mlflow.damaged-{number}.db" for number in count(1))
+        aside = file.rename(next(name for name in names if not name.exists()))
+        notes.append(
+            f"MLflow could not read its database, so it is rebuilt. The old one is {aside}"
+        )
+    # MLflow makes a database in dozens of steps, and cannot carry on after an interruption.
+    (draft := out / ".mlflow.draft.db").unlink(missing_ok=True)
+    MlflowClient(f"{uri_of(draft)}?draft={connection}")
+    Path(f"{file}-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file
+    return MlflowClient(f"{uri_of(draft.rename(file))}?made={connection}"), notes
 
 
 def _is_sound(file: Path) -> bool:
     try:
-        with closing(sqlite3.connect(file, timeout=30)) as database:
-            return database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+        return _ask(file, "PRAGMA quick_check(1)") == "ok"
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return False
         raise
 
 
-def _forget(uri: str) -> None:
-    """Drop MLflow's cached connections to `uri`.
-
-    MLflow keeps its connections for the life of the process, and has no public way to drop them. In
-    a notebook it would go on writing to a file that has since been deleted.
-    """
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-    from mlflow.tracking._tracking_service.registry import TrackingStoreRegistry
-
-    TrackingStoreRegistry._get_store_with_resolved_uri.cache_clear()
-    if engine := SqlAlchemyStore._engine_map.pop(uri, None):
-        engine.dispose()
+def _ask(file: Path, query: str) -> object:
+    with closing(sqlite3.connect(file, timeout=30)) as database:
+        return database.execute(query).fetchone()[0]

@@ -2,8 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
-from urllib.parse import quote
 
 from trainables.passwords import hidden
 
@@ -37,7 +35,3 @@ class Destination:
             "The report and the reasons of failures stay here, because they can quote your data. "
             "To send them too, give that address as --tracking-uri.",
         ]
-
-
-def default_uri(out: Path) -> str:
-    return f"sqlite:///{quote(str(out / 'mlflow.db'))}"

@@ -1,98 +1,89 @@
-"""The MLflow experiment of a space."""
+"""Which MLflow experiment is a sweep's own. Names prove nothing, since a server is shared."""
 
-import sqlite3
-from contextlib import closing
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote
+
+from sweeper.config.writing import write_whole
+from sweeper.output.destination import Destination
+from sweeper.output.mlflow_views import PREFIX, VIEW
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Experiment
 
-SPACE = "sweeper.space"  # a tag, by which a renamed experiment is found
-NOTE = "mlflow.note.content"
-EXPLAINED = (
-    "`mean` is a cell's test score, averaged over its seeds. {} A cell is one model, probed for "
-    "one task by one method, and its tag `metric` names the score. **Views** has the cells, their "
-    "replicates and searches, and the dialog training."
-)
+SPACE, OWNER = "sweeper.space", "sweeper.folder"  # tags, which outlast a change of name
+IDENTITY = ".tracking-id"
 
 
-def find(client: "MlflowClient", space: str) -> "Experiment | None":
-    """The experiment of a space, even if the user has renamed or deleted it."""
+def everything(search: Callable[..., Any]) -> Iterator[Any]:
+    """All pages of one of the client's searches."""
+    yield from (page := search())
+    while page.token:
+        yield from (page := search(page_token=page.token))
+
+
+def find(client: "MlflowClient", folder: Path, destination: Destination) -> "Experiment | None":
+    """The newest experiment that this folder has made, even if it was renamed or deleted."""
     from mlflow.entities import ViewType
 
-    named = client.get_experiment_by_name(space)
-    if named and named.tags.get(SPACE, space) == space:
-        return named
-    token = None
-    while True:
-        page = client.search_experiments(ViewType.ALL, page_token=token)
-        for each in page:  # the first release set no tag
-            is_at_home = each.artifact_location.endswith(f"/artifacts/{quote(space)}")
-            if each.tags.get(SPACE, space if is_at_home else None) == space:
-                return each
-        if not (token := page.token):
-            return None
+    owner = _identity(folder.parent) if destination.uri else None
+    search = partial(client.search_experiments, ViewType.ALL, order_by=["creation_time DESC"])
+    for each in everything(search):
+        is_named_so = each.artifact_location.endswith(f"/artifacts/{quote(folder.name)}")
+        is_untagged = is_named_so and PREFIX + VIEW in each.tags  # as the first release left it
+        is_of_space = each.tags[SPACE] == folder.name if SPACE in each.tags else is_untagged
+        if is_of_space and (each.tags.get(OWNER) == owner or is_at_home(each, folder)):
+            return each
+    return None
 
 
-def opened(client: "MlflowClient", space: str, artifacts: str | None) -> "Experiment":
-    """The space's experiment, created or restored if necessary.
-
-    `artifacts` is None on a tracking server.
-    """
-    if experiment := find(client, space):
-        if experiment.lifecycle_stage == "deleted":
-            client.restore_experiment(experiment.experiment_id)
-    else:
-        names = (f"{space} ({n})" if n > 1 else space for n in count(1))
-        free = next(name for name in names if not client.get_experiment_by_name(name))
-        experiment = client.get_experiment(
-            client.create_experiment(free, artifacts, {SPACE: space})
-        )
-    tags = {
-        SPACE: space,
-        "mlflow.experimentKind": "custom_model_development",  # or it opens on GenAI's traces
-        NOTE: EXPLAINED.format(report_note(space, is_served=artifacts is not None)),
-    }
-    for key in tags.keys() - experiment.tags.keys():  # the user may have edited the others
-        client.set_experiment_tag(experiment.experiment_id, key, tags[key])
-    return experiment
+def create(client: "MlflowClient", folder: Path, destination: Destination, name: str) -> str:
+    artifacts = None if destination.is_server else _artifacts(folder).as_uri()
+    tags = tags_of(folder, destination)
+    return client.create_experiment(free_name(client, name), artifacts, tags)
 
 
-def report_path(space: str) -> str:
-    """The report's URL path on the server that `ui` starts."""
-    return f"/reports/{quote(space, safe='')}/report.html"
+def tags_of(folder: Path, destination: Destination) -> dict[str, str]:
+    kind = {"mlflow.experimentKind": "custom_model_development"}  # or it opens on GenAI's traces
+    owner = {OWNER: _identity(folder.parent)} if destination.uri else {}
+    return {SPACE: folder.name, **owner, **kind}
 
 
-def report_note(space: str, *, is_served: bool) -> str:
-    if is_served:
-        return f"[Open the report]({report_path(space)})."
-    return "To read the report, download `report.zip` from the artifacts of the run `summary`."
+def free_name(client: "MlflowClient", wanted: str) -> str:
+    names = (f"{wanted} ({number})" if number > 1 else wanted for number in count(1))
+    return next(name for name in names if not client.get_experiment_by_name(name))
 
 
-def follow_move(out: Path) -> None:
-    """Update the paths of artifacts after the output folder has moved.
+def is_at_home(experiment: "Experiment", folder: Path) -> bool:
+    """Whether the experiment keeps its artifacts in this output folder."""
+    path = Path(unquote(experiment.artifact_location.removeprefix("file://")))
+    return path.resolve() == _artifacts(folder).resolve()
 
-    MLflow keeps absolute paths of artifacts and has no call to change them.
-    """
-    if not (out / "mlflow.db").exists():
-        return
-    root = f"{(out / 'artifacts').as_uri()}/"
-    with closing(sqlite3.connect(out / "mlflow.db", timeout=30)) as database, database:
-        moved = "SELECT experiment_id, artifact_location FROM experiments WHERE experiment_id > 0"
-        for experiment, old in database.execute(moved).fetchall():
-            new = root + old.rsplit("/", 1)[-1]
-            if old != new and old.rsplit("/", 2)[-2:-1] == ["artifacts"]:
-                names = {"id": experiment, "old": old, "new": new}
-                database.execute(
-                    "UPDATE experiments SET artifact_location = :new WHERE experiment_id = :id",
-                    names,
-                )
-                database.execute(
-                    "UPDATE runs SET artifact_uri = replace(artifact_uri, :old, :new) "
-                    "WHERE experiment_id = :id",
-                    names,
-                )
+
+def _artifacts(folder: Path) -> Path:
+    return folder.parent / "artifacts" / folder.name
+
+
+def _identity(out: Path) -> str:
+    """A random name that an output folder keeps when it is moved. A copy of it gets a new one."""
+    file = out.resolve() / IDENTITY
+    name, origin = _recorded(file)
+    if origin != str(file):
+        if not name or _recorded(Path(origin))[0] == name:
+            name = uuid.uuid4().hex
+        write_whole(file, f"{name} {file}")
+    return name
+
+
+def _recorded(file: Path) -> tuple[str, str]:
+    """The name that a file holds, and where the file was when it was written."""
+    with suppress(OSError):
+        name, _, origin = file.read_text(encoding="utf-8", errors="replace").partition(" ")
+        return name, origin
+    return "", ""

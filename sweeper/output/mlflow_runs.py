@@ -26,6 +26,11 @@ class Run:
     curve: Sequence[tuple[int, Mapping[str, float]]] = ()  # by epoch
     seconds: float = 0
 
+    def without_text(self) -> "Run":
+        """A copy without the tags that can quote a task: an error, and what --set gave."""
+        kept = self.tags.keys() - {"failure", "overrides"}
+        return replace(self, tags={name: self.tags[name] for name in kept})
+
 
 def runs_of(outcome: Outcome) -> Iterator[Run]:
     """All MLflow runs of an outcome, each parent before its children."""
@@ -44,12 +49,6 @@ def runs_of(outcome: Outcome) -> Iterator[Run]:
         tags={"limit": outcome.limit or "none", "overrides": overrides},
         seconds=outcome.seconds,
     )
-
-
-def without_text(run: Run) -> Run:
-    """A run without the tags that can quote a task: an error's message, and what --set gave."""
-    tags = {name: value for name, value in run.tags.items() if name not in ("failure", "overrides")}
-    return replace(run, tags=tags)
 
 
 def _training(model: ModelOutcome) -> Iterator[Run]:

@@ -1,7 +1,7 @@
 """The saved views of an experiment. MLflow reads each from a tag, and lists them under Views."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sweeper.config.coordinates import Coordinates
@@ -9,12 +9,6 @@ from sweeper.output.mlflow_runs import Run
 
 PREFIX = "mlflow.sharedViewState."
 VIEW = "cells"  # the one that `ui` links to
-KEYS = (VIEW, "replicates", "searches", "training", "report")
-COLUMNS = {
-    "metrics": ("mean", "sd", "perplexity"),
-    "params": Coordinates._fields,
-    "tags": ("metric",),
-}
 RUN_NAME = "attributes.`Run Name`"
 MADE = 1_798_502_400_000  # a fixed time in milliseconds, so that a view is written only once
 NARROW, PER_LETTER, WIDEST = 100, 7, 560  # pixels
@@ -23,22 +17,9 @@ NARROW, PER_LETTER, WIDEST = 100, 7, 560  # pixels
 class View(NamedTuple):
     title: str
     role: str
-    columns: Mapping[str, Sequence[str]]
-    ascending: bool = False  # by the first metric
-
-    @property
-    def state(self) -> dict[str, Any]:
-        columns = [f"{kind}.`{name}`" for kind, names in self.columns.items() for name in names]
-        return {
-            "searchFilter": f"tags.role = '{self.role}' and tags.superseded IS NULL",
-            "selectedColumns": columns,
-            "orderByKey": columns[0],
-            "orderByAsc": self.ascending,
-        }
-
-
-CELLS = View("Cells: mean test score", "cell", COLUMNS)
-VIEW_STATE = CELLS.state
+    metrics: Sequence[str]  # the runs are sorted by the first, best first
+    params: Sequence[str] = ()
+    tags: Sequence[str] = ()
 
 
 def tags_of(runs: Sequence[Run]) -> dict[str, str]:
@@ -46,40 +27,44 @@ def tags_of(runs: Sequence[Run]) -> dict[str, str]:
     cells = (run for run in runs if run.role == "cell")
     metrics = list(dict.fromkeys(run.tags.get("metric", "accuracy") for run in cells))
     tested, validated = ([f"{split}_{name}" for name in metrics] for split in ("test", "val"))
-    point = ("learning_rate", "dropout")
-    views = [
-        CELLS,
-        View(
-            "Replicates: each seed",
-            "replicate",
-            {"metrics": (*tested, *validated, "best_epoch"), "params": Coordinates._fields},
+    at, point = Coordinates._fields, ("learning_rate", "dropout")
+    views = {
+        VIEW: View("Cells: mean test score", "cell", ("mean", "sd", "perplexity"), at, ("metric",)),
+        "replicates": View(
+            "Replicates: each seed", "replicate", (*tested, *validated, "best_epoch"), at
         ),
-        View(
-            "Searches: each point",
-            "search",
-            {"metrics": (*validated, "val_loss", "best_epoch"), "params": point},
+        "searches": View(
+            "Searches: each point", "search", (*validated, "val_loss", "best_epoch"), point
         ),
-        View(
+        "training": View(
             "Dialog training and weights",
             "finetune",
-            {"metrics": ("val_loss", "perplexity"), "tags": ("chosen", "weights")},
-            ascending=True,
+            ("val_loss", "perplexity"),
+            tags=("chosen", "weights"),
         ),
-        View("Report", "summary", {"metrics": ("cells", "cells_complete")}),
-    ]
+        "report": View("Report", "summary", ("cells", "cells_complete")),
+    }
     tags = {}
-    for place, (key, view) in enumerate(zip(KEYS, views, strict=True)):
+    for place, (key, view) in enumerate(views.items()):
         if letters := max((len(run.name) for run in runs if run.role == view.role), default=0):
-            state = json.dumps(view.state | _layout(view, letters))
+            state = json.dumps(_state(view, letters))
             made = MADE - place  # MLflow lists the newest first
             saved = {"name": view.title, "createdAt": made, "updatedAt": made, "state": state}
             tags[PREFIX + key] = json.dumps(saved)
     return tags
 
 
-def _layout(view: View, letters: int) -> dict[str, Any]:
-    """Column order and widths that show whole run names, with the scores beside them."""
-    order = [RUN_NAME, *view.state["selectedColumns"], "duration"]
-    widths = {name: max(NARROW, PER_LETTER * len(name)) for name in order if "metrics" in name}
+def _state(view: View, letters: int) -> dict[str, Any]:
+    """A table that shows whole run names of so many letters, with the scores beside them."""
+    kinds = ("metrics", "params", "tags")
+    columns = [f"{kind}.`{name}`" for kind in kinds for name in getattr(view, kind)]
+    widths = {name: max(NARROW, PER_LETTER * len(name)) for name in columns if "metrics" in name}
     widths[RUN_NAME] = min(WIDEST, max(190, 70 + PER_LETTER * letters))
-    return {"columnOrder": order, "columnWidths": widths | {"tags.`weights`": WIDEST}}
+    return {
+        "searchFilter": f"tags.role = '{view.role}' and tags.superseded IS NULL",
+        "selectedColumns": columns,
+        "orderByKey": columns[0],
+        "orderByAsc": view.metrics[0] == "val_loss",
+        "columnOrder": [RUN_NAME, *columns, "duration"],
+        "columnWidths": widths | {"tags.`weights`": WIDEST},
+    }

@@ -3,9 +3,11 @@
 import json
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -118,3 +120,90 @@ def test_a_server_that_only_the_environment_names_is_named_and_gets_text_on_requ
     assert PRIVATE.encode() in attached(client, "quiet", tmp_path / "asked")["report.html"]
     assert "hunter2" not in "".join(capfd.readouterr())
     assert not any(b"hunter2" in file.read_bytes() for file in out.rglob("*") if file.is_file())
+
+
+def client_of(database, folder):
+    """A client of a copy, because MLflow stays connected to a file that has been replaced."""
+    return MlflowClient(f"sqlite:///{shutil.copy(database, folder / 'copy.db')}")
+
+
+def execute(database, script):
+    with closing(sqlite3.connect(database)) as connection:
+        connection.executescript(script)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        # Killed between a migration and the record of it.
+        "DELETE FROM runs; DELETE FROM experiments; DROP TABLE inputs; DELETE FROM alembic_version",
+        "UPDATE alembic_version SET version_num = 'a_later_release'",
+    ],
+    ids=["half made", "newer"],
+)
+def test_a_database_that_mlflow_cannot_open_is_set_aside_and_rebuilt(
+    finished, run, tmp_path, damage, capfd
+):
+    (out := tmp_path / "out").mkdir()
+    execute(shutil.copy(finished / "out/mlflow.db", out), damage)
+    run("first", out)
+    said = capfd.readouterr().out
+    assert "MLflow is behind" not in said and "mlflow.damaged-1.db" in said
+    assert (out / "mlflow.damaged-1.db").exists()
+    assert "report.html" in attached(
+        client_of(out / "mlflow.db", tmp_path), "first", tmp_path / "a"
+    )
+
+
+def test_the_users_own_database_and_files_in_the_output_folder_stay_as_they_are(run, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    own = MlflowClient(f"sqlite:///{out}/mlflow.db")
+    own.create_run(own.create_experiment("first", "file:///elsewhere/artifacts/first"))
+    (out / "artifacts/first").mkdir(parents=True)
+    (out / "artifacts/first/report.html").write_text("mine")
+    before = {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
+    run("first", out)
+    assert {file: file.read_bytes() for file in before} == before
+    assert "cell" in runs_by_role(client_of(out / "mlflow.sweeper.db", tmp_path), "first")
+
+
+def test_each_output_folder_has_an_experiment_of_its_own_and_keeps_it_when_it_moves(
+    server, run, tmp_path
+):
+    def state(name):
+        experiment = client.get_experiment_by_name(name)
+        runs = client.search_runs([experiment.experiment_id])
+        return experiment.tags, {each.info.run_id: each.data.tags for each in runs}
+
+    client = MlflowClient(server)
+    client.create_run(client.create_experiment("shared"))
+    strangers = state("shared")
+    run("shared", tmp_path / "one", tracking_uri=server)
+    assert state("shared") == strangers
+    first = state("shared (2)")
+
+    run("shared", tmp_path / "two", tracking_uri=server, set={"seeds": 1})
+    shutil.copytree(tmp_path / "one", tmp_path / "copy")
+    run("shared", tmp_path / "copy", tracking_uri=server, set={"seeds": 1})
+    assert state("shared (2)") == first
+    assert "report.zip" in attached(client, "shared (3)", tmp_path / "files")
+
+    run("shared", (tmp_path / "one").rename(tmp_path / "moved"), tracking_uri=server)
+    assert state("shared (2)")[1].keys() == first[1].keys()
+    assert len(client.search_experiments(filter_string="name LIKE 'shared%'")) == 4
+
+
+@pytest.mark.parametrize(
+    "tags", [{"mlflow.sharedViewState.cells": "{}"}, {"sweeper.space": "first"}], ids=str
+)
+def test_an_experiment_that_an_earlier_release_made_is_still_ours(run, tmp_path, tags):
+    (out := tmp_path / "out").mkdir()
+    client = MlflowClient(f"sqlite:///{out}/mlflow.db")
+    experiment = client.create_experiment("first", (out / "artifacts/first").as_uri(), tags)
+    summary = client.create_run(experiment, tags={"sweeper.key": "summary", "role": "summary"})
+    run("first", out)
+    runs = runs_by_role(client, "first")
+    assert (runs["summary"].info.run_id, runs["cell"].info.experiment_id) == (
+        summary.info.run_id,
+        experiment,
+    )

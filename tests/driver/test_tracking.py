@@ -3,22 +3,26 @@
 import math
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
+import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
-from command import mlflow_runs, sweep
+from command import mlflow_runs, sweep, track
 from inline import finish, plan_of
-from mlflow import MlflowClient
 from spaces import MODEL, space, task_file
 from summary import records
 
 from sweeper import tables
-from sweeper.output.destination import Destination, default_uri
+from sweeper.output import background
+from sweeper.output.destination import Destination
 from sweeper.output.mlflow_runs import Run, runs_of
-from sweeper.output.mlflow_writer import Writer
+from sweeper.output.mlflow_writer import NOTE, Writer
 from sweeper.output.publish import Publisher
+from sweeper.output.tracking import Tracker
 
 
 def published(folder, *overrides, out=None, uri=None, **changes):
@@ -67,6 +71,9 @@ def test_a_changed_space_supersedes_runs_and_changing_back_restores_them(tmp_pat
 def test_a_moved_folder_resumes_reports_and_opens_its_artifacts(tmp_path):
     before, after = tmp_path / "my runs é", tmp_path / "moved 100% ü"
     published(tmp_path, out=before)
+    client, runs = mlflow_runs(before, "small")
+    client.set_tag(only(runs, "cell").info.run_id, NOTE, "a good cell")
+    client.set_experiment_tag(runs[0].info.experiment_id, NOTE, "for the paper")
     shutil.move(before, after)
     assert "0 jobs run" in sweep("--space", "small.yaml", "--out", after.name, cwd=tmp_path).stdout
     (after / "small/report.html").unlink()
@@ -77,6 +84,9 @@ def test_a_moved_folder_resumes_reports_and_opens_its_artifacts(tmp_path):
     )
     assert Path(copy).read_bytes() == (after / "small/report.html").read_bytes()
     assert len(runs) == 7
+    assert only(runs, "cell").data.tags[NOTE] == "a good cell"
+    assert client.get_experiment_by_name("small").tags[NOTE] == "for the paper"
+    assert len(client.search_experiments(filter_string="name LIKE 'small%'")) == 2
     assert not before.exists()
 
 
@@ -100,10 +110,10 @@ def test_odd_names_stay_text_and_inside_the_output_folder(tmp_path):
 
 def test_more_than_a_thousand_runs_are_all_found_again(tmp_path):
     runs = [Run(key=str(n), name=str(n), role="search") for n in range(1005)]
-    tracker = Writer("many", tmp_path, None)
+    writer = Writer("first", tmp_path / "many", Destination())
     for run in runs:  # left half written, as by a kill
-        tracker.client.create_run(tracker.experiment, tags={"sweeper.key": run.key})
-    Writer("many", tmp_path, None).sync(runs[:3] + runs[-3:], final=False)
+        writer.client.create_run(writer.experiment, tags={"sweeper.key": run.key})
+    Writer("second", tmp_path / "many", Destination()).sync(runs[:3] + runs[-3:])
     _, found = mlflow_runs(tmp_path, "many")
     assert Counter(run.info.status for run in found) == {"RUNNING": 999, "FINISHED": 6}
 
@@ -156,7 +166,7 @@ def test_a_cell_tells_its_tasks_caveats_from_its_corpuss_and_has_no_mean_once_it
 def test_a_cells_duration_is_that_of_its_jobs_and_a_mended_cell_has_no_failure(tmp_path):
     def tracked(**changes):
         cell = records.cell(**changes)
-        Writer("x", tmp_path, None).sync(runs_of(records.outcome([cell])), final=True)
+        track(records.outcome([cell]), tmp_path / "x")
         run = only(mlflow_runs(tmp_path, "x")[1], "cell")
         return run.info.end_time - run.info.start_time, run.data.tags.get("failure")
 
@@ -176,7 +186,7 @@ def test_a_deleted_cell_and_a_renamed_experiment_come_back_whole_and_once(tmp_pa
     assert {run.info.run_id for run in after} == {run.info.run_id for run in before}
     assert {each.name for each in client.search_experiments()} == {"Default", "for the paper"}
     assert client.get_experiment(cell.experiment_id).tags["mlflow.note.content"] == "my notes"
-    other = Writer("for the paper", tmp_path / "out", None)
+    other = Writer("other", tmp_path / "out/for the paper", Destination())
     assert other.client.get_experiment(other.experiment).name == "for the paper (2)"
 
 
@@ -194,45 +204,36 @@ def test_a_folder_remembers_that_its_report_quotes_no_text(tmp_path):
     assert f"<pre>sweeper --space {tmp_path / 'small.yaml'}</pre>" in report.read_text()
 
 
-def test_runs_added_at_once_are_those_that_the_client_writes(tmp_path):
-    figures = {"a": 1.5, "b": math.nan, "c": math.inf, "d": None}
-    curve = [(1, {"loss": 3.0}), (4, {"loss": 2.0})]
-    runs = [
-        Run(key="p", name="it's; 好", role="cell", status="SCHEDULED", tags={"why": "x" * 99}),
-        Run(key="c", name="c", role="search", parent="p", params={"seed": 1}, metrics=figures),
-        Run(key="k", name="k", role="search", status="KILLED", curve=curve, seconds=60),
-    ]
-
-    def written(out, uri):
-        out.mkdir()
-        Writer("x", out, uri).sync(runs, final=True)
-        client = MlflowClient(default_uri(out))
-        found = client.search_runs(["1"], order_by=["attributes.run_name"])
-        histories = [client.get_metric_history(run.info.run_id, "curve/loss") for run in found]
-        text = repr([[run.to_dictionary() for run in found], histories]).replace(str(out), "")
-        for n, run in enumerate(found):
-            assert (run.info.end_time - run.info.start_time) // 30_000 == 2 * (n == 2)
-            for own in (run.info.run_id, run.info.start_time, run.info.end_time):
-                text = text.replace(str(own), "")
-        return sorted(text.replace("{", ", ").replace("}", ", ").split(", "))
-
-    through_client = written(tmp_path / "b", default_uri(tmp_path / "b"))
-    assert written(tmp_path / "a", None) == through_client
+def test_a_sweep_goes_on_while_mlflow_is_locked_and_leaving_stops_the_writing(tmp_path):
+    first, second = (records.outcome([records.cell(scores)]) for scores in ([70], [70, 72]))
+    track(first, tmp_path / "x")
+    with closing(sqlite3.connect(tmp_path / "mlflow.db")) as reader:
+        reader.execute("BEGIN EXCLUSIVE")
+        started = time.monotonic()
+        with Tracker(tmp_path / "x", Destination()) as tracker:
+            tracker.update(second)
+            tracker.update(second)
+        assert time.monotonic() - started < 10  # SQLite waits for 30 seconds
+    assert roles(mlflow_runs(tmp_path, "x")[1])["replicate"] == 1
+    track(second, tmp_path / "x")
+    assert roles(mlflow_runs(tmp_path, "x")[1])["replicate"] == 2
 
 
-def test_a_finished_sweep_loads_neither_mlflow_nor_torch_until_a_run_is_missing(tmp_path):
-    def loaded():
+def test_a_finished_sweep_leaves_mlflow_alone_until_a_run_is_missing(tmp_path):
+    def used():
         code = (
-            f"import sys, sweeper; sweeper.sweep({str(space(tmp_path))!r}, out={str(out)!r}, "
-            "inline=True); print(*sorted({'mlflow', 'ray', 'torch'} & sys.modules.keys()))"
+            f"import sys, psutil, sweeper; sweeper.sweep({str(space(tmp_path))!r}, "
+            f"out={str(out)!r}, inline=True); "
+            "print(*{'mlflow', 'ray', 'torch'} & sys.modules.keys(), "
+            "*(child.cmdline()[-2] for child in psutil.Process().children()))"
         )
         root = Path(__file__).parents[2]
         return subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
 
     out = tmp_path / "out"
-    assert "mlflow" in loaded()
-    assert loaded() == []
+    assert used() == ["torch", background.__name__]
+    assert used() == []
     client, before = mlflow_runs(out, "small")
     client.delete_run(only(before, "summary").info.run_id)
-    assert loaded() == ["mlflow"]
+    assert used() == [background.__name__]
     assert roles(mlflow_runs(out, "small")[1]) == roles(before)

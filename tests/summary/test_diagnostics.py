@@ -3,7 +3,7 @@
 from statistics import fmean
 
 import pytest
-from command import mlflow_runs
+from command import mlflow_runs, track
 from inline import finish, plan_of
 from optuna.trial import TrialState
 from spaces import space
@@ -11,8 +11,6 @@ from summary.records import cell, data, outcome, replicate
 
 from sweeper.execution.bundles import bundled
 from sweeper.output.collect import collect
-from sweeper.output.mlflow_runs import runs_of
-from sweeper.output.mlflow_writer import Writer
 from sweeper.summary.analysis import Analysis
 from sweeper.summary.plots import panels
 from sweeper.summary.report import write_report
@@ -74,7 +72,7 @@ def test_the_page_and_the_figure_say_pruned(halved, tmp_path, monkeypatch):
 
 def test_a_point_is_paused_until_its_rung_is_complete_and_mlflow_follows(planned, tmp_path):
     def searches():
-        Writer("small", tmp_path, None).sync(runs_of(collect(plan)), final=True)
+        track(collect(plan), tmp_path / "small")
         _, runs = mlflow_runs(tmp_path, "small")
         return sorted(
             (
