@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import calls, estimate, large_model, papers, pruning, question, scale, space, stages
 from benchmarks.measure import Setup
-from sweeper.config.environment import NO_TELEMETRY
-from trainables.data.download import default_folder
+from sweeper.environment import NO_TELEMETRY
+from trainables.data.builtin.download import default_folder
 from trainables.training.device import describe, has_bf16
 
 BENCHMARKS = {

@@ -12,14 +12,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks import material, stages
 from benchmarks.measure import Setup
-from sweeper.config.space import Search
-from sweeper.execution.bundles import bundled
-from sweeper.planning.pruning import grid
+from sweeper.plan.pruning import grid
+from sweeper.run.bundles import bundled
+from sweeper.space.schema import Search
 from trainables.data.records import Example
 from trainables.jobs import Probe
 from trainables.models.budgets import STACKS_DECODERS
 from trainables.models.shapes import Shape
-from trainables.store import Store
+from trainables.store.entries import Store
 
 DEEP = Shape(architecture="transformer", layers=12, width=8, heads=1, feed_forward=8)
 BATCH = 2

@@ -12,15 +12,15 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.measure import Setup
-from sweeper.config import space_file
-from sweeper.planning.forecast import Forecast
-from sweeper.planning.job_results import JobResults
-from sweeper.planning.plan import Plan
-from sweeper.preflight import check, datasets
-from sweeper.preflight.inputs import SweepInputs
-from sweeper.preflight.pins import Pins
+from sweeper.inputs import check, datasets
+from sweeper.inputs.pinned import SweepInputs
+from sweeper.inputs.pins import Pins
+from sweeper.plan.forecast import Forecast
+from sweeper.plan.job_results import JobResults
+from sweeper.plan.plan import Plan
+from sweeper.space import space_file
 from trainables.models.budgets import DECODERS_AT_ONCE
-from trainables.store import Store
+from trainables.store.entries import Store
 
 SHAPES = {
     "blenderbot-small": {

@@ -11,17 +11,17 @@ import torch
 import transformers as hf
 
 from benchmarks.measure import Setup
-from sweeper.config import space_file
-from sweeper.execution.resources import kind_of
-from sweeper.planning import memory
-from sweeper.planning.job_results import JobResults
-from sweeper.planning.plan import Plan
-from sweeper.preflight import check
-from sweeper.preflight.inputs import SweepInputs
-from sweeper.preflight.pins import Pins
+from sweeper.inputs import check
+from sweeper.inputs.pinned import SweepInputs
+from sweeper.inputs.pins import Pins
+from sweeper.plan import memory
+from sweeper.plan.job_results import JobResults
+from sweeper.plan.plan import Plan
+from sweeper.run.resources import kind_of
+from sweeper.space import space_file
 from trainables import worker
 from trainables.models import scratch
-from trainables.store import Store
+from trainables.store.entries import Store
 
 TWO_BILLION = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 30}
 TINY = {"hidden_size": 64, "intermediate_size": 8, "num_hidden_layers": 3}

@@ -9,13 +9,13 @@ import torch
 import transformers as hf
 
 from benchmarks.measure import Setup
-from sweeper.config.data_spec import Corpus, Task
-from sweeper.preflight import datasets
+from sweeper.inputs import datasets
+from sweeper.space.data_spec import Corpus, Task
 from trainables.data.records import SPLITS, Splits
 from trainables.data.splits import sample
 from trainables.jobs import Pretrained
 from trainables.models import scratch
-from trainables.models.identity import folder_identity
+from trainables.models.checkpoint.identity import folder_identity
 from trainables.models.shapes import Shape
 
 TINY = Shape(architecture="transformer", layers=1, width=8, heads=1, feed_forward=8)

@@ -9,11 +9,11 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from sweeper.api.arrays import finish
-from sweeper.output.folder import saved_plans
-from sweeper.planning.cell_plan import CellPlan
-from sweeper.planning.job_results import JobResults
-from sweeper.planning.pruning import sample_of
-from sweeper.planning.search import SearchPlan
+from sweeper.plan.cell_plan import CellPlan
+from sweeper.plan.job_results import JobResults
+from sweeper.plan.pruning import sample_of
+from sweeper.plan.search import SearchPlan
+from sweeper.results.folder import saved_plans
 from trainables.jobs import Probe
 
 

@@ -12,20 +12,22 @@ import psutil
 
 from benchmarks import material
 from benchmarks.measure import Setup
-from sweeper.config import catalogue, space_file
-from sweeper.execution.bundles import bundled
-from sweeper.planning.forecast import Forecast
-from sweeper.planning.job_results import JobResults
-from sweeper.planning.plan import Plan
-from sweeper.preflight import check
-from sweeper.preflight.inputs import SweepInputs
-from sweeper.preflight.pins import Pins
-from trainables import examples, finetune, worker
+from sweeper.inputs import check
+from sweeper.inputs.pinned import SweepInputs
+from sweeper.inputs.pins import Pins
+from sweeper.plan.forecast import Forecast
+from sweeper.plan.job_results import JobResults
+from sweeper.plan.plan import Plan
+from sweeper.run.bundles import bundled
+from sweeper.space import catalogue, space_file
+from trainables import worker
 from trainables.data.records import Example
 from trainables.doctor import samples
 from trainables.jobs import Encode, Finetune, Probe, Scratch, Vocabulary
 from trainables.models.shapes import Shape
-from trainables.store import Store
+from trainables.stages import finetune
+from trainables.store import examples
+from trainables.store.entries import Store
 from trainables.training.device import accelerator
 from trainables.training.learner import Learner
 from trainables.training.loop import train

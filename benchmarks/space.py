@@ -12,10 +12,10 @@ from typing import Any
 from benchmarks import material, usual
 from benchmarks.measure import Setup, show, timed
 from sweeper import tables
-from sweeper.commands import terminal
-from sweeper.config.space import Search
-from sweeper.execution import ray_runtime
-from sweeper.planning.cell_plan import DECODER, FIRST_SEARCH_SEED, POOLED
+from sweeper.display import terminal
+from sweeper.plan.cell_plan import DECODER, FIRST_SEARCH_SEED, POOLED
+from sweeper.run import ray_runtime
+from sweeper.space.schema import Search
 from trainables.data.records import Splits
 from trainables.models.shapes import Shape
 

@@ -9,17 +9,17 @@ from typing import Any
 from benchmarks import material, usual
 from benchmarks.measure import Setup, rate_of, show, timed
 from sweeper.api.arrays import finish
-from sweeper.config.space import Search
-from sweeper.planning.cell_plan import DECODER, FIRST_SEARCH_SEED, POOLED
-from sweeper.planning.job_results import JobResults
-from sweeper.planning.pruning import grid, sample_of
-from sweeper.planning.search import NO_POINT, SearchPlan
+from sweeper.plan.cell_plan import DECODER, FIRST_SEARCH_SEED, POOLED
+from sweeper.plan.job_results import JobResults
+from sweeper.plan.pruning import grid, sample_of
+from sweeper.plan.search import NO_POINT, SearchPlan
+from sweeper.space.schema import Search
 from trainables import worker
 from trainables.data.records import Splits
 from trainables.doctor import samples
 from trainables.jobs import Encode, Finetune, Job, Pretrained, Probe
 from trainables.models.shapes import Shape
-from trainables.store import Result, Store
+from trainables.store.entries import Result, Store
 
 # Two means of width 768 give the 1,536 features of a base-sized model.
 WIDE = Shape(architecture="transformer", layers=1, width=768, feed_forward=64)

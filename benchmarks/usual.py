@@ -19,9 +19,9 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 from trainables.data.records import Example, Splits
 from trainables.models import dialog_model
 from trainables.models.representations import means, source_masks
-from trainables.models.tokens import tokenize
-from trainables.probes.decoder import DecoderProbe
+from trainables.models.text.tokens import tokenize
 from trainables.probes.methods import MSP
+from trainables.probes.msp.decoder import DecoderProbe
 from trainables.training.batches import padded
 
 Batches = Callable[[str], Iterable[tuple[Sequence[Tensor], Tensor]]]  # a split's inputs and targets

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from sweeper.api.result import SweepResult, load
     from sweeper.api.sweeps import sweep
     from trainables.data.records import DataError
-    from trainables.store import StoreError
+    from trainables.store.entries import StoreError
 
 __all__ = ["BadInput", "DataError", "StoreError", "SweepResult", "encode", "load", "probe", "sweep"]
 
 # Each is imported on first use, so that `import sweeper` and --help answer at once.
 _HOMES = {
     "DataError": "trainables.data.records",
-    "StoreError": "trainables.store",
+    "StoreError": "trainables.store.entries",
     "SweepResult": "sweeper.api.result",
     "encode": "sweeper.api.arrays",
     "load": "sweeper.api.result",

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from sweeper.output.collect import collect
-from sweeper.output.folder import saved_plans
-from sweeper.summary.analysis import Analysis
-from sweeper.summary.tables import frames
+from sweeper.report.analysis import Analysis
+from sweeper.report.tables import frames
+from sweeper.results.collect import collect
+from sweeper.results.folder import saved_plans
 
 
 def results(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from sweeper.output.database import uri_of
-from sweeper.output.destination import Destination
-from sweeper.output.tracking import ATTACHED, Tracker
+from sweeper.tracking.database import uri_of
+from sweeper.tracking.destination import Destination
+from sweeper.tracking.tracker import ATTACHED, Tracker
 
 SWEEP = [sys.executable, str(Path(__file__).parent.parent / "sweep.py")]
 

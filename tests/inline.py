@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from sweeper.config import space_file
-from sweeper.execution.bundles import bundled
-from sweeper.planning.job_results import JobResults
-from sweeper.planning.plan import Plan
-from sweeper.preflight import check
-from sweeper.preflight.inputs import SweepInputs
-from sweeper.preflight.pins import Pins
+from sweeper.inputs import check
+from sweeper.inputs.pinned import SweepInputs
+from sweeper.inputs.pins import Pins
+from sweeper.plan.job_results import JobResults
+from sweeper.plan.plan import Plan
+from sweeper.run.bundles import bundled
+from sweeper.space import space_file
 from trainables import worker
-from trainables.store import Store
+from trainables.store.entries import Store
 from trainables.training.device import has_bf16
 
 

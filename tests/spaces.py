@@ -4,8 +4,8 @@ import csv
 import json
 import random
 
-from sweeper.summary.analysis import Analysis
-from sweeper.summary.tables import frames
+from sweeper.report.analysis import Analysis
+from sweeper.report.tables import frames
 
 MODEL = {
     "name": "tiny",
@@ -55,6 +55,6 @@ def task_file(file, labels=("yes", "no"), scramble_test=False):
 
 
 def table(plan):
-    from sweeper.output.collect import collect
+    from sweeper.results.collect import collect
 
     return frames.results(Analysis(collect(plan)))

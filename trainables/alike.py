@@ -11,10 +11,10 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from trainables import examples
 from trainables.data.records import SPLITS, Split, messages_of
 from trainables.jobs import MOMENTS, Data, Encode, digest
-from trainables.store import Result, Store
+from trainables.store import examples
+from trainables.store.entries import Result, Store
 
 INDEX = "encoded"
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from trainables import examples
 from trainables.jobs import BagOfWords
-from trainables.predictions import record_predictions
 from trainables.probes.metrics import METRICS, Tally
 from trainables.probes.word_regression import INVERSE_PENALTIES, Dialogs, TfIdf, fitted
-from trainables.store import Store
+from trainables.store import examples
+from trainables.store.entries import Store
+from trainables.store.predictions import record_predictions
 
 
 @threadpool_limits.wrap(1)  # one thread, so that sums and predictions are the same anywhere

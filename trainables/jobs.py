@@ -1,7 +1,7 @@
 """What a job is. Its key is a hash of everything that can change its result, and of nothing else.
 
 A field at its default stays out of the key, so a new setting leaves old keys valid. A default here
-must therefore never change; the defaults that users see are in `sweeper.config`.
+must therefore never change; the defaults that users see are in `sweeper.space`.
 """
 
 import hashlib

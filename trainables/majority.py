@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from trainables import examples
 from trainables.data.labels import commonest
 from trainables.jobs import Majority
-from trainables.predictions import accuracy, record_predictions
-from trainables.store import Store
+from trainables.store import examples
+from trainables.store.entries import Store
+from trainables.store.predictions import accuracy, record_predictions
 
 
 def run(jobs: Sequence[Majority], store: Store) -> None:

@@ -10,20 +10,20 @@ import torch
 from accelerate import Accelerator
 from torch import nn
 
-from trainables import loading
 from trainables.jobs import Probe
 from trainables.models import budgets
 from trainables.models.stacks import weights_in
 from trainables.probes.classification import Inputs
-from trainables.probes.decoder import DecoderProbe
-from trainables.probes.decoder_stack import SEARCHED, can_be_stacked
 from trainables.probes.inputs import TokenStates, Vectors
-from trainables.probes.isolation import prove_isolation
-from trainables.probes.last_block import narrow
 from trainables.probes.methods import MSP, Decoder, method_kind
+from trainables.probes.msp.decoder import DecoderProbe
+from trainables.probes.msp.decoder_stack import SEARCHED, can_be_stacked
+from trainables.probes.msp.isolation import prove_isolation
+from trainables.probes.msp.last_block import narrow
 from trainables.probes.own import OwnProbe, class_in
 from trainables.probes.pooled import Mlp, width_for
-from trainables.store import Store
+from trainables.stages import loading
+from trainables.store.entries import Store
 from trainables.training.device import choose_plain_attention, gpu_memory, prepare
 
 

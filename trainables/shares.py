@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainables import features
 from trainables.jobs import Encode, digest
-from trainables.store import Result, Store
+from trainables.store import features
+from trainables.store.entries import Result, Store
 
 STAGE = "shares"
 

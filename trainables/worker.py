@@ -12,7 +12,7 @@ from typing import Any
 from trainables.failures import cause_of
 from trainables.jobs import Job, Probe, data_parallel, is_done, is_light
 from trainables.permissions import EVERYBODY
-from trainables.store import MachineError, Store
+from trainables.store.entries import MachineError, Store
 from trainables.training import pulse
 
 RETRIES = 3  # of a job whose worker was lost
@@ -38,7 +38,7 @@ def run(bundle: Bundle) -> None:
     """Run the jobs that have no result yet. Each stage is the module of its name."""
     import torch
 
-    from trainables import checkpoints
+    from trainables.store import checkpoints
     from trainables.training import gpu
     from trainables.training.device import is_main_process
 
@@ -48,7 +48,7 @@ def run(bundle: Bundle) -> None:
     with closing(Store(bundle.store, bundle.allowed)) as store, gpu.usual_kernels():
         jobs = [job for job in bundle.jobs if not is_done(job, store.result(job.key))]
         if jobs:
-            stage = importlib.import_module(f"trainables.{jobs[0].stage}")
+            stage = importlib.import_module(f"trainables.stages.{jobs[0].stage}")
             started = time.monotonic()
             store.stamp = lambda: {
                 "seconds": (time.monotonic() - started) * data_parallel(jobs[0]) / len(jobs),
@@ -124,7 +124,7 @@ def check_sees(uri: str, key: str) -> None:
 
 
 def _run_on_several(bundle: Bundle) -> None:
-    from trainables import data_parallel as several
+    from trainables.stages import data_parallel as several
 
     several.run(
         lambda: run(bundle),

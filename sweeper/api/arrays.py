@@ -16,29 +16,30 @@ import pandas as pd
 
 from sweeper.api.plain import Dialog, PathLike, plain, turns_in
 from sweeper.api.vectors import Labelled, Rows, given_splits
-from sweeper.config import cells, question, space_file
-from sweeper.config.environment import quiet
-from sweeper.config.layering import layered
-from sweeper.config.space import Space
+from sweeper.environment import quiet
 from sweeper.errors import BadInput
-from sweeper.execution.bundles import bundled
-from sweeper.execution.inline import borrowed_torch
-from sweeper.planning.cell_plan import FIRST_SEARCH_SEED, OWN_METHOD, POOLED
-from sweeper.planning.job_results import JobResults, Process, Steps
-from sweeper.planning.pruning import sample_of
-from sweeper.planning.search import NO_POINT, SearchPlan
-from sweeper.preflight import own_probes, pretrained
-from sweeper.preflight.inputs import SweepInputs
-from sweeper.preflight.pins import Pins
-from sweeper.summary.stats.answers import tally
-from trainables import examples, worker
+from sweeper.inputs import own_probes, pretrained
+from sweeper.inputs.pinned import SweepInputs
+from sweeper.inputs.pins import Pins
+from sweeper.plan.cell_plan import FIRST_SEARCH_SEED, OWN_METHOD, POOLED
+from sweeper.plan.job_results import JobResults, Process, Steps
+from sweeper.plan.pruning import sample_of
+from sweeper.plan.search import NO_POINT, SearchPlan
+from sweeper.results.answers import tally
+from sweeper.run.bundles import bundled
+from sweeper.run.inline import borrowed_torch
+from sweeper.space import cells, question, space_file
+from sweeper.space.layering import layered
+from sweeper.space.schema import Space
+from trainables import worker
 from trainables.data.records import Split
 from trainables.jobs import Code, Data, Encode, Pretrained, Probe
 from trainables.models.readout import Readout
-from trainables.predictions import read_predictions
 from trainables.probes.methods import method_kind, needs_decoder
 from trainables.probes.metrics import METRICS
-from trainables.store import Store
+from trainables.store import examples
+from trainables.store.entries import Store
+from trainables.store.predictions import read_predictions
 
 FIGURES = (
     "val_accuracy",
@@ -93,7 +94,7 @@ def encode(
         if history is None:
             history = any(len(dialog) > 1 for dialog in turns)
 
-        from trainables import inference
+        from trainables.stages import inference
 
         return inference.vectors(job, turns, store, has_history=history)
 
@@ -192,7 +193,7 @@ def _features(model: Pretrained, task: Data, representation: str) -> Encode:
 
 def _stored(store: Store, splits: Mapping[Split, Rows], *, standardized: bool) -> Encode:
     """Put the vectors where a probe looks for a model's features."""
-    from trainables import features
+    from trainables.store import features
 
     keys = {
         split: examples.write(store, rows.examples, [False] * len(rows.examples))

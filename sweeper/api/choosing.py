@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from sweeper.config.coordinates import Coordinates
-from sweeper.config.settings import suggestion
 from sweeper.errors import BadInput
-from sweeper.planning.cell_plan import CellPlan
-from sweeper.planning.plan import Plan
+from sweeper.plan.cell_plan import CellPlan
+from sweeper.plan.plan import Plan
+from sweeper.space.coordinates import Coordinates
+from sweeper.space.settings import suggestion
 
 MOST_LISTED = 30
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sweeper.config.writing import write_whole
 from sweeper.errors import BadInput
+from sweeper.writing import write_whole
 
 PathLike = str | os.PathLike[str]
 Dialog = str | Sequence[str] | Sequence[Mapping[str, Any]]  # a text, turns, or chat messages
@@ -41,9 +41,9 @@ def plain(value: Any, out: Path) -> Any:
 
 def turns_in(dialogs: Iterable[Dialog]) -> list[tuple[str, ...]]:
     """Each dialog's turns, cleaned exactly as those of a task file are."""
+    from trainables.data.files.rows import Row
+    from trainables.data.files.turns import turns_of
     from trainables.data.records import Chat, DataError
-    from trainables.data.rows import Row
-    from trainables.data.turns import turns_of
 
     if isinstance(dialogs, str | Mapping) or hasattr(dialogs, "columns"):
         raise BadInput(

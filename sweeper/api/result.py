@@ -10,18 +10,18 @@ import pandas as pd
 
 from sweeper.api import choosing, stored
 from sweeper.api.plain import Dialog, PathLike, absolute, turns_in
-from sweeper.commands import plan_text
-from sweeper.config.coordinates import Coordinates
+from sweeper.display import plan_text
 from sweeper.errors import BadInput
-from sweeper.output.collect import collect
-from sweeper.output.folder import saved_plans
-from sweeper.planning.plan import Plan
-from sweeper.summary.analysis import Analysis
-from sweeper.summary.tables import frames
-from trainables import examples
-from trainables.data.new_rows import TaskReading
+from sweeper.plan.plan import Plan
+from sweeper.report.analysis import Analysis
+from sweeper.report.tables import frames
+from sweeper.results.collect import collect
+from sweeper.results.folder import saved_plans
+from sweeper.space.coordinates import Coordinates
+from trainables.data.files.new_rows import TaskReading
 from trainables.data.records import SPLITS, Split
-from trainables.predictions import read_predictions
+from trainables.store import examples
+from trainables.store.predictions import read_predictions
 
 EXAMPLE_COLUMNS = ("model_seed", "seed", "example", "history", "text", "label", "predicted")
 

@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from sweeper.api.choosing import named
-from sweeper.config.environment import quiet
+from sweeper.environment import quiet
 from sweeper.errors import BadInput
-from sweeper.execution.inline import borrowed_torch
-from sweeper.planning.cell_plan import CellPlan
-from sweeper.preflight import pretrained
-from sweeper.preflight.pins import Pins
-from trainables import examples, worker
-from trainables.data.new_rows import TaskReading, has_roles
+from sweeper.inputs import pretrained
+from sweeper.inputs.pins import Pins
+from sweeper.plan.cell_plan import CellPlan
+from sweeper.run.inline import borrowed_torch
+from trainables import worker
+from trainables.data.files.new_rows import TaskReading, has_roles
 from trainables.jobs import WEIGHTS, BagOfWords, Code, Encode, Majority, Pretrained
-from trainables.predictions import read_predictions
+from trainables.store import examples
+from trainables.store.predictions import read_predictions
 
 CONSENT = (
     "A folder can hold any code. If you trust whoever made it, give --trust-code, or in Python "
@@ -38,7 +39,7 @@ def reading_of(cell: CellPlan) -> TaskReading:
 
 
 def vectors(cell: CellPlan, model_seed: int, split: str, out: Path, trust_code: bool) -> np.ndarray:
-    from trainables import features
+    from trainables.store import features
 
     assert cell.subject
     if not cell.can_start:
@@ -91,7 +92,7 @@ def labels(
     if job.code and not trust_code:
         _check_own_file(job.code, [out, Path(store.uri)])
     with quiet(), borrowed_torch():
-        from trainables import inference
+        from trainables.stages import inference
 
         _check_usable(cell, job.features, out, trust_code, method=cell.at.method)
         if job.features.standardized and not inference.has_moments(job, store):

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sweeper.api.plain import PathLike, absolute, plain, several
-from sweeper.config import question, space_file
-from sweeper.config.data_spec import parse_columns, parse_context
 from sweeper.errors import BadInput
-from trainables.data.catalogue import TASKS
+from sweeper.space import question, space_file
+from sweeper.space.data_spec import parse_columns, parse_context
+from trainables.data.builtin.catalogue import TASKS
 
 if TYPE_CHECKING:
     from sweeper.api.result import SweepResult
-    from sweeper.execution.listener import Listener
+    from sweeper.run.listener import Listener
 
 
 def sweep(
@@ -83,8 +83,8 @@ def sweep(
         raise BadInput(f"`{name}` cannot be the name of a folder. Choose a plain name.")
 
     from sweeper.api.result import SweepResult
-    from sweeper.execution.sweep import Options, run
-    from sweeper.preflight.inputs import SweepInputs
+    from sweeper.inputs.pinned import SweepInputs
+    from sweeper.run.sweep import Options, run
 
     place = os.fspath(storage or os.environ.get("SWEEPER_STORAGE", ""))
     data_dir = data_dir or os.environ.get("SWEEPER_DATA_DIR")
@@ -135,7 +135,7 @@ def saved_question(
 
     def look_at(keys: question.Entry) -> list[question.Traits]:
         loaded = space_file.from_mapping(keys, overrides)
-        from sweeper.preflight.traits import traits_of
+        from sweeper.inputs.traits import traits_of
 
         return traits_of(loaded)
 
@@ -153,8 +153,8 @@ def _overrides(given: str | Sequence[str] | Mapping[str, Any], out: Path) -> lis
 
 
 def _listener(progress: "bool | Listener | None") -> "Listener":
-    from sweeper.commands.sweep import Progress
-    from sweeper.execution.listener import Listener
+    from sweeper.display.sweep import Progress
+    from sweeper.run.listener import Listener
 
     if isinstance(progress, Listener):
         return progress

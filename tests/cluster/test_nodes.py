@@ -10,15 +10,15 @@ from pathlib import Path
 
 import pytest
 import s3
+from api.test_own_probe import OWN, SOURCE
 from command import SWEEP, jobs, start, sweep
 from inline import finish, plan_of
-from library.test_own_probe import OWN, SOURCE
 from spaces import MODEL, space, task_file
 
-from sweeper.output import folder
-from sweeper.output.collect import collect
-from sweeper.summary.analysis import Analysis
-from sweeper.summary.tables.csv_files import write_tables
+from sweeper.report.analysis import Analysis
+from sweeper.report.tables.csv_files import write_tables
+from sweeper.results import folder
+from sweeper.results.collect import collect
 
 # Isolated, so that a test's nodes end with it and reach nothing else.
 pytestmark = [pytest.mark.isolated, pytest.mark.slow]

@@ -1,10 +1,10 @@
 import pytest
 from spaces import MODEL, SMALL
 
-from sweeper.config import space_file
-from sweeper.execution.backends import machines_of
-from sweeper.execution.ray_runtime import HEAD
-from sweeper.execution.resources import Machine, Placement
+from sweeper.run.backends import machines_of
+from sweeper.run.ray_runtime import HEAD
+from sweeper.run.resources import Machine, Placement
+from sweeper.space import space_file
 
 
 def placement(machines, **changes):

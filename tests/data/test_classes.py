@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from sweeper.commands import data
-from trainables.data.files import read_task
+from sweeper.cli import data
+from trainables.data.files.dataset import read_task
 from trainables.data.records import DataError
 
 

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from trainables.data import download
-from trainables.data.download import digest, fetch, missing, published_digest, unreachable
+from trainables.data.builtin import download
+from trainables.data.builtin.download import digest, fetch, missing, published_digest, unreachable
 from trainables.data.records import DataError, Download
 
 CONTENT = b"one line of data\n" * 10_000

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from trainables.data.files import read_corpus, read_task
+from trainables.data.files.dataset import read_corpus, read_task
+from trainables.data.files.turns import MAX_CHARACTERS, MAX_TURNS
 from trainables.data.records import DataError, Example
-from trainables.data.turns import MAX_CHARACTERS, MAX_TURNS
 
 CLEAN = """\
 text,label,split

@@ -11,15 +11,15 @@ import pytest
 from spaces import space
 
 from sweeper.api.plain import turns_in
-from sweeper.config import space_file
-from sweeper.config.data_spec import Task, parse_columns
 from sweeper.errors import BadInput
-from sweeper.preflight.datasets import prepare, request_id
-from trainables.data import lines
-from trainables.data.files import read_dialogs, read_task
+from sweeper.inputs.datasets import prepare, request_id
+from sweeper.space import space_file
+from sweeper.space.data_spec import Task, parse_columns
+from trainables.data.files import lines
+from trainables.data.files.dataset import read_dialogs, read_task
 from trainables.data.records import DataError, messages_of
 from trainables.jobs import digest
-from trainables.store import Store
+from trainables.store.entries import Store
 
 FRAME = pd.DataFrame({"text": [f'Café, "no." {n}' for n in range(40)], "label": [0, 1] * 20})
 WRITERS = {

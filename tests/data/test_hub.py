@@ -24,12 +24,12 @@ configs:
 PREPARE = """
 import json, sys
 from pathlib import Path
-from sweeper.config.data_spec import Task
-from sweeper.preflight.datasets import prepare
-from sweeper.preflight.pins import Pins
-from trainables import examples
+from sweeper.space.data_spec import Task
+from sweeper.inputs.datasets import prepare
+from sweeper.inputs.pins import Pins
+from trainables.store import examples
 from trainables.data.records import DataError
-from trainables.store import Store
+from trainables.store.entries import Store
 
 hosts = set()
 sys.addaudithook(lambda event, args: event == "socket.getaddrinfo" and hosts.add(args[0]))

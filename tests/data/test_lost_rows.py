@@ -7,8 +7,8 @@ import sys
 import pandas as pd
 import pytest
 
-from trainables.data import files
-from trainables.data.files import read_corpus, read_task
+from trainables.data.files import dataset as files
+from trainables.data.files.dataset import read_corpus, read_task
 from trainables.data.records import DataError
 
 ROWS = [[f"parcel {n} is late", ("post", "shop")[n % 2]] for n in range(40)]
@@ -196,7 +196,7 @@ def test_lone_turns_are_counted_and_refused_if_they_are_most_of_a_corpus(tmp_pat
 def under_a_cap(path, megabytes):
     script = f"""
 import pathlib, resource
-from trainables.data.files import read_task
+from trainables.data.files.dataset import read_task
 resource.setrlimit(resource.RLIMIT_AS, ({megabytes} << 20,) * 2)
 read_task(pathlib.Path({str(path)!r}))
 """

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from trainables.data.catalogue import CORPORA, TASKS, is_partial
-from trainables.data.glove import VECTORS, read_vectors
+from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
+from trainables.data.builtin.glove import VECTORS, read_vectors
 from trainables.data.labels import label_words
 from trainables.data.records import DataError, Example
 from trainables.data.splits import complete

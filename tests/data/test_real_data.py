@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from trainables.data.catalogue import CORPORA, TASKS, is_partial
-from trainables.data.download import missing
-from trainables.data.glove import VECTORS, read_vectors
+from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
+from trainables.data.builtin.download import missing
+from trainables.data.builtin.glove import VECTORS, read_vectors
 from trainables.data.related import repeated
 from trainables.data.splits import complete
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from trainables.data.files import read_task
+from trainables.data.files.dataset import read_task
 from trainables.data.records import DataError
 
 WORDS = ["hi", "Où", "你好", "🙂", "it's", "a, b", "1;2", "x|y", "C:\\new", "#", '5"', '"so"', "NA"]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from trainables.data.catalogue import CORPORA, TASKS, is_partial
+from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.related import repeated
 
 NOWHERE = Path("no such folder")

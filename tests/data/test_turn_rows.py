@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from trainables.data.files import read_corpus, read_dialogs, read_task
+from trainables.data.files.dataset import read_corpus, read_dialogs, read_task
 from trainables.data.records import DataError, messages_of
 from trainables.data.splits import complete
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["sweeper"]):
-    from sweeper.config import cells, space_file
     from sweeper.errors import BadInput
+    from sweeper.space import cells, space_file
 
 SPACE = Path((FOLDER := tempfile.TemporaryDirectory()).name, "space.yaml")
 SEEDS = (

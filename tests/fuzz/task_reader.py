@@ -13,7 +13,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["trainables"]):
-    from trainables.data.files import read_corpus, read_task
+    from trainables.data.files.dataset import read_corpus, read_task
     from trainables.data.records import DataError
 
 SUFFIXES = (".csv", ".tsv", ".jsonl")

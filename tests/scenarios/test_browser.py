@@ -15,8 +15,8 @@ from scenarios.browsing import chromium, new_page
 from spaces import space
 
 from sweeper import tables
-from sweeper.output.destination import Destination
-from sweeper.output.publish import Publisher
+from sweeper.run.publish import Publisher
+from sweeper.tracking.destination import Destination
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]  # one fixture for all
 

@@ -15,16 +15,16 @@ from command import SWEEP, sweep
 from inline import plan_of
 from spaces import MODEL, space
 
-from sweeper.commands import terminal
-from sweeper.config import space_file
+from sweeper.display import terminal
 from sweeper.errors import BadInput
-from sweeper.planning.forecast import Forecast, disk_problems
-from sweeper.preflight import check
-from sweeper.preflight.inputs import SweepInputs
-from sweeper.preflight.pins import Pins
-from trainables.data.catalogue import TASKS
+from sweeper.inputs import check
+from sweeper.inputs.pinned import SweepInputs
+from sweeper.inputs.pins import Pins
+from sweeper.plan.forecast import Forecast, disk_problems
+from sweeper.space import space_file
+from trainables.data.builtin.catalogue import TASKS
 from trainables.data.records import Download
-from trainables.store import Store
+from trainables.store.entries import Store
 
 
 @pytest.mark.parametrize(

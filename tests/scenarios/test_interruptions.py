@@ -16,10 +16,10 @@ from inline import finish, plan_of
 from safetensors.torch import load_file, save_file
 from spaces import MODEL, space
 
-from sweeper.output.collect import collect
-from sweeper.output.mlflow_runs import runs_of
-from sweeper.summary.analysis import Analysis
-from sweeper.summary.tables.csv_files import write_tables
+from sweeper.report.analysis import Analysis
+from sweeper.report.tables.csv_files import write_tables
+from sweeper.results.collect import collect
+from sweeper.tracking.runs import runs_of
 
 pytestmark = pytest.mark.slow
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
+from records import SEVEN, lis_table
 from scenarios.browsing import chromium, new_page
-from summary.records import SEVEN, lis_table
 
-from sweeper.summary.analysis import Analysis
-from sweeper.summary.report import write_report
+from sweeper.report.analysis import Analysis
+from sweeper.report.report import write_report
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("report_in_browser")]  # one fixture for all
 

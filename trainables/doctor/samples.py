@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import torch
 import transformers as hf
 
-from trainables import examples
 from trainables.data.records import SPLITS, Splits
 from trainables.jobs import (
     Data,
@@ -20,13 +19,14 @@ from trainables.jobs import (
     Score,
     Snapshot,
 )
+from trainables.models.checkpoint.identity import folder_identity
+from trainables.models.checkpoint.networks import LOADERS, settings_of
 from trainables.models.families import family_of
-from trainables.models.identity import folder_identity
 from trainables.models.lstm import LstmConfig
-from trainables.models.networks import LOADERS, settings_of
 from trainables.models.scratch import like_bart
 from trainables.models.shapes import Lora
-from trainables.store import Store
+from trainables.store import examples
+from trainables.store.entries import Store
 
 _LIKE_BERT = {
     "hidden_size": 32,

@@ -15,13 +15,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from trainables import features, worker
-from trainables.data.synthetic import SYNTHETIC, SYNTHETIC_TOPIC
+from trainables import worker
+from trainables.data.builtin.synthetic import SYNTHETIC, SYNTHETIC_TOPIC
 from trainables.doctor import samples
 from trainables.failures import cause_of
 from trainables.jobs import Encode, Job, Precision
 from trainables.models.scratch import learn_vocabulary
-from trainables.store import Store
+from trainables.store import features
+from trainables.store.entries import Store
 from trainables.training import gpu, pulse
 from trainables.training.device import describe, has_bf16, only_on
 

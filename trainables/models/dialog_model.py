@@ -10,14 +10,14 @@ from typing import Any
 from torch import Tensor, nn
 from transformers import AutoTokenizer, GenerationConfig
 
-from trainables.models import adapters, networks, weights
-from trainables.models.checkpoint_files import CheckpointError
+from trainables.models.checkpoint import adapters, networks, weights
+from trainables.models.checkpoint.checkpoint_files import CheckpointError
 from trainables.models.families import Family, family_of
 from trainables.models.layers import Layers
-from trainables.models.reader import Reader
 from trainables.models.stacks import stack_of
-from trainables.models.template import Reading
-from trainables.models.tokens import Ids, Layout, Source
+from trainables.models.text.reader import Reader
+from trainables.models.text.template import Reading
+from trainables.models.text.tokens import Ids, Layout, Source
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ FAMILIES = {
     "dialog-lstm": Family("lstm", ("dropout",), cross_attention=False),
     "word-vectors": Family("vectors", (), separator="", cross_attention=False),
 }
-CAUSAL = "sweeper_causal"  # a field that `trainables.models.networks.implied` adds
+CAUSAL = "sweeper_causal"  # a field that `trainables.models.checkpoint.networks.implied` adds
 T5_ENCODERS = {
     "t5": "T5EncoderModel",
     "mt5": "MT5EncoderModel",

@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from trainables.models.budgets import LOGITS_AT_ONCE
 from trainables.models.hooks import Input, hooked
-from trainables.models.responses import UNSCORED, Responses
+from trainables.models.text.responses import UNSCORED, Responses
 from trainables.training import pulse
 from trainables.training.batches import by_length
 from trainables.training.device import sent

@@ -10,9 +10,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from trainables.models.dialog_model import DialogModel
 from trainables.models.layers import LAST
-from trainables.models.prefixes import share_prefixes
 from trainables.models.readout import Readout
-from trainables.models.tokens import Source
+from trainables.models.text.prefixes import share_prefixes
+from trainables.models.text.tokens import Source
 
 
 class Represented(NamedTuple):

@@ -10,10 +10,10 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from trainables.probes.decoder_stack import DecoderEpochs
 from trainables.probes.inputs import TokenStates, Vectors
 from trainables.probes.methods import Metric
 from trainables.probes.metrics import METRICS, Tally
+from trainables.probes.msp.decoder_stack import DecoderEpochs
 from trainables.probes.stacked_epochs import StackedEpochs
 from trainables.training.batches import at_random
 from trainables.training.device import sent

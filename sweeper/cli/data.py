@@ -1,0 +1,118 @@
+"""`data`: each dataset with its state, or one of them with examples as a probe sees them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sweeper.display import terminal
+from sweeper.errors import BadInput
+from sweeper.inputs import datasets
+from sweeper.space.data_spec import Corpus, DataSpec, Task, parse_columns, parse_context
+from sweeper.space.settings import suggestion
+from trainables.data.builtin import download, glove
+from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
+from trainables.data.labels import label_words
+from trainables.data.records import DataError, Dataset, Download, Example, Splits
+from trainables.data.splits import sample
+
+EXAMPLES = 3
+CLASSES = 20
+DATASETS = TASKS | CORPORA
+FILES = {name: dataset.files for name, dataset in DATASETS.items()} | {
+    name: (file,) for name, file in glove.VECTORS.items()
+}
+
+
+def run(
+    names: Sequence[str],
+    folder: Path | None,
+    *,
+    fetch: bool,
+    columns: str = "",
+    encoding: str = "utf-8",
+    context: str = "",
+) -> None:
+    """`columns`, `encoding` and `context` are those of the files among `names`."""
+    keys = {
+        "columns": parse_columns(columns),
+        "encoding": encoding,
+        "context": parse_context(context),
+    }
+    folder, screen = folder or download.default_folder(), terminal.console()
+    for name in names:
+        if name not in FILES and not Path(name).is_file():
+            raise BadInput(f"`{name}` is no dataset and no file; {suggestion(name, FILES)}")
+    if fetch:
+        if not names:
+            raise BadInput("Name what to fetch, as in `data --fetch trec dailydialog`.")
+        wanted = (file for name in names for file in FILES.get(name, ()))
+        terminal.fetch_with_bars(download.missing(wanted, folder), folder, screen)
+    screen.print(f"Data folder: {folder}")
+    for name in names or FILES:
+        screen.print(f"\n{name}", style="bold")
+        for line in _describe(name, folder, EXAMPLES if names else 0, keys):
+            screen.print(f"  {line}")
+
+
+def _describe(name: str, folder: Path, examples: int, keys: Mapping[str, Any]) -> Iterator[str]:
+    absent = download.missing(FILES.get(name, ()), folder)
+    if name in glove.VECTORS:
+        yield from ("GloVe word vectors", _absence(absent, name) or "on disk")
+        yield from (f"licence: {glove.LICENCE}", f"cite: {glove.CITATION}")
+        return
+    dataset = DATASETS.get(name)
+    splits: Splits = {}
+    if dataset is None:
+        notes: list[str] = []
+        splits = datasets.read(Task(name=Path(name).stem, file=name, **keys), folder, notes.append)
+        yield from (_counts(splits), _classes(splits), *(f"note: {note}" for note in notes))
+    else:
+        yield dataset.about
+        if absent:
+            published = ", ".join(f"{n:,} {split}" for split, n in dataset.counts.items())
+            yield f"{_absence(absent, name)}; the publisher has {published}"
+        else:
+            try:
+                splits = datasets.read(_spec(dataset), folder)
+                yield f"{_state(dataset, splits)}: {_counts(splits)}"
+            except DataError as error:
+                yield f"unreadable: {error}"
+        yield from (f"licence: {dataset.licence}", f"cite: {dataset.citation}")
+    for example in sample(splits.get("train", []), examples):
+        yield from _as_probed(example)
+
+
+def _spec(dataset: Dataset) -> DataSpec:
+    return (Task if dataset.name in TASKS else Corpus)(name=dataset.name)
+
+
+def _absence(absent: Sequence[Download], name: str) -> str:
+    return f"not on disk (`data --fetch {name}`)" if absent else ""
+
+
+def _state(dataset: Dataset, splits: Splits) -> str:
+    if dataset.synthetic:
+        return "generated"
+    return "partial" if is_partial(dataset, splits) else "complete"
+
+
+def _counts(splits: Splits) -> str:
+    return ", ".join(f"{len(examples):,} {split}" for split, examples in splits.items())
+
+
+def _classes(splits: Splits) -> str:
+    """List the commonest and the rarest classes. A mistyped label would be among the rarest."""
+    sizes = Counter(example.label for examples in splits.values() for example in examples)
+    shown = [f"{label!r} {size:,}" for label, size in sizes.most_common()]
+    if len(shown) > CLASSES:
+        shown[CLASSES // 2 : -CLASSES // 2] = ["..."]
+    return f"{len(sizes):,} classes: {', '.join(shown)}"
+
+
+def _as_probed(example: Example) -> Iterator[str]:
+    yield ""
+    yield from (f"history  {turn}" for turn in example.turns[:-1])
+    yield f"current  {example.turns[-1]}"
+    if example.label:
+        yield f'label    {example.label}, as words "{label_words(example.label)}"'

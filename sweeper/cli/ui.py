@@ -1,0 +1,115 @@
+"""`ui`: MLflow's own UI on loopback, with a link to each sweep's table of runs."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlencode
+
+import requests
+from rich.console import Console
+
+from sweeper.display import terminal
+from sweeper.environment import NO_TELEMETRY, quiet
+from sweeper.errors import BadInput
+from sweeper.results import folder
+from sweeper.run.publish import Publisher
+from sweeper.tracking import database, experiments
+from sweeper.tracking.destination import Destination
+from sweeper.tracking.views import VIEW
+
+HOST = "127.0.0.1"
+SECONDS_TO_START = 120
+
+
+def run(out: Path, port: int, tracking_uri: str | None) -> None:
+    plans, log = folder.saved_plans(out), out / "sweeper-ui.log"
+    with terminal.chatter_to(log) as screen, quiet(log):
+        destination = Destination.of(tracking_uri)
+        for line in destination.announcement():
+            screen.print(line)
+        # This rebuilds a database that was deleted. A running sweep keeps its own up to date.
+        with suppress(folder.Busy), folder.exclusive(out):
+            for plan in plans:
+                (publisher := Publisher(plan, out, destination)).final()
+                if publisher.tracker.trouble:
+                    raise BadInput(f"MLflow cannot be updated: {publisher.tracker.trouble}")
+                for line in publisher.tracker.notes():
+                    screen.print(line)
+        serve(out, [plan.inputs.name for plan in plans], destination, port, log, screen)
+
+
+def serve(
+    out: Path, names: Sequence[str], destination: Destination, port: int, log: Path, screen: Console
+) -> None:
+    """Print the links of these sweeps, and run MLflow's server unless they are on one already."""
+    from mlflow import MlflowClient
+
+    if not (destination.uri or database.file_in(out).exists()):
+        raise BadInput(f"The sweep in {out} has not written to MLflow yet. Try again in a moment.")
+    uri = destination.uri or database.uri_of(database.file_in(out))
+    address = re.sub("//[^/]*@", "//", uri) if destination.is_server else f"http://{HOST}:{port}"
+    lines = []
+    for name in names:
+        if experiment := experiments.find(MlflowClient(uri), out / name, destination):
+            lines.append(f"{name}: {address.rstrip('/')}{route(experiment.experiment_id)}")
+        if (report := out / name / "report.html").exists():
+            lines.append(f"  report: {report}")
+    if destination.is_server:
+        screen.print("\n".join(lines))
+        return
+    screen.print("Starting MLflow...")
+    with _server(uri, port, log) as server, suppress(KeyboardInterrupt):
+        screen.print("\n".join([*lines, "Ctrl-C stops it."]))
+        server.wait()
+
+
+def route(experiment: str) -> str:
+    """The URL path of the current cells with their scores. MLflow would open on its GenAI view."""
+    view = {"workflowType": "machine_learning", "viewStateShareKey": VIEW}
+    return f"/#/experiments/{experiment}/runs?{urlencode(view)}"
+
+
+@contextmanager
+def _server(uri: str, port: int, log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise BadInput(f"Port {port} cannot be used: {error.strerror}. Try --port.") from error
+    command = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    settings = {
+        "MLFLOW_BACKEND_STORE_URI": uri,  # not an argument, where `ps` would show its password
+        "MLFLOW_ARTIFACTS_DESTINATION": (log.parent / "mlartifacts").as_uri(),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    server = subprocess.Popen(
+        [sys.executable, "-P", "-m", *command],
+        env=os.environ | settings | NO_TELEMETRY,
+        start_new_session=True,  # so that it can be stopped together with its children
+    )
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        deadline = time.monotonic() + SECONDS_TO_START
+        while not _answers(port):
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise BadInput(f"MLflow did not start; {log} says why.")
+            time.sleep(0.3)
+        yield server
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
+
+
+def _answers(port: int) -> bool:
+    with suppress(requests.RequestException), requests.Session() as session:
+        session.trust_env = False  # no proxy
+        return session.get(f"http://{HOST}:{port}/health", timeout=2).ok
+    return False

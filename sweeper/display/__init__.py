@@ -1,0 +1,1 @@
+"""What a running sweep shows, in a terminal or a notebook."""

@@ -1,0 +1,248 @@
+"""Preparing a task or corpus: read it, split it, limit it and put it in the store, once."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from logging import getLogger
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from sweeper.inputs import hub_datasets
+from sweeper.inputs.pins import Pins
+from sweeper.space.data_spec import DataSpec, Limit, Task
+from trainables.data import related, splits
+from trainables.data.builtin import download
+from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
+from trainables.data.files import dataset as files
+from trainables.data.files.file_rows import Files
+from trainables.data.labels import commonest
+from trainables.data.records import SPLITS, DataError, Dataset, Example, Split, Splits
+from trainables.jobs import Data, digest
+from trainables.store import examples
+from trainables.store.entries import Store
+from trainables.store.predictions import accuracy
+
+VERSION = 4  # raise it when the same files give other splits
+LABELS_SHOWN = 5
+OVERLAPS: dict[related.Overlap, str] = {
+    "repeat": "as repeats",
+    "dialog": "with other turns of their dialog",
+    "near repeat": "as near repeats, with another number, id or link",
+}
+_FIRST_KEYS = {"name", "file", "columns", "encoding", "limit"}  # of a spec in store format 1
+
+_log = getLogger(__name__)
+
+
+class Prepared(BaseModel):
+    """What the driver needs to know of a dataset without reading it again."""
+
+    name: str
+    data: Data
+    counts: dict[Split, int]
+    words: dict[Split, int]
+    turns: dict[Split, int]
+    partial: bool
+    limited: bool
+    test_in_train: int
+    unseen_labels: int
+    majority: float | None
+    distinct_words: int | None = None  # for a task; an example that starts another is not counted
+    test_dialogs: str | None = None  # the store's key, for a task
+    overlaps: dict[related.Overlap, int] = {}  # `test_in_train` by kind, for a user's data
+    notes: list[str] = []  # the reader's remarks on a user's file
+
+
+def dataset_of(spec: DataSpec) -> Dataset | None:
+    """The built-in dataset that `spec` names, or None for a user's file or a Hub dataset."""
+    if not spec.is_built_in:
+        return None
+    return (TASKS if isinstance(spec, Task) else CORPORA)[spec.name]
+
+
+def request_id(spec: DataSpec) -> str:
+    """The id by which saved sweeps find their data. A new key of a spec must not change it."""
+    return digest([type(spec).__name__, spec.model_dump(include=_FIRST_KEYS) | _later_keys(spec)])
+
+
+def _later_keys(spec: DataSpec) -> dict[str, Any]:
+    """The keys added since store format 1 that the spec sets and that affect what is read."""
+    return spec.model_dump(
+        include=DataSpec.model_fields.keys() - _FIRST_KEYS, exclude_defaults=True
+    )
+
+
+def prepare(
+    specs: Sequence[DataSpec], folder: Path, store: Store, pins: Pins | None = None
+) -> dict[str, Prepared]:
+    """The prepared data of each spec, by request id.
+
+    The specs differ only in their limit, so the files are read once for all of them.
+    """
+    first = specs[0]
+    commit = hub_datasets.commit_of(first, pins) if first.dataset else None
+    source, content = _source(first), commit or download.digest(_paths(first, folder))
+    pinned = first.model_copy(update={"revision": commit})
+
+    whole: Splits | None = None
+    notes: list[str] = []
+    prepared = {}
+    for spec in specs:
+        key = f"prepared/{digest([VERSION, source, content, spec.limit.model_dump()])}"
+        found = store.result(key) if examples.keep_if_whole(store, key) else None
+        if found is None or not _is_whole(Prepared.model_validate(found), store):
+            whole = whole or read(pinned, folder, notes.append)
+            found = _stored(spec, whole, store).model_dump() | {"notes": notes}
+            store.put(key, found)
+        data = prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
+        if data.overlaps:
+            data.notes.append(_overlap_note(data))
+    if commit and pins:
+        hub_datasets.pin(first, commit, pins)
+    return prepared
+
+
+def _source(spec: DataSpec) -> list[Any]:
+    """All that decides the examples, besides the content that is read."""
+    later = {key: value for key, value in _later_keys(spec).items() if key != "revision"}
+    if dataset := dataset_of(spec):
+        return [dataset.name, dataset.version, *[later] * bool(later)]
+    given = _files(spec) if spec.file else {}
+    kinds = given.suffix if isinstance(given, Path) else {s: p.suffix for s, p in given.items()}
+    return [type(spec).__name__, kinds, str(spec.columns), spec.encoding, *[later] * bool(later)]
+
+
+def _files(spec: DataSpec) -> Files:
+    if isinstance(spec.file, dict):
+        return {split: Path(spec.file[split]) for split in SPLITS if split in spec.file}
+    return Path(str(spec.file))
+
+
+def _paths(spec: DataSpec, folder: Path) -> list[Path]:
+    if dataset := dataset_of(spec):
+        return [folder / file.path for file in dataset.files]
+    given = _files(spec)
+    paths = [given] if isinstance(given, Path) else list(given.values())
+    for path in paths:
+        if not path.is_file():
+            raise DataError(f"{path}, the `file` of `{spec.name}`, does not exist.")
+    return paths
+
+
+def _is_whole(prepared: Prepared, store: Store) -> bool:
+    keys = [*(getattr(prepared.data, split) for split in SPLITS), prepared.test_dialogs]
+    return all(examples.keep_if_whole(store, key) for key in keys if key)
+
+
+def read(spec: DataSpec, folder: Path, note: Callable[[str], None] = _log.warning) -> Splits:
+    """All three splits, before any limit."""
+    at_random = spec.hold_out == "random"
+    if dataset := dataset_of(spec):
+        draw = splits.hold_out_at_random if at_random else splits.hold_out
+        if at_random and dataset.unsplit:
+            return splits.complete(splits.train_and_test(dataset.unsplit(folder), draw), draw)
+        return splits.complete(dataset.read(folder), draw)
+    if spec.dataset:
+        given: Files = hub_datasets.files_of(spec, hub_datasets.commit_of(spec), note)
+    else:
+        given = _files(spec)
+    columns = {str(ours): theirs for ours, theirs in spec.columns.items()}
+    reader = files.read_corpus
+    if isinstance(spec, Task):
+        remedy = hub_datasets.IF_HIDDEN if spec.dataset else None
+        reader = partial(files.read_task, if_hidden=remedy)
+    return reader(
+        given, columns, spec.encoding, context=spec.context, at_random=at_random, note=note
+    )
+
+
+def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
+    is_task, dataset = isinstance(spec, Task), dataset_of(spec)
+    chosen = dict(whole)
+    if not is_task:  # an epoch must not be chosen for remembering its training dialogs
+        repeats = related.repeated(whole["validation"], whole["train"])
+        chosen["validation"] = [
+            d for d, seen in zip(whole["validation"], repeats, strict=True) if not seen
+        ]
+    limited = _limited(chosen, spec.limit)
+    for split in SPLITS:
+        if not limited[split]:
+            raise DataError(f"`{spec.name}` has no {split} examples of its own. Give it more data.")
+    labels = {split: [example.label for example in limited[split]] for split in SPLITS}
+    classes = set(labels["train"])
+    if is_task and len(classes) < 2:
+        raise DataError(f"`{spec.name}` has one class in its training split. Raise its limit.")
+    if is_task and classes.isdisjoint(labels["test"]):
+        raise DataError(
+            f"No test label of `{spec.name}` occurs in its training split, so every answer would "
+            f"count as wrong. The test split has {_some(labels['test'])}, and the training split "
+            f"has {_some(labels['train'])}. Give the test examples their true labels"
+            f"{', or raise the limit' if limited != chosen else ''}."
+        )
+
+    # A corpus's repeats are judged by the whole of train, so all models leave out the same ones.
+    known = limited if is_task else whole
+    overlaps: list[related.Overlap | None] = []
+    if dataset:  # `seen` is part of a split's key, on which the papers' results rest
+        seen = related.repeated(limited["test"], known["train"])
+    else:
+        overlaps = related.overlaps(limited["test"], known["train"] + known["validation"])
+        seen = [kind is not None for kind in overlaps]
+    keys = {
+        split: examples.write(store, part, seen if split == "test" else [False] * len(part))
+        for split, part in limited.items()
+    }
+    guesses = [commonest(labels["train"])] * len(labels["test"])
+    turns = {split: [turn for e in part for turn in e.turns] for split, part in limited.items()}
+    return Prepared(
+        name=spec.name,
+        data=Data(**keys),
+        counts={split: len(part) for split, part in limited.items()},
+        words={split: sum(turn.count(" ") + 1 for turn in turns[split]) for split in SPLITS},
+        turns={split: len(turns[split]) for split in SPLITS},
+        distinct_words=sum(map(_distinct_words, limited.values())) if is_task else None,
+        partial=dataset is not None and is_partial(dataset, whole),
+        limited=any(len(limited[split]) < len(chosen[split]) for split in SPLITS),
+        test_in_train=sum(seen),
+        unseen_labels=sum(label not in classes for label in labels["test"]),
+        majority=accuracy(guesses, labels["test"]) if is_task else None,
+        test_dialogs=_stored_dialogs(whole["test"], spec.limit, store) if is_task else None,
+        overlaps=Counter(filter(None, overlaps)),
+    )
+
+
+def _stored_dialogs(test: Sequence[Example], limit: Limit, store: Store) -> str:
+    """Dialogs are found before the limit, which may leave out the turn that links two others."""
+    return examples.write_dialogs(store, splits.sample(related.dialog_numbers(test), limit.test))
+
+
+def _overlap_note(data: Prepared) -> str:
+    kinds = (f"{data.overlaps[k]:,} {said}" for k, said in OVERLAPS.items() if k in data.overlaps)
+    return (
+        f"{data.test_in_train:,} of the {data.counts['test']:,} test examples of {data.name} also "
+        f"occur in its training or validation data: {', '.join(kinds)}. They can be answered from "
+        "memory, so go by the score on the unseen ones."
+    )
+
+
+def _distinct_words(part: Sequence[Example]) -> int:
+    """The word count of the examples that are not a prefix of another example.
+
+    A causal model reads only those.
+    """
+    dialogs = sorted(tuple(example.turns) for example in part)
+    longest = (one for one, after in pairwise([*dialogs, ()]) if after[: len(one)] != one)
+    return sum(turn.count(" ") + 1 for turns in longest for turn in turns)
+
+
+def _some(labels: Sequence[str]) -> str:
+    names = sorted(set(labels))
+    shown = ", ".join(f"`{name}`" for name in names[:LABELS_SHOWN])
+    return shown + (f" and {len(names) - LABELS_SHOWN:,} more" if names[LABELS_SHOWN:] else "")
+
+
+def _limited(whole: Splits, limit: Limit) -> Splits:
+    return {split: splits.sample(whole[split], getattr(limit, split)) for split in SPLITS}

@@ -1,0 +1,208 @@
+"""A sweep's inputs, pinned by hash: all that is needed to name its jobs. Saved as sweep.json."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError, field_serializer
+
+from sweeper.errors import BadInput
+from sweeper.inputs.datasets import Prepared, request_id
+from sweeper.inputs.own_probes import ProbeFile
+from sweeper.inputs.parts import Checkpoint
+from sweeper.inputs.places import Files
+from sweeper.space.catalogue import is_dialog_model
+from sweeper.space.cells import Config, own_config
+from sweeper.space.data_spec import Corpus, DataSpec, Limit
+from sweeper.space.schema import ModelSpec, Pretrain, Space
+from sweeper.writing import write_whole
+from trainables.definitions import Changes, dropout_changes, layout_changes, method_changes
+from trainables.jobs import Companion, Precision, Pretrained
+from trainables.models.checkpoint.checkpoint_files import ADAPTER_CONFIG
+from trainables.models.families import family_of
+from trainables.passwords import hidden
+
+FILE = "sweep.json"
+Spec = TypeVar("Spec", bound=DataSpec)
+
+
+class VectorsFile(BaseModel):
+    path: str
+    identity: str
+
+
+class Definitions(BaseModel):
+    """How the probes and families differed from those of store format 1 when the sweep ran."""
+
+    methods: dict[str, Changes] = {}
+    layouts: dict[str, Changes] = {}  # by model
+    dropouts: dict[str, Changes] = {}
+    any_decoder: bool = False  # whether every Transformer had decoder probes, or only a few
+
+
+class Reading(BaseModel):
+    """How a model reads the example that a sweep shows."""
+
+    text: str  # its tokens, decoded
+    marks: tuple[str, ...]  # what stands around the turns; plain text has none of its own
+    unusual: str = ""  # describes the marks that a model without dialog training has not seen
+
+
+class SweepInputs(BaseModel):
+    """A sweep's request. A caller fills in what is asked, and `check.resolve` adds the rest."""
+
+    name: str
+    space: Space
+    limit: int | None = None
+    overrides: list[str] = []
+    storage: str | None = None  # None: under --out, wherever that has been moved
+    precision: Precision = "fp32"
+    checkpoints: dict[str, Checkpoint] = {}  # by model
+    vectors: dict[str, VectorsFile] = {}
+    prepared: dict[str, Prepared] = {}  # by request id
+    environment: dict[str, str] = {}
+    probes: dict[str, ProbeFile] = {}  # the user's own, by method
+    definitions: Definitions = Definitions()
+    readings: dict[str, Reading] = {}  # by model
+    source: str | None = None  # the space's file
+    store_id: str | None = None
+    folder_note: str = Field("", exclude=True)  # what became of another sweep of this name
+    dry_run: bool = Field(False, exclude=True)
+
+    @field_serializer("space")
+    def _as_given(self, space: Space) -> Any:
+        """Save only the keys that are set, since only those override other settings."""
+        return space.model_dump(exclude_unset=True)
+
+    @field_serializer("storage")
+    def _without_password(self, storage: str | None) -> str | None:
+        return storage and hidden(storage)
+
+    @property
+    def files(self) -> list[Path]:
+        """The user's own files of text."""
+        space = self.space
+        stages = (stage for model in space.models for stage in model.stages.values())
+        specs = filter(None, (*space.tasks, space.corpus, *(stage.corpus for stage in stages)))
+        return [path for spec in specs for path in spec.paths]
+
+    def save(self, out: Path) -> None:
+        write_whole(out / self.name / FILE, self.model_dump_json(indent=1))
+
+    @classmethod
+    def load(cls, out: Path, name: str) -> Self:
+        try:
+            return cls.model_validate_json((out / name / FILE).read_bytes())
+        except FileNotFoundError as error:
+            found = ", ".join(names_in(out)) or "none"
+            raise BadInput(f"No sweep `{name}` is in {out}. Sweeps there: {found}.") from error
+        except ValidationError as error:
+            raise BadInput(
+                f"{out / name / FILE} is damaged. Run the sweep `{name}` again, which writes it "
+                "anew and reuses every result."
+            ) from error
+
+    @property
+    def configs(self) -> dict[str, Config]:
+        """The configurations of the checkpoints that have been found so far, by model."""
+        return {name: checkpoint.config for name, checkpoint in self.checkpoints.items()}
+
+    def config(self, model: ModelSpec) -> Config | None:
+        checkpoint = self.checkpoints.get(model.name)
+        return checkpoint.config if checkpoint else own_config(model)
+
+    def todays_definitions(self) -> Definitions:
+        found = Definitions(any_decoder=True)
+        for method in self.space.methods:
+            if not method.code and (changes := method_changes(method.name)):
+                found.methods[method.name] = changes
+        for model in self.space.models:
+            if config := self.config(model):
+                own = model.separator is not None or model.format == "plain"
+                if changes := layout_changes(config, own_separator=own):
+                    found.layouts[model.name] = changes
+                if changes := dropout_changes(config):
+                    found.dropouts[model.name] = changes
+        return found
+
+    def pretrained(self, model: ModelSpec) -> Pretrained:
+        """The checkpoint as a job refers to it.
+
+        A Hub model's other files lie beside its configuration, once they are downloaded.
+        """
+        checkpoint = self.checkpoints[model.name]
+        return Pretrained(
+            identity=checkpoint.identity,
+            corrections=checkpoint.corrections,
+            definition=self.definitions.layouts.get(model.name, ()),
+            separator=model.separator,
+            trust_remote_code=model.trust_remote_code,
+            adapter=_companion(checkpoint.adapter, ADAPTER_CONFIG),
+            tokenizer=_companion(checkpoint.tokenizer),
+            dtype=model.dtype,
+            plain=model.format == "plain",
+            path=checkpoint.path,
+            hub_files=("config.json",) if checkpoint.on_hub else (),
+        )
+
+    def data(self, spec: DataSpec) -> Prepared:
+        return self.prepared[request_id(spec)]
+
+    def limited(self, spec: Spec, *limits: Limit) -> Spec:
+        """The spec with the smallest of its own limit, the given ones and --limit."""
+        limit = spec.limit
+        for other in (*limits, Limit.model_validate(self.limit)):
+            limit &= other
+        return spec.model_copy(update={"limit": limit})
+
+    def training_corpus(self, stage: Pretrain) -> Corpus:
+        return self.limited(stage.corpus, stage.limit)
+
+    def scoring_corpus(self, model: ModelSpec) -> Corpus | None:
+        """The corpus on which the model's perplexity is measured, if any.
+
+        `finetune.limit` does not apply, so that all models are scored on the same dialogs.
+        """
+        corpus = model.finetune.corpus if model.finetune else self.space.corpus
+        config = self.config(model)
+        generates = family_of(config).generates if config else model.path is not None
+        return self.limited(corpus) if corpus and generates else None
+
+    def foreign_separator(self, model: ModelSpec) -> str | None:
+        """The turn separator in words, if the model may not have been pretrained with it."""
+        config, reading = self.config(model) or {}, self.readings.get(model.name)
+        for_dialog = is_dialog_model(model.path) or "blenderbot" in config.get("model_type", "")
+        if not model.path or model.format == "plain" or (for_dialog and model.separator is None):
+            return None
+        if reading is None:  # an older sweep, which saved no readings
+            return "a separator after each turn, unless it has a chat template"
+        return reading.unusual or None
+
+    def text_of(self, model: ModelSpec) -> list[Corpus]:
+        """What a model is trained on; for word vectors, what their vocabulary comes from."""
+        corpora = [self.training_corpus(stage) for stage in model.stages.values()]
+        if model.vectors:
+            if self.space.corpus is None:
+                raise BadInput(f"`{model.name}` takes its vocabulary from `corpus`, which is null.")
+            shared = Limit.model_validate((self.space.finetune or {}).get("limit"))
+            corpora.append(self.limited(self.space.corpus, shared))
+        return corpora
+
+    def requests(self, models: list[ModelSpec], tasks: set[str]) -> Iterator[DataSpec]:
+        yield from (self.limited(task) for task in self.space.tasks if task.name in tasks)
+        for model in models:
+            yield from self.text_of(model)
+            if corpus := self.scoring_corpus(model):
+                yield corpus
+
+
+def _companion(source: Files | None, *known: str) -> Companion | None:
+    """An adapter or a tokenizer as a job refers to it. `known` is a file that it must have."""
+    if source is None:
+        return None
+    names = (known or source.files[:1]) if source.on_hub else ()
+    return Companion(identity=source.identity, path=source.path, hub_files=names)
+
+
+def names_in(out: Path) -> list[str]:
+    return sorted(file.parent.name for file in out.glob(f"*/{FILE}"))

@@ -1,1 +1,0 @@
-"""The output folder: collecting a plan's outcome, and writing it to files and to MLflow."""

@@ -1,0 +1,137 @@
+"""Rough costs of jobs, from the sizes of models and data. They may be off by a factor of 2."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sweeper.inputs.datasets import Prepared
+from sweeper.space.cells import Config, decoder_depth, layers_of
+from trainables.data.records import Split
+from trainables.models import budgets
+from trainables.models.families import family_of
+from trainables.probes.methods import MLP_WIDTH, SOFT_TOKENS, Decoder, method_kind, needs_decoder
+
+TOKENS_PER_WORD = 1.2
+GPU_BYTES = 24e9  # of the card in cluster.yaml
+CALLS_OF_A_STACK = 1.5  # operator calls in a step of a decoder stack, relative to one probe's
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The cost of one job, or of one epoch of it."""
+
+    flops: float = 0
+    steps: float = 0  # of a Transformer; each has an overhead however small the model is
+    disk: float = 0  # bytes
+    spared: float = 0  # the steps that a GPU saves by training decoder probes in stacks
+
+    def times(self, factor: float) -> "Cost":
+        return Cost(self.flops * factor, self.steps * factor, self.disk, self.spared * factor)
+
+    def seconds(self, flops_per_second: float, *, gpu: bool = False) -> float:
+        return self.flops / flops_per_second + (self.steps - gpu * self.spared) * 0.01
+
+
+@dataclass(frozen=True)
+class Size:
+    """Counts of weights. Each costs 2 FLOPs per token forward, and 6 in training."""
+
+    width: int
+    encoder: float
+    decoder: float  # for each token that it writes
+    reading: float  # the keys and values of cross-attention, for each token of the source
+    table: float
+    causal: bool
+
+    @classmethod
+    def of(cls, config: Config, words: float = float("inf")) -> "Size":
+        """Estimate from a configuration. A corpus of `words` gives about 13 √words entries."""
+
+        def first(*names: str, default: int) -> int:
+            return next((config[name] for name in names if config.get(name)), default)
+
+        width = first("d_model", "hidden_size", "n_embd", "dim", default=768)
+        inner = first("encoder_ffn_dim", "d_ff", "intermediate_size", default=4 * width)
+        layers = layers_of(config)
+        decoder_layers = decoder_depth(config)
+        layer, half_attention = 4 * width**2 + 2 * width * inner, 2 * width**2
+        return cls(
+            width=width,
+            encoder=layers * layer,
+            decoder=decoder_layers * (layer + half_attention),
+            reading=decoder_layers * half_attention,
+            table=width * min(first("vocab_size", default=0), 13 * words**0.5),
+            causal=family_of(config).kind == "decoder",
+        )
+
+    def cut(self, share: float) -> "Size":
+        """The size with only this share of the decoder's blocks."""
+        return replace(self, decoder=self.decoder * share, reading=self.reading * share)
+
+
+def reading_dialogs(size: Size, corpus: Prepared, split: Split) -> Cost:
+    """One forward pass. An encoder reads each turn once for every response that follows it."""
+    tokens = corpus.words[split] * TOKENS_PER_WORD
+    if size.causal:
+        return Cost(2 * tokens * (size.encoder + size.table))
+    rereads = 0.7 * corpus.turns[split] / corpus.counts[split]
+    per_token = rereads * (size.encoder + size.reading) + size.decoder + size.table
+    return Cost(2 * tokens * per_token)
+
+
+def dialog_epoch(size: Size, corpus: Prepared, batch_size: int) -> Cost:
+    flops = 3 * reading_dialogs(size, corpus, "train").flops
+    flops += reading_dialogs(size, corpus, "validation").flops
+    weights = size.encoder + size.table + (0 if size.causal else size.decoder + size.reading)
+    return Cost(flops, 2 * corpus.turns["train"] / batch_size, 4 * weights)
+
+
+def paused_probe(size: Size, method: str) -> float:
+    """The bytes of a paused probe: its weights, and Adam's two moments."""
+    kind = method_kind(method)
+    is_large = kind.trains_decoder if isinstance(kind, Decoder) else needs_decoder(kind)
+    return 12 * (size.decoder + size.reading if is_large else 2 * size.width * MLP_WIDTH)
+
+
+def encoding(
+    size: Size, task: Prepared, *, pooled: bool, precision: str, prefixes: bool = True
+) -> Cost:
+    """The cost of encoding a task.
+
+    `prefixes` says that the examples are unperturbed, so that some are prefixes of others.
+    """
+    tokens = sum(task.words.values()) * TOKENS_PER_WORD
+    if pooled:
+        disk = sum(task.counts.values()) * 2 * size.width * 4.0
+    else:
+        disk = tokens * size.width * (2 if precision == "bf16" else 4)
+    if size.causal and task.distinct_words and prefixes:
+        tokens = task.distinct_words * TOKENS_PER_WORD
+    return Cost(2 * tokens * size.encoder, tokens / 1000, disk)
+
+
+def probe_epoch(size: Size, task: Prepared, method: str, batch_size: int) -> Cost:
+    examples, kind = task.counts["train"], method_kind(method)
+    steps = examples / batch_size
+    if isinstance(kind, Decoder):
+        tokens = task.words["train"] * TOKENS_PER_WORD
+        passes = 6 if kind.trains_decoder else 4
+        return Cost(
+            passes * examples * SOFT_TOKENS * size.decoder + 4 * tokens * size.reading, steps
+        )
+    weights = size.decoder + size.reading if needs_decoder(kind) else 2 * size.width * MLP_WIDTH
+    return Cost(4 * examples * weights, steps / 10)
+
+
+def probes(size: Size, method: str, epoch: Cost, rounds: Sequence[tuple[int, float]]) -> Cost:
+    """The mean cost of a probe. Each of `rounds` is (probes that train side by side, epochs)."""
+    kind, count = method_kind(method), sum(probes for probes, _ in rounds)
+    mean = epoch.times(sum(probes * epochs for probes, epochs in rounds) / count)
+    if not isinstance(kind, Decoder):
+        return replace(mean, steps=epoch.steps * sum(epochs for _, epochs in rounds) / count)
+    most = budgets.DECODERS_AT_ONCE["trained" if kind.trains_decoder else "frozen"]
+    if kind.trains_decoder:
+        each = budgets.BYTES_PER_STACKED_WEIGHT * (size.decoder + size.reading)
+        most = max(1, min(most, int(budgets.SHARE_OF_A_GPU_FOR_STACKS * GPU_BYTES / each)))
+    stacked = sum(min(n, CALLS_OF_A_STACK * math.ceil(n / most)) * epochs for n, epochs in rounds)
+    return replace(mean, spared=mean.steps - epoch.steps * stacked / count)

@@ -1,0 +1,57 @@
+"""From a space to its jobs: which can run now, given the results so far."""
+
+from collections.abc import Iterator
+
+from sweeper.inputs.pinned import SweepInputs
+from sweeper.plan.cell_plan import CellPlan
+from sweeper.plan.job_results import JobResults
+from sweeper.plan.model_plan import ModelPlan, SnapshotPlan
+from sweeper.space import cells
+from trainables.jobs import Job, Probe
+
+
+class Plan:
+    def __init__(self, inputs: SweepInputs, results: JobResults) -> None:
+        self.inputs, self.results = inputs, results
+        self.selection = cells.select(
+            inputs.space, inputs.configs, any_decoder=inputs.definitions.any_decoder
+        )
+        subjects: dict[tuple[str, str], ModelPlan] = {}
+        variants = {v.name: v for model in inputs.space.models for v in cells.variants(model)}
+        for name, training in dict.fromkeys(at[:2] for at in self.selection.cells):
+            spec, epochs = variants[name].model, variants[name].epochs
+            if spec.is_baseline:
+                continue
+            if (spec.name, training) not in subjects:
+                subjects[spec.name, training] = ModelPlan(spec, training, inputs, results)
+            if epochs is not None:
+                subjects[name, training] = SnapshotPlan(subjects[spec.name, training], epochs, name)
+        self.subjects = list(subjects.values())
+        self.cells = [
+            CellPlan(at, subjects.get(at[:2]), inputs, results) for at in self.selection.cells
+        ]
+        self.owners: list[ModelPlan | CellPlan] = [*self.subjects, *self.cells]
+
+    def wanted(self) -> Iterator[tuple[Job, ModelPlan | CellPlan]]:
+        """Go as far as the results allow, and give each job that can run with its owner."""
+        for owner in self.owners:  # each owner comes after those that it waits for
+            if owner.can_start:
+                yield from ((job, owner) for job in owner.process.wanted())
+
+    def most_jobs(self) -> int:
+        """How many jobs the plan has if none is shared or fails, counted without making any."""
+        return sum(step.count for owner in self.owners for step in owner.steps)
+
+    def advance(self) -> bool:
+        """Whether any job is left to run."""
+        return bool(list(self.wanted()))
+
+    @property
+    def complete(self) -> bool:
+        """Whether every cell and every perplexity has its result, as of the last advance."""
+        return all(owner.process.done for owner in self.owners)
+
+    def finished_jobs(self) -> dict[str, Job]:
+        asked = [job for owner in self.owners for job in owner.process.asked.values()]
+        asked += [job.features for job in asked if isinstance(job, Probe)]
+        return {job.key: job for job in asked if self.results.get(job) is not None}

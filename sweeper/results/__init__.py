@@ -1,0 +1,1 @@
+"""The output folder, and the record that each sweep keeps in it."""

@@ -1,0 +1,254 @@
+"""Where a sweep runs: in this process, on a Ray of its own, or on a cluster.
+
+Nothing is started or asked before it is needed, so a finished sweep never touches Ray.
+"""
+
+import math
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+from sweeper.errors import BadInput
+from sweeper.plan import memory
+from sweeper.plan.forecast import Forecast
+from sweeper.plan.plan import Plan
+from sweeper.report.text.wording import duration
+from sweeper.run import inline, ray_runtime
+from sweeper.run.resources import Machine, Placement
+from sweeper.space.schema import Needs, Resources, Space
+from trainables import machine, worker
+from trainables.store.entries import MachineError, Store
+
+SECONDS_TO_JOIN = 1200  # a lab's machines install torch on their first `ray up`
+SECONDS_BETWEEN_REMINDERS = 300
+
+
+class Backend(ABC):
+    space: Space
+    workers: int  # how many jobs may run at once
+
+    @cached_property
+    @abstractmethod
+    def placement(self) -> Placement:
+        """What each kind of job asks for. It raises if no machine can ever give that."""
+
+    @cached_property
+    def hardware(self) -> dict[str, Any]:
+        return _hardware(self.placement.uses_gpus)
+
+    def make_room(self, plan: Plan) -> list[str]:
+        """Reserve memory for the large jobs, and return a message for each that cannot fit.
+
+        A kind of job whose `memory_gb` is set in `resources` is left as it is.
+        """
+        on_gpu = self.placement.on_gpu
+        needs = memory.needs(plan, on_gpu)
+        open_needs = [n for n in needs if not getattr(self.space.resources, n.kind).memory_gb]
+        for kind, peak in memory.highest(open_needs).items():
+            if peak > ray_runtime.BYTES_PER_WORKER and not on_gpu(kind):
+                self.placement.reserve(kind, peak)
+        refusals = (
+            memory.refusal(need, self.hardware["gpu_memory" if on_gpu(need.kind) else "memory"])
+            for need in open_needs
+        )
+        return list(dict.fromkeys(filter(None, refusals)))
+
+    def start(self) -> None:  # noqa: B027 (only a local Ray has anything to start)
+        """Start whatever must be running before the first job."""
+
+    def run(self, plan: Plan, forecast: Forecast, tick: Callable[[], None]) -> None:
+        """Run jobs until none is left that can run."""
+        from sweeper.run import ray_tune
+
+        ray_tune.run(plan, forecast, self.placement, self.workers, tick)
+
+
+class Inline(Backend):
+    """A job has the whole machine, and its GPU if there is one, whatever `resources` says.
+
+    An encoding may use all of `cores`, as it would if Ray's workers shared it.
+    """
+
+    workers = 1
+
+    def __init__(self, space: Space, cores: int = 1) -> None:
+        self.space, self.cores = space, max(cores, space.threads)
+
+    @staticmethod
+    def can_run(space: Space) -> bool:
+        """Whether Ray is not needed: no training is data-parallel, and `resources` is unset."""
+        stages = (stage for model in space.models for stage in model.stages.values())
+        is_serial = all(stage.data_parallel == 1 for stage in stages)
+        return is_serial and space.resources == Resources()
+
+    @cached_property
+    def placement(self) -> Placement:
+        from trainables.training import gpu
+
+        for model in self.space.models:
+            for name, stage in model.stages.items():
+                if stage.data_parallel > 1:
+                    raise BadInput(
+                        f"`{model.name}` is to train on {stage.data_parallel} workers, and an "
+                        "inline sweep is one process.\nRun it on Ray, or with "
+                        f"--set models.{model.name}.{name}.data_parallel=1"
+                    )
+        here = Machine(self.cores, min(gpu.count(), 1), math.inf)
+        resources = Resources(encode=Needs(cpus=self.cores))
+        return Placement(self.space.model_copy(update={"resources": resources}), [here])
+
+    def run(self, plan: Plan, forecast: Forecast, tick: Callable[[], None]) -> None:
+        inline.run(plan, forecast, self.placement, tick)
+
+
+class LocalRay(Backend):
+    def __init__(
+        self, space: Space, workers: int | None, stack: ExitStack, *, worker_output: bool = True
+    ) -> None:
+        self.space, self.stack, self.worker_output = space, stack, worker_output
+        self.workers = workers or ray_runtime.local_workers(space.threads)
+        # Cores can be shared, so any number of them may be asked for.
+        self.cpus = max(
+            self.workers * space.threads, *(own.cpus or 0 for _, own in space.resources)
+        )
+
+    @cached_property
+    def placement(self) -> Placement:
+        from trainables.training import gpu
+
+        ray_runtime.refuse_a_running_ray()
+        for_jobs = machine.memory() * ray_runtime.SHARE_OF_MEMORY_FOR_JOBS
+        return _checked(self.space, [Machine(self.cpus, gpu.count(), for_jobs)])
+
+    def start(self) -> None:
+        for_jobs = self.placement.machines[0].memory
+        self.stack.enter_context(
+            ray_runtime.local(self.cpus, for_jobs, worker_output=self.worker_output)
+        )
+
+
+class RayCluster(Backend):
+    def __init__(
+        self,
+        space: Space,
+        workers: int | None,
+        stack: ExitStack,
+        *,
+        address: str,
+        store: Store,
+        say: Callable[[str], None],
+        worker_output: bool = True,
+    ) -> None:
+        self.worker_output = worker_output
+        self.space, self.stack, self.address = space, stack, address
+        self.store, self.say, self._workers = store, say, workers
+
+    @cached_property
+    def placement(self) -> Placement:
+        self.stack.enter_context(ray_runtime.joined(self.address, worker_output=self.worker_output))
+        import ray
+
+        launched = ray_runtime.launch_config()
+        if launched.get("provider", {}).get("worker_ips") and len(ray.nodes()) == 1:
+            # `ray up` returns before they join, and nothing says what they have until they do.
+            self.say("Waiting for the first worker to join; `ray monitor` shows its setup.")
+            deadline = time.monotonic() + SECONDS_TO_JOIN
+            while len(ray.nodes()) == 1:
+                if time.monotonic() > deadline:
+                    raise BadInput("No worker has joined the cluster. `ray monitor` says why.")
+                time.sleep(1)
+        return _checked(self.space, machines_of(ray.nodes(), launched))
+
+    @cached_property
+    def workers(self) -> int:  # type: ignore[override]
+        return self._workers or max(map(self.placement.room_for, self.placement.requests.values()))
+
+    @cached_property
+    def hardware(self) -> dict[str, Any]:
+        """A worker's hardware. The autoscaler may have to start a worker to find it out.
+
+        It also checks that every machine that takes jobs sees a store entry written just now.
+        """
+        cpus, gpus, _ = self.placement.heaviest
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        key = f"roll-call/{uuid.uuid4().hex}"
+        self.store.put(key, {})
+        try:
+            ask = ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=1)(_hardware)
+            hardware = answer_of(ask.remote(gpus > 0), self.say)
+            look = ray.remote(num_cpus=0)(worker.check_sees)
+            for node in (node for node in ray.nodes() if node["Alive"] and _machine(node).cpus):
+                there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+                ray.get(look.options(scheduling_strategy=there).remote(self.store.uri, key))
+        except ray.exceptions.RayTaskError as error:
+            raise BadInput(f"A worker failed the check: {error.cause}") from error
+        finally:
+            self.store.remove(key)
+        return hardware
+
+
+def answer_of(task: Any, say: Callable[[str], None]) -> Any:
+    """The result of one of Ray's tasks. A long wait for it is reported again and again."""
+    import ray
+
+    started, patience = time.monotonic(), 15
+    while not ray.wait([task], timeout=patience)[0]:
+        say(waiting(time.monotonic() - started))
+        patience = SECONDS_BETWEEN_REMINDERS
+    return ray.get(task)
+
+
+def waiting(seconds: float) -> str:
+    return (
+        f"Waiting for a worker, for {duration(seconds)} so far. `ray status` shows what has been "
+        "asked for, and whether the autoscaler can get it."
+    )
+
+
+def machines_of(nodes: Sequence[Mapping[str, Any]], launched: Mapping[str, Any]) -> list[Machine]:
+    """The cluster's machines, from Ray's nodes and the file that `ray up` launched it with."""
+    alive = [node for node in nodes if node["Alive"]]
+    heads = [_machine(node) for node in alive if ray_runtime.HEAD in node["Resources"]]
+    workers = [_machine(node) for node in alive if ray_runtime.HEAD not in node["Resources"]]
+    promised = [
+        _machine(
+            {"Resources": kind["resources"]}, min(kind["max_workers"], launched["max_workers"])
+        )
+        for name, kind in launched.get("available_node_types", {}).items()
+        if name != launched["head_node_type"] and kind.get("resources")
+    ]
+    # A lab's machines that are still being set up are taken to be like the last that joined.
+    awaited = len(launched.get("provider", {}).get("worker_ips", ())) - len(workers)
+    return heads + (promised or workers + workers[-1:] * awaited)
+
+
+def _machine(node: Mapping[str, Any], count: int = 1) -> Machine:
+    has = node["Resources"]
+    return Machine(has.get("CPU", 0), has.get("GPU", 0), has.get("memory", math.inf), count)
+
+
+def _checked(space: Space, machines: Sequence[Machine]) -> Placement:
+    placement = Placement(space, machines)
+    if problems := list(placement.problems()):
+        raise BadInput(*problems)
+    return placement
+
+
+def _hardware(gpu: bool) -> dict[str, Any]:
+    from trainables.training.device import describe, gpu_memory, has_bf16
+    from trainables.training.gpu import fault
+
+    if gpu and (found := fault()):
+        raise MachineError(found)
+    return {
+        "name": describe(gpu=gpu),
+        "bf16": has_bf16(gpu=gpu),
+        "memory": machine.memory(),
+        "gpu_memory": gpu_memory() if gpu else 0,
+    }

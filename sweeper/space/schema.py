@@ -1,0 +1,275 @@
+"""What a space may say, with its defaults. docs/spaces.md is the reference."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    model_validator,
+)
+
+from sweeper.space import catalogue
+from sweeper.space.data_spec import Corpus, HoldOut, Limit, Task
+from sweeper.space.representation_names import canonical
+from sweeper.space.settings import (
+    Count,
+    Dropout,
+    Named,
+    Rate,
+    Seeds,
+    Settings,
+    Several,
+    Verbatim,
+    listed,
+    suggestion,
+)
+from trainables.data.builtin.glove import VECTORS
+from trainables.models.shapes import Lora, Shape, Words
+from trainables.probes.methods import METHODS, Metric
+
+Format = Literal["auto", "plain", "chat"]
+
+
+class Range(Settings):
+    low: float
+    high: float
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if not 0 <= self.low < self.high < 1:
+            raise ValueError("a range needs 0 <= low < high < 1")
+        return self
+
+
+class Search(Settings):
+    sampler: Literal["grid", "tpe"] = "grid"
+    trials: Annotated[Count, Field(le=1000)] = 10  # tpe only
+    prune: Literal["none", "auto", "halving"] = "none"
+    learning_rate: Several[Rate] | Range = [5e-5, 1e-4, 2e-4, 3e-4, 5e-4]
+    dropout: Several[Dropout] | Range = [0.1, 0.2, 0.3, 0.4, 0.5]
+    seeds: Seeds = 1
+
+
+class ProbeSettings(Settings):
+    """Each method has its own defaults."""
+
+    batch_size: Count | None = None
+    max_epochs: Count | None = None
+    patience: Count | None = None
+    decoder_layers: Count | None = None  # a decoder probe copies only so many of the first blocks
+    keep_weights: bool | None = None  # for decoder probes; pooled probes always keep their weights
+    best_epoch: Literal["metric", "loss"] | None = None  # the validation figure that chooses it
+    class_weight: Literal["none", "balanced"] | None = None
+    standardize: bool | None = None  # pooled vectors; by default only an LSTM's states
+
+    @property
+    def of_training(self) -> dict[str, Any]:
+        """The training settings, under the field names of a probe's job."""
+        schedule = self.model_dump(include={"batch_size", "max_epochs", "patience"})
+        return schedule | {
+            "balanced": self.class_weight == "balanced",
+            "by_loss": self.best_epoch == "loss",
+        }
+
+
+class Pretrain(Settings):
+    corpus: Corpus = Corpus(name=catalogue.STAGES["pretrain"])
+    limit: Limit = Limit()
+    epochs: Count = 20
+    patience: Count = 3
+    batch_size: Count | None = None  # by default, the model's
+    warmup: Count | None = None
+    clip: Rate = 1.0  # the largest norm of a gradient
+    first_turns: bool = False
+    data_parallel: Count = 1
+    lora: Lora | None = None
+    search: Search = Search()
+
+    @property
+    def full_search(self) -> Search:
+        return Search(dropout=[0.1]).under(self.search)
+
+
+class Finetune(Pretrain):
+    corpus: Corpus = Corpus(name=catalogue.STAGES["finetune"])
+    order: Several[Literal["ordered", "shuffled"]] = ["ordered"]
+    seeds: Seeds = 1
+    snapshots: Several[Annotated[float, Field(ge=0, le=10_000)]] | None = None  # in epochs
+
+
+class ModelSpec(Named):
+    path: Verbatim | None = None
+    revision: Verbatim | None = None
+    base: Verbatim | None = None  # an adapter's base model, in place of the one that it names
+    tokenizer: Verbatim | None = None
+    dtype: Literal["fp32", "bf16"] = "fp32"  # of the frozen weights
+    trust_remote_code: bool = False
+    separator: Annotated[str, Field(min_length=1)] | None = None
+    format: Format = "auto"
+    scratch: Shape | None = None
+    vectors: str | None = None
+    vocabulary: Annotated[Count, Field(ge=4)] = 50_000
+    batch_size: Count = 32  # of dialog training and of decoder probes
+    pretrain: Pretrain | None = None
+    finetune: Finetune | None = None
+    probe: ProbeSettings = ProbeSettings()
+    correlate: bool | None = None  # by default, only if it was trained on dialog
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        sources = [self.path, self.scratch, self.vectors]
+        if not any(sources) and self.name not in catalogue.BASELINES:
+            raise ValueError(
+                "it has no `path` (a Hub id or a folder) and is not in the catalogue; "
+                + suggestion(self.name, catalogue.entries())
+            )
+        if sum(map(bool, sources)) > 1:
+            raise ValueError("a model takes only one of `path`, `scratch` and `vectors`")
+        if self.vectors is not None and self.vectors not in VECTORS:
+            raise ValueError(f"unknown vectors; {suggestion(self.vectors, VECTORS)}")
+        if self.finetune and not (self.path or self.scratch):
+            raise ValueError("a baseline cannot be fine-tuned")
+        if self.scratch and self.scratch.layers > 1000:
+            raise ValueError("a `scratch` model may have at most 1,000 `layers`")
+        if self.scratch and not self.finetune:
+            raise ValueError("a `scratch` model needs `finetune`")
+        has_lora = any(stage.lora for stage in self.stages.values())
+        is_set = self.base or self.tokenizer or self.dtype != "fp32" or self.format != "auto"
+        if not self.path and (is_set or has_lora):
+            raise ValueError(
+                "`base`, `tokenizer`, `dtype`, `format` and `lora` are for a model with a `path`"
+            )
+        if self.path and any(stage.first_turns for stage in self.stages.values()):
+            raise ValueError("`first_turns` is for a `scratch` model")
+        if self.separator is not None and self.format != "auto":
+            raise ValueError("`format` and `separator` both say what follows a turn. Remove one")
+        if self.pretrain and self.path and not self.finetune:
+            raise ValueError("`pretrain` comes before `finetune`, which this model lacks")
+        return self
+
+    @property
+    def stages(self) -> dict[str, Pretrain]:
+        """The trainings that the model has, by their key, in the order in which they run."""
+        both = {"pretrain": self.pretrain, "finetune": self.finetune}
+        return {name: stage for name, stage in both.items() if stage}
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether the model is `majority` or `bag-of-words`, which have nothing to probe."""
+        return not (self.path or self.scratch or self.vectors)
+
+    @property
+    def is_majority(self) -> bool:
+        return self.name == "majority" and self.is_baseline
+
+    @property
+    def layout(self) -> tuple[str | None, Format]:
+        """The keys that decide which tokens stand around the turns."""
+        return self.separator, self.format
+
+
+class Method(Named):
+    """One of ours by its name, or the user's own `code`."""
+
+    code: str | None = None  # FILE.py:CLASS
+    search: Search = Search()
+    probe: ProbeSettings = ProbeSettings()
+
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        if self.code is None:
+            if self.name not in METHODS:
+                raise ValueError(
+                    f"`{self.name}` is unknown and has no `code`; {suggestion(self.name, METHODS)}"
+                )
+        elif self.name in (*METHODS, "majority"):
+            raise ValueError(f"`{self.name}` is built in. Give your own probe another name.")
+        elif not re.fullmatch(r".+:\w+", self.code):
+            raise ValueError("`code` names a file and a class in it, as in ./my_probes.py:Gated")
+        return self
+
+
+class Exclusion(Settings):
+    """The cells that match every coordinate given."""
+
+    model: Several[str] | None = None
+    dialog_training: Several[Literal["ordered", "shuffled", "none"]] | None = None
+    task: Several[str] | None = None
+    method: Several[str] | None = None
+    representation: Several[str] | None = None
+    perturbation: Several[str] | None = None
+
+
+class Needs(Settings):
+    """CPUs, GPUs and memory requested for one job."""
+
+    cpus: Count | None = None  # by default, the space's `threads`
+    gpus: Annotated[float, Field(ge=0, le=1)] | None = None  # the default depends on the machines
+    memory_gb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+
+
+class Resources(Settings):
+    finetune: Needs = Needs()
+    score: Needs = Needs()
+    encode: Needs = Needs()
+    pooled_probe: Needs = Needs()
+    decoder_probe: Needs = Needs()
+
+
+class Space(Settings):
+    description: str = ""
+    models: Several[ModelSpec]
+    tasks: Several[Task]
+    methods: Several[Method] = [Method(name="mlp"), Method(name="prompt"), Method(name="msp")]
+    representations: Several[Annotated[str, AfterValidator(canonical)]] = [
+        "embeddings",
+        "states",
+    ]
+    perturbations: Several[
+        Literal[
+            "none",
+            "random-embeddings",
+            "shuffled-words",
+            "random-weights",
+            "permuted-labels",
+            "no-history",
+        ]
+    ] = ["none"]
+    format: Format = "auto"  # `catalogue.fill_in` gives it to the models
+    hold_out: HoldOut = "grouped"  # `space_file.validate` gives it to the tasks
+    words: Words = Words()
+    metric: Metric = "accuracy"
+    mdl: bool = False
+    search: Search = Search()
+    seeds: Seeds = 5
+    probe: ProbeSettings = ProbeSettings()
+    exclude: Annotated[list[Exclusion], BeforeValidator(listed)] = []
+    corpus: Corpus | None = Corpus(name=catalogue.STAGES["finetune"])
+    # `catalogue.fill_in` merges these three into each model's entry, where they are validated.
+    scratch: dict[str, Any] | None = None
+    pretrain: dict[str, Any] | None = None
+    finetune: dict[str, Any] | None = None
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    threads: Count = 1
+    resources: Resources = Resources()
+
+    def metric_of(self, task: str) -> Metric:
+        return next(each.metric for each in self.tasks if each.name == task) or self.metric
+
+    def search_of(self, method: Method) -> Search:
+        search = self.search.under(method.search)
+        has_no_dropout = method.name == "linear"
+        return search.under(Search(dropout=[0])) if has_no_dropout else search
+
+    @model_validator(mode="after")
+    def _ranges_have_a_sampler(self) -> Self:
+        stages = [stage for m in self.models for stage in m.stages.values()]
+        for search in [*map(self.search_of, self.methods), *(s.search for s in stages)]:
+            ranged = isinstance(search.learning_rate, Range) or isinstance(search.dropout, Range)
+            if ranged and search.sampler == "grid":
+                raise ValueError("a grid cannot search a range: list values, or set `sampler: tpe`")
+            if isinstance(search.learning_rate, Range) and search.learning_rate.low == 0:
+                raise ValueError("a range of learning rates must start above 0")
+        return self

@@ -1,0 +1,171 @@
+"""How far the difference between two cells would move with other test dialogs and other seeds."""
+
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from sweeper.report.text import wording
+from sweeper.results.answers import answers, tally
+from sweeper.results.outcome import DataOutcome
+from sweeper.space.coordinates import Coordinates
+from sweeper.stats.study import Cell
+from trainables.probes.methods import Metric
+from trainables.probes.metrics import METRICS, Tally, f1
+
+COUNTS_AT_ONCE = 1_000_000  # dialogs times classes
+
+
+class Seeds(NamedTuple):
+    """The spread of a score over the independent runs behind one side, or behind both."""
+
+    kind: str  # spreads of one kind are alike enough to be averaged
+    of: tuple[Coordinates, ...]
+    variance: float  # of one run, in squared points
+    runs: int
+
+
+class Noise(NamedTuple):
+    size: float  # the difference, in points
+    dialog_variance: float
+    dialog_freedom: float
+    seeds: tuple[Seeds, ...]
+
+    @property
+    def measurable(self) -> bool:
+        """Whether the noise can be estimated, which takes more than one seed and one dialog."""
+        return self.dialog_freedom > 0 and all(side.runs > 1 for side in self.seeds)
+
+
+class NoiseMeter:
+    """Scores each cell dialog by dialog once, for all the pairs that it is in."""
+
+    def __init__(self) -> None:
+        self._shifts: dict[Coordinates, np.ndarray] = {}
+
+    def between(self, one: Cell, other: Cell) -> Noise:
+        """The difference between two cells, with its noise.
+
+        The dialogs' part is the variance that resampling them for both cells would give.
+        """
+        sizes = np.bincount(_dialogs(one.task))
+        n = int(sizes.sum())
+        variance = 0.0
+        if len(sizes) > 1:
+            # The jackknife over dialogs. For accuracy it is the cluster-robust variance CR2.
+            shifts = self._shifts_of(one) - self._shifts_of(other)
+            variance = float((shifts**2 * (1 - sizes / n)).sum()) + _least_variance(one, other)
+        freedom = n**2 / int((sizes**2).sum()) - 1  # unequal dialogs count as fewer
+        size = fmean(one.scores()) - fmean(other.scores())
+        return Noise(size, variance, max(freedom, 1) if freedom else 0, _seeds(one, other))
+
+    def _shifts_of(self, cell: Cell) -> np.ndarray:
+        """By how much the cell's mean would move without each dialog."""
+        if cell.at not in self._shifts:
+            labels, dialogs = answers(cell.task.test_labels), _dialogs(cell.task)
+            predicted = [answers(run.predictions).after(labels).codes for run in cell.scored]
+            for own in predicted:
+                if len(own) != len(labels.codes):
+                    raise ValueError(
+                        f"{wording.cell_name(cell.at)} has {len(own)} stored predictions "
+                        f"for {len(labels.codes)} test examples"
+                    )
+            true, metric = labels.codes.astype(int), cell.task.metric
+            each = [_without_each(dialogs, true, own, metric) for own in predicted]
+            self._shifts[cell.at] = np.mean(each, axis=0)
+        return self._shifts[cell.at]
+
+
+def _without_each(
+    dialogs: np.ndarray, true: np.ndarray, predicted: np.ndarray, metric: Metric
+) -> np.ndarray:
+    if metric == "accuracy":  # it needs only two classes, right and wrong
+        true, predicted = np.zeros_like(true), (predicted != true).astype(int)
+    whole = Tally.of(true, predicted)
+    classes, count, found = len(whole.true), int(dialogs.max()) + 1, []
+    step = max(1, COUNTS_AT_ONCE // classes)
+    for first in range(0, count, step):
+        own = (dialogs >= first) & (dialogs < first + step)
+        rows, size = (dialogs[own] - first) * classes, min(step, count - first) * classes
+        parts = Tally.of(rows + true[own], rows + predicted[own], size)
+        rest = (total - part.reshape(-1, classes) for total, part in zip(whole, parts, strict=True))
+        found.append(_scored_as(whole, Tally(*rest), metric))
+    return np.concatenate(found) - METRICS[metric](whole)
+
+
+def _scored_as(whole: Tally, part: Tally, metric: Metric) -> np.ndarray:
+    """The metric of `part`, with macro-F1 averaged over the classes of `whole`.
+
+    A class that drops out would only scale it.
+    """
+    if metric == "macro_f1":
+        return f1(part).sum(-1) / np.count_nonzero(whole.true + whole.predicted)
+    return METRICS[metric](part)
+
+
+def _least_variance(one: Cell, other: Cell) -> float:
+    """The variance of one more disagreement, so that cells which happen to agree still have noise.
+
+    Under macro-F1 and MCC there is one disagreement in each class that a cell predicts, since a
+    rare class may be all right or all wrong by luck.
+    """
+    labels, metric = one.task.test_labels, one.task.metric
+    if metric == "accuracy":
+        return (100 / len(answers(labels).codes)) ** 2
+    classes, steps, predicted = len(answers(labels).classes), [], 0
+    for cell in (one, other):
+        tallies = [tally(labels, run.predictions)[1] for run in cell.scored]
+        steps.append(np.mean([_steps(own, metric)[:classes] for own in tallies], axis=0))
+        predicted += sum(own.predicted[:classes] for own in tallies)
+    return float((np.maximum(*steps) ** 2 * (predicted > 0)).sum())
+
+
+def _steps(counts: Tally, metric: Metric) -> np.ndarray:
+    """For each class, how far the score moves if one of its examples is answered otherwise."""
+    change = np.diag(np.where(counts.hits < counts.true, 1, -1) * (counts.true > 0))
+    # The answer comes from, or goes to, the other class that is predicted most.
+    first, second = np.argsort(-counts.predicted)[:2] if len(change) > 1 else (0, 0)
+    others = np.eye(len(change))[np.where(np.arange(len(change)) == first, second, first)]
+    predicted = (counts.predicted + change - others * change.sum(1, keepdims=True)).clip(min=0)
+    changed = Tally(counts.hits + change, np.broadcast_to(counts.true, change.shape), predicted)
+    return np.abs(METRICS[metric](changed) - METRICS[metric](counts))
+
+
+def _dialogs(task: DataOutcome) -> np.ndarray:
+    if task.test_dialogs:
+        return answers(task.test_dialogs).codes.astype(int)
+    return np.arange(len(answers(task.test_labels).codes))
+
+
+def _seeds(one: Cell, other: Cell) -> tuple[Seeds, ...]:
+    """The seed variance of a difference.
+
+    The probes of one trained model share its randomness, so where there are several trainings, each
+    counts as one run.
+    """
+    ours, theirs = _by_training(one), _by_training(other)
+    if len(ours) > 1 and ours.keys() == theirs.keys():  # what helps both sides cancels
+        leads = [ours[training] - theirs[training] for training in ours]
+        return (_spread("shared model seeds", (one.at, other.at), leads),)
+    return tuple(
+        _spread("model seeds", (cell.at,), list(trainings.values()))
+        if len(trainings) > 1
+        else _spread("probe seeds", (cell.at,), cell.scores())
+        for cell, trainings in ((one, ours), (other, theirs))
+        if not cell.is_bag_of_words  # it has no seed
+    )
+
+
+def _by_training(cell: Cell) -> dict[object, float]:
+    def weights(seed: int) -> object:
+        model = cell.models.get(seed)
+        return seed, model.weights if model else cell.at[:2]
+
+    seeds = dict.fromkeys(run.model_seed for run in cell.scored)
+    return {weights(seed): fmean(cell.scores(seed)) for seed in seeds}
+
+
+def _spread(kind: str, of: tuple[Coordinates, ...], values: list[float]) -> Seeds:
+    mean = fmean(values)
+    squares = sum((value - mean) ** 2 for value in values)
+    return Seeds(kind, of, squares / max(len(values) - 1, 1), len(values))

@@ -1,0 +1,77 @@
+"""The papers' figures, and the conditions under which ours may stand beside them."""
+
+import csv
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from sweeper.results.outcome import DataOutcome
+from sweeper.space.coordinates import Coordinates
+from sweeper.stats.study import Cell, TrainedModel, caveats_of
+
+AUTHORS = {"saleh2020": "Saleh et al.", "li2023": "Li et al."}
+CITATIONS = (
+    "Saleh, Deutsch, Casper, Belinkov and Shieber (2020). Probing Neural Dialog Models for "
+    "Conversational Understanding. Workshop on NLP for Conversational AI.",
+    "Li, Zhou, Zhou and Huang (2023). Multi-Source Probing for Open-Domain Conversational "
+    "Understanding. EMNLP.",
+)
+
+
+@dataclass(frozen=True)
+class Published:
+    source: str
+    value: float
+    sd: float | None = None
+    starred: bool = False
+
+
+@cache
+def accuracies() -> dict[Coordinates, Published]:
+    """The published accuracies by cell. A figure that two tables print is credited to the first."""
+    return {
+        Coordinates(*(row[name] for name in Coordinates._fields)): Published(
+            _source(row),
+            float(row["accuracy"]),
+            float(row["sd"]) if row["sd"] else None,
+            row["starred"] == "yes",
+        )
+        for row in reversed(_read("published_accuracy.csv"))
+    }
+
+
+@cache
+def perplexities() -> dict[tuple[str, str], Published]:
+    """The published perplexities on DailyDialog, by model and dialog training."""
+    return {
+        (row["model"], row["dialog_training"]): Published(_source(row), float(row["perplexity"]))
+        for row in _read("published_perplexity.csv")
+    }
+
+
+def accuracy_of(cell: Cell) -> Published | None:
+    models = [model.outcome.as_published for model in cell.models.values()]
+    comparable = models and all(models) and _whole(cell.task) and cell.sweep.limit is None
+    finished_whole = cell.complete and cell.outcome.decoder_layers is None
+    comparable = comparable and cell.task.metric == "accuracy"
+    return accuracies().get(cell.outcome.coordinates) if comparable and finished_whole else None
+
+
+def perplexity_of(model: TrainedModel) -> Published | None:
+    own = model.outcome
+    on_dailydialog = own.fit and own.fit.corpus == "dailydialog"
+    comparable = own.as_published and on_dailydialog and model.corpus and _whole(model.corpus)
+    return perplexities().get((own.name, own.dialog_training)) if comparable else None
+
+
+def _whole(data: DataOutcome) -> bool:
+    return data.built_in and not caveats_of(data)
+
+
+def _read(name: str) -> list[dict[str, str]]:
+    text = files("sweeper.stats").joinpath(name).read_text(encoding="utf-8")
+    return list(csv.DictReader(text.splitlines()))
+
+
+def _source(row: dict[str, str]) -> str:
+    return f"{AUTHORS[row['paper']]}, Table {row['table']}"

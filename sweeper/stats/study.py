@@ -1,0 +1,296 @@
+"""Merges the outcomes of one or more sweeps, so that every name means one thing."""
+
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+
+from sweeper.inputs.pinned import Reading
+from sweeper.results.answers import tally
+from sweeper.results.outcome import CellOutcome, DataOutcome, ModelOutcome, Outcome, Replicate
+from sweeper.space.cells import TF_IDF
+from sweeper.space.coordinates import Coordinates
+from trainables.probes.methods import Metric
+from trainables.probes.metrics import METRICS
+
+AVERAGE = "average"  # stands where a task's name would, for the mean over tasks
+DATA_CAVEATS = ("synthetic", "partial", "limited")
+CAVEATS = (*DATA_CAVEATS, "overridden")
+FEW_REPEATS = 0.05  # of the test examples
+FIT = ("perplexity", "perplexity_unseen", "bits_per_byte", "unknown_share")
+
+
+def caveats_of(data: DataOutcome) -> list[str]:
+    return [caveat for caveat in DATA_CAVEATS if getattr(data, caveat)]
+
+
+def unseen(task: DataOutcome) -> int:
+    """The number of test examples that were not seen in training."""
+    return task.counts["test"] - task.test_in_train
+
+
+def overlaps(task: DataOutcome) -> bool:
+    """Whether the score on unseen examples belongs beside the task's score wherever that is shown.
+
+    The published splits of many built-in tasks have a handful of repeats, which change little.
+    """
+    return task.test_in_train > (FEW_REPEATS * task.counts["test"] if task.built_in else 0)
+
+
+def task_caveats(tasks: Iterable[DataOutcome], sweeps: Iterable[Outcome]) -> set[str]:
+    """The caveats of the tasks, plus `limited` if any of the sweeps was run with --limit."""
+    found = {caveat for task in tasks for caveat in caveats_of(task)}
+    return found | {"limited" for sweep in sweeps if sweep.limit is not None}
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    name: str  # unique in the study; `outcome.name` is the name in its own space
+    outcome: ModelOutcome
+    corpus: DataOutcome | None  # the one that its fit was measured on
+
+    @property
+    def slot(self) -> tuple[str, str, int]:
+        return self.name, self.outcome.dialog_training, self.outcome.model_seed
+
+    @property
+    def weights(self) -> object:
+        """An identity of the trained weights, the same whatever two spaces call the model."""
+        model = self.outcome
+        return model.chosen or (model.source, model.parameters, *self.slot[1:])
+
+
+@dataclass(frozen=True)
+class Cell:
+    at: Coordinates  # unique in the study; `outcome.coordinates` holds its own space's names
+    outcome: CellOutcome
+    sweep: Outcome
+    task: DataOutcome
+    models: Mapping[int, TrainedModel]  # by model seed; the majority baseline may have none
+
+    @property
+    def complete(self) -> bool:
+        return self.outcome.state == "complete" and bool(self.scored)
+
+    @cached_property
+    def replicates(self) -> list[Replicate]:
+        return sorted(self.outcome.replicates, key=lambda run: (run.model_seed, run.seed))
+
+    @cached_property
+    def scored(self) -> list[Replicate]:
+        return [r for r in self.replicates if not r.diverged and r.test_accuracy is not None]
+
+    def accuracies(self, model_seed: int | None = None) -> list[float]:
+        runs = (run for run in self.scored if model_seed in (None, run.model_seed))
+        return [run.test_accuracy for run in runs if run.test_accuracy is not None]
+
+    def score(self, run: Replicate, metric: Metric) -> float | None:
+        """A replicate's test score. Only accuracy is stored; others come from the predictions."""
+        if run.diverged or run.test_accuracy is None:
+            return None
+        if metric == "accuracy":
+            return run.test_accuracy
+        return float(METRICS[metric](tally(self.task.test_labels, run.predictions)[1]))
+
+    def scores(self, model_seed: int | None = None) -> list[float]:
+        """The task's metric, for each scored replicate."""
+        pairs = zip(self.scored, self._scores, strict=True)
+        return [score for run, score in pairs if model_seed in (None, run.model_seed)]
+
+    @cached_property
+    def _scores(self) -> list[float]:
+        return [self.score(run, self.task.metric) or 0.0 for run in self.scored]
+
+    def unseen_score(self, run: Replicate) -> float | None:
+        """The task's metric without the test examples seen in training, if it has both kinds."""
+        task = self.task
+        if run.diverged or run.test_accuracy is None or not (task.test_in_train and unseen(task)):
+            return None
+        _, counts = tally(task.test_labels, run.predictions, without=task.test_seen)
+        return float(METRICS[task.metric](counts))
+
+    @cached_property
+    def unseen_scores(self) -> list[float]:
+        return [score for score in map(self.unseen_score, self.scored) if score is not None]
+
+    @property
+    def mean_unseen(self) -> float | None:
+        return statistics.mean(self.unseen_scores) if self.unseen_scores else None
+
+    @property
+    def sd_unseen(self) -> float | None:
+        return statistics.stdev(self.unseen_scores) if self.unseen_scores[1:] else None
+
+    @property
+    def figure(self) -> str:
+        """The name of a trial's validation figure that chose its epoch and the winner."""
+        return f"val_{self.task.metric}"
+
+    @cached_property
+    def validation(self) -> float:
+        """The mean validation score of the scored replicates, by which cells may be chosen."""
+        return statistics.fmean(getattr(run, self.figure) or 0 for run in self.scored)
+
+    @property
+    def reading(self) -> Reading | None:
+        return next((model.outcome.reading for model in self.models.values()), None)
+
+    @property
+    def is_bag_of_words(self) -> bool:
+        return self.at.representation == TF_IDF
+
+    # `statistics` is exact, so equal replicates have a deviation of 0 and not of 1e-14.
+    @cached_property
+    def mean(self) -> float | None:
+        return statistics.mean(self.scores()) if self.scored else None
+
+    @cached_property
+    def sd(self) -> float | None:
+        return statistics.stdev(self.scores()) if len(self.scored) > 1 else None
+
+    def mean_of(self, figure: str) -> float | None:
+        """The mean of a figure over the replicates, or None unless all of them have it."""
+        values = [getattr(run, figure) for run in self.replicates]
+        return statistics.mean(values) if values and None not in values else None
+
+    def fit(self, model_seed: int | None = None) -> dict[str, float]:
+        """Each measure's mean over the trainings of the cell's model, if all of them have it."""
+        fits = [m.outcome.fit for seed, m in self.models.items() if model_seed in (None, seed)]
+        values = {name: [getattr(fit, name) for fit in fits if fit] for name in FIT if all(fits)}
+        return {k: statistics.fmean(own) for k, own in values.items() if own and None not in own}
+
+    @cached_property
+    def caveats(self) -> frozenset[str]:
+        used = [self.task, *(model.corpus for model in self.models.values() if model.corpus)]
+        of_sweep = {"limited": self.sweep.limit is not None, "overridden": self.sweep.overrides}
+        return frozenset(
+            [caveat for data in used for caveat in caveats_of(data)]
+            + [caveat for caveat, applies in of_sweep.items() if applies]
+        )
+
+
+@dataclass(frozen=True)
+class Study:
+    sweeps: Sequence[Outcome]
+    cells: dict[Coordinates, Cell] = field(default_factory=dict)
+    models: dict[tuple[str, str, int], TrainedModel] = field(default_factory=dict)
+    tasks: dict[str, DataOutcome] = field(default_factory=dict)
+    corpora: dict[str, DataOutcome] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return " + ".join(dict.fromkeys(sweep.name for sweep in self.sweeps))
+
+    @property
+    def probes(self) -> list[Cell]:
+        """Every cell but the majority baseline's."""
+        return [cell for cell in self.cells.values() if cell.at.method != "majority"]
+
+    def selectivity(self, cell: Cell) -> float | None:
+        """The cell's mean score, less that of the same probe trained on permuted labels."""
+        control = self.cells.get(cell.at._replace(perturbation="permuted-labels"))
+        if cell.at.perturbation != "none" or not (control and control.complete and cell.complete):
+            return None
+        return statistics.mean(cell.scores()) - statistics.mean(control.scores())
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return list(dict.fromkeys(task.metric for task in self.tasks.values()))
+
+    def rests_on_one_training(self, one: Coordinates, other: Coordinates) -> bool:
+        """Whether two cells probe different models, of which one was trained here just once."""
+        sides, trainings = {one[:2], other[:2]}, Counter(slot[:2] for slot in self.models)
+        return len(sides) > 1 and any(s[1] != "none" and trainings[s] == 1 for s in sides)
+
+
+def merge(outcomes: Sequence[Outcome]) -> Study:
+    """One study of all the sweeps.
+
+    What two sweeps share is kept once, and a name that is taken gets its space's name as a suffix:
+    `bart (b)`.
+    """
+    study = Study(outcomes)
+    for sweep in outcomes:
+        tasks = _add_data(study.tasks, sweep.tasks, sweep.name)
+        corpora = _add_data(study.corpora, sweep.corpora, sweep.name)
+        names = [cell.coordinates.model for cell in sweep.cells] + [m.name for m in sweep.models]
+        for name in dict.fromkeys(names):
+            _add_model(study, sweep, name, tasks, corpora)
+    return study
+
+
+def _free_name(name: str, space: str, taken: Callable[[str], bool]) -> str:
+    if not taken(name):
+        return name
+    candidates = (f"{name} ({space}{f' {n}' if n > 1 else ''})" for n in count(1))
+    return next(candidate for candidate in candidates if not taken(candidate))
+
+
+def _add_data(
+    known: dict[str, DataOutcome], arriving: Iterable[DataOutcome], space: str
+) -> dict[str, DataOutcome]:
+    def add(data: DataOutcome) -> DataOutcome:
+        def taken(name: str) -> bool:
+            holder = known.get(name, data)
+            theirs, ours = ((each.digest, each.counts, each.metric) for each in (holder, data))
+            return name == AVERAGE or theirs != ours
+
+        name = _free_name(data.name, space, taken)
+        return known.setdefault(name, replace(data, name=name))
+
+    return {data.name: add(data) for data in arriving}
+
+
+def _add_model(
+    study: Study,
+    sweep: Outcome,
+    own_name: str,
+    tasks: Mapping[str, DataOutcome],
+    corpora: Mapping[str, DataOutcome],
+) -> None:
+    def models(name: str) -> list[TrainedModel]:
+        own = (model for model in sweep.models if model.name == own_name)
+        return [TrainedModel(name, m, corpora[m.fit.corpus] if m.fit else None) for m in own]
+
+    def cells(name: str) -> Iterable[Cell]:
+        trained = models(name)
+        for cell in sweep.cells:
+            if cell.coordinates.model == own_name:
+                task = tasks[cell.coordinates.task]
+                at = cell.coordinates._replace(model=name, task=task.name)
+                seeds = {m.slot[2]: m for m in trained if m.slot[1] == at.dialog_training}
+                yield Cell(at, cell, sweep, task, seeds)
+
+    def taken(name: str) -> bool:
+        return any(_other_model(m, study.models.get(m.slot, m)) for m in models(name)) or any(
+            _other_cell(cell, study.cells.get(cell.at, cell)) for cell in cells(name)
+        )
+
+    name = _free_name(own_name, sweep.name, taken)
+    # Of two copies, keep the one that got further.
+    for model in models(name):
+        copies = study.models.get(model.slot, model), model
+        study.models[model.slot] = max(copies, key=lambda m: m.outcome.fit is not None)
+    for cell in cells(name):
+        twins = study.cells.get(cell.at, cell), cell
+        study.cells[cell.at] = max(twins, key=lambda c: (c.complete, len(c.scored)))
+
+
+def _other_model(one: TrainedModel, other: TrainedModel) -> bool:
+    def marks(model: TrainedModel) -> tuple[str | None, ...]:
+        corpus = model.corpus.name if model.corpus else None
+        return model.outcome.source, model.outcome.chosen, corpus
+
+    # What a half-done sweep does not know yet is no difference.
+    return any(a and b and a != b for a, b in zip(marks(one), marks(other), strict=True))
+
+
+def _other_cell(one: Cell, other: Cell) -> bool:
+    """Whether two scored cells differ.
+
+    The key leaves the search out, so winners are compared too.
+    """
+    marks = {(cell.outcome.key, cell.outcome.winner) for cell in (one, other)}
+    return bool(one.scored and other.scored) and len(marks) > 1

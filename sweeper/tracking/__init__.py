@@ -1,0 +1,1 @@
+"""MLflow, which holds a copy of the results."""

@@ -1,0 +1,219 @@
+"""Each warning fires on its cause, and none fires on a sound sweep."""
+
+from dataclasses import replace
+from itertools import product
+
+import pytest
+from records import cell, data, fit, line_up, model, outcome, printed, replicate, trial
+
+from sweeper.inputs.pinned import Reading
+from sweeper.report.analysis import Analysis
+from sweeper.report.text import fairness
+from sweeper.report.text.absurdities import ABSURDITIES
+from sweeper.report.text.cautions import CHECKS, cautions
+from sweeper.space.coordinates import Point
+
+GRID = [trial(Point(*point)) for point in product((1e-4, 1e-3, 1e-2), (0, 0.2, 0.4))]
+CELL = "m, ordered: mlp on states, trec"
+STUCK = replicate(50, predictions=lambda: ["a"] * 100)
+
+
+def one(**changes):
+    return outcome([cell(**{"search": GRID} | changes)])
+
+
+def task(**changes):
+    return outcome([], tasks=[data(**changes)])
+
+
+def trained(**changes):
+    return outcome([cell()], models=[model(**changes)])
+
+
+def gap(embeddings, states):
+    return outcome([cell(embeddings, representation="embeddings"), cell(states)])
+
+
+def untrained(*fits):
+    models = [model(f"m{i}", dialog_training="none", fit=own) for i, own in enumerate(fits)]
+    return outcome([], models=models)
+
+
+def two_groups(accuracies):
+    sweep = line_up([10, 11, 12, 30, 31, 32], accuracies)
+    groups = ["pretrained"] * 3 + ["scratch"] * 3
+    models = [replace(m, group=group) for m, group in zip(sweep.models, groups, strict=True)]
+    return replace(sweep, models=models)
+
+
+def reading(*marks):
+    forms = (Reading(text="", marks=(mark,)) for mark in marks)
+    models = [model(name, reading=form) for name, form in zip("ab", forms, strict=True)]
+    return outcome([cell(model=name) for name in "ab"], models=models)
+
+
+def found(sweep):
+    return {caution.title: caution.cases for caution in cautions(Analysis(sweep))}
+
+
+# Per warning: a sweep that earns it, its first case, and a near miss.
+CASES = {
+    "Compared models read the text differently": [
+        (reading("x", "y"), "a against b", reading("x", "x"))
+    ],
+    "A few features dominate": [
+        (one(dominance=0.9), f"{CELL}: 90% of the variance", one(dominance=0.4))
+    ],
+    "An imbalanced task is judged by accuracy": [
+        (
+            task(labels=[*"aaab"]),
+            "trec: 75% of the test examples are `a` and 25% are `b`",
+            task(labels=[*"aab"]),
+        ),
+        (
+            task(labels=[*"aaab"]),
+            "trec: 75% of the test examples are `a` and 25% are `b`",
+            task(labels=[*"aaab"], metric="mcc"),
+        ),
+    ],
+    "A perplexity is above the vocabulary's size": [
+        (
+            untrained(fit(1e200, vocabulary=100)),
+            "m0: 1e+200 with 100 tokens",
+            untrained(fit(99, vocabulary=100), fit(1e6)),
+        ),
+    ],
+    "Most tokens are unknown to a model": [
+        (
+            untrained(fit(2, unknown_share=0.9)),
+            "m0: 90% of the tokens of dailydialog",
+            untrained(fit(2, unknown_share=0.4)),
+        ),
+    ],
+    "A probe predicts one class": [
+        (
+            one(replicates=[STUCK, replicate(90, 2)]),
+            f"{CELL}: 1 of 2 replicates",
+            one(replicates=[STUCK], perturbation="permuted-labels"),
+        ),
+    ],
+    "A test split has one class": [
+        (outcome([], tasks=[data(labels=["a"] * 9)]), "trec: every test label is a", one()),
+    ],
+    "Most test examples occur in training": [
+        (task(test_in_train=51), "trec: 51 of 100", task(test_in_train=50)),
+    ],
+    "Most test labels never occur in training": [
+        (task(unseen_labels=51), "trec: 51 of 100", task(unseen_labels=50)),
+    ],
+    "A probe is no better than majority": [
+        (one(accuracies=[49, 51]), f"{CELL}: 50.0 against 50.0", one(accuracies=[50, 51])),
+    ],
+    "A replicate diverged": [(one(accuracies=[70, None]), f"{CELL}: 1 of 2", one())],
+    "The winner is at the edge of the grid": [
+        (
+            one(winner=Point(1e-2, 0.4)),
+            f"{CELL}: the highest learning rate (0.01) and the highest dropout (0.4)",
+            one(winner=Point(1e-3, 0)),
+        ),
+        (
+            one(search=GRID[1::3], winner=Point(1e-4, 0.2)),
+            f"{CELL}: the lowest learning rate (0.0001)",
+            one(search=GRID[1:6:3], winner=Point(1e-4, 0.2)),
+        ),
+        (
+            trained(training=GRID, chosen=GRID[1].key),
+            "dialog training of m: the lowest learning rate (0.0001)",
+            trained(training=GRID[1:2], chosen=GRID[1].key),
+        ),
+    ],
+    "The best epoch is the last one allowed": [
+        (
+            one(replicates=[replicate(70, best_epoch=20), replicate(70, 2)]),
+            f"{CELL}: epoch 20 in 1 of 2 replicates",
+            one(replicates=[replicate(70, best_epoch=19)]),
+        ),
+        (
+            trained(training=[trial(key="x", best_epoch=20)], chosen="x"),
+            "dialog training of m: epoch 20",
+            trained(training=[trial(key="x"), trial(best_epoch=20)], chosen="x"),
+        ),
+    ],
+    "A gap has no verdict": [(gap([80], [60]), "m, ordered: mlp, trec", gap([80, 81], [60, 61]))],
+    "A gap is inside the noise": [
+        (
+            gap([71.0, 71.1, 71.2], [70.0, 70.1, 70.2]),
+            "m, ordered: mlp, trec: embeddings minus states is +1.0 (-1.8 to +3.8)",
+            gap([71, 73, 75], [70, 72, 74]),
+        ),
+    ],
+    "Inputs were truncated": [(one(truncated=3), "m, trec: 3 examples", one())],
+    "Test examples occur in training": [
+        (outcome([], tasks=[data(test_in_train=7)]), "trec: 7 of 100 test examples", one()),
+        (outcome([], corpora=[data("d", test_in_train=9)]), "d: 9 of 100 test examples", one()),
+    ],
+    "Test labels never occur in training": [
+        (outcome([], tasks=[data(unseen_labels=2)]), "trec: 2 of 100 test examples", one()),
+    ],
+    "Perplexities come from different tokenizers": [
+        (
+            untrained(fit(9), fit(8, tokenizer="bytes")),
+            "dailydialog: 2 tokenizers among m0, m1",
+            untrained(fit(9), fit(8)),
+        ),
+    ],
+    "Only some perplexities include first turns": [
+        (
+            untrained(fit(9), fit(8, first_turns=True)),
+            "m1 is scored on the first turns of dailydialog too",
+            untrained(fit(9, first_turns=True), fit(8, first_turns=True)),
+        ),
+    ],
+    "A tokenizer loses case or words": [
+        (untrained(fit(9, loses_case=True)), "m0: it loses case", untrained(fit(9))),
+        (untrained(fit(9, unknown_share=0.02)), "m0: 2% of its tokens are unknown", one()),
+    ],
+    "A dialog model was trained only once": [
+        (
+            line_up([10, 20], [70, 80]),
+            "a, ordered",
+            outcome([], models=[model(name, model_seed=seed) for name in "ab" for seed in (0, 1)]),
+        ),
+    ],
+    "A pooled correlation and its groups differ in sign": [
+        (
+            two_groups([80, 81, 82, 60, 61, 62]),
+            "mlp on states, trec: pooled r is -0.99",
+            two_groups([82, 81, 80, 62, 61, 60]),
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize("title", CHECKS)
+def test_a_warning_fires_on_its_cause_and_not_on_a_near_miss(title):
+    for guilty, case, innocent in CASES[title]:
+        assert found(guilty)[title][0] == case
+        assert title not in found(innocent)
+
+
+@pytest.mark.parametrize("title", ABSURDITIES)
+def test_an_absurd_figure_is_flagged_on_the_terminal_too(title):
+    for guilty, case, innocent in CASES[title]:
+        assert f"Warning: {title}." in printed(guilty, 300)
+        assert f"  {case}" in printed(guilty, 300).splitlines()
+        assert title not in printed(innocent, 300)
+
+
+def test_a_sound_sweep_has_no_warning():
+    assert found(one()) == {}
+
+
+def test_a_case_knows_all_its_cells():
+    sweep = outcome([cell(method=method, truncated=3) for method in ("mlp", "msp")])
+    [case] = found(sweep)["Inputs were truncated"]
+    assert [at.method for at in case.cells] == ["mlp", "msp"]
+
+
+def test_a_class_of_nearly_all_examples_keeps_a_readable_share():
+    assert fairness.imbalance("a" * 999 + "b").startswith("99.9% of the test examples")

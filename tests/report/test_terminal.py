@@ -1,0 +1,95 @@
+import pytest
+from records import cell, data, full_sweep, line_up, model, outcome, printed
+
+from sweeper.report.analysis import Analysis
+from sweeper.report.tables.layout import accuracy_table
+from sweeper.stats.study import merge
+
+TASKS = ["trec", "dnli", "multiwoz", "sgd", "snips", "wnli", "scenariosa-turns", "topic"]
+
+
+def marked(cells, mark):
+    blocks = accuracy_table(Analysis(outcome(cells))).blocks
+    return [
+        e.mean for block in blocks for row in block.rows for e in row.entries if getattr(e, mark)
+    ]
+
+
+def test_the_table_has_means_marks_majority_average_and_perplexity():
+    cells = [
+        cell([50, 51, 52], representation="embeddings"),
+        cell([70, 72, 74]),
+        cell([60, 60, 63], task="sgd"),
+    ]
+    lines = [" ".join(line.split()) for line in printed(outcome(cells)).splitlines()]
+    assert lines[2] == "trec sgd average"
+    assert lines[4:8] == [
+        "majority 50.0 50.0 50.0",
+        "m, ordered perplexity 20.0, 2.000 bits per byte",
+        "mlp embeddings 51.0 ±1.0 - -",
+        "mlp states 72.0*±2.0 61.0 ±1.7 66.5",
+    ]
+
+
+def test_bold_is_the_finished_row_that_leads_its_model_beyond_the_noise():
+    cells = [cell([55] * 3), cell([70] * 3, method="msp")]
+    cells += [cell([99] * 3, method="prompt", state="failed")]
+    cells += [cell([80] * 3, model="b"), cell([78] * 3, model="b", method="msp")]
+    assert (marked(cells, "best"), marked(cells, "ahead")) == ([70, 80], [70])
+
+
+def test_bold_needs_a_lead_over_a_row_that_differs_in_two_coordinates_too():
+    def rows(rival):
+        return [
+            cell([50] * 3),
+            cell([90] * 3, method="msp"),
+            cell([rival] * 3, representation="embeddings"),
+        ]
+
+    assert (marked(rows(89), "ahead"), marked(rows(50), "ahead")) == ([], [90])
+
+
+def test_models_of_one_row_compete_with_each_other():
+    assert marked([cell([55] * 3), cell([70] * 3, model="b")], "ahead") == [70]
+    assert marked([cell([60] * 3)], "ahead") == []
+
+
+@pytest.mark.parametrize(("width", "parts"), [(50, 2), (80, 1), (100, 1), (140, 1)])
+def test_eight_tasks_fit_without_losing_a_figure(width, parts):
+    sweep = full_sweep([model()], TASKS, methods=["mlp", "msp-no-sources"], examples=40)
+    text = printed(sweep, width)
+    assert text.count("majority") == parts
+    assert "…" not in text
+    for own in merge([sweep]).probes:
+        assert f" {own.mean:.1f}" in text
+        assert f"±{own.sd:.1f}" in text
+
+
+def test_unfinished_cells_show_as_such():
+    cells = [
+        cell((), task="a", state="pending"),
+        cell((), task="b", state="failed"),
+        cell([70, None], task="c", state="failed"),
+    ]
+    text = " ".join(printed(outcome(cells)).split())
+    assert "0 of 3 cells complete, 1 pending, 2 failed" in text
+    assert "mlp states pending failed 70.0† -" in text
+
+
+@pytest.mark.parametrize("caveat", ["synthetic", "partial", "limited"])
+def test_caveats_are_said_where_they_apply(caveat):
+    assert caveat not in printed(outcome([cell()]))
+    assert caveat in printed(outcome([cell()], tasks=[data(**{caveat: True})]))
+
+
+def test_headline_correlations_or_the_reason_for_none():
+    text = " ".join(printed(line_up([10, 20, 30, 40], [80, 60, 70, 50])).split())
+    assert "mlp on states scratch 1 4 -0.80 -1.00 to +0.70 0.200 -0.80 0.333" in text
+    assert "fewer than three models" in printed(line_up([10, 20], [80, 60]))
+
+
+def test_names_are_neither_markup_nor_control_codes():
+    sweep = outcome([cell(model="[/bold]\x1b[2J", task="[red]:dog:")], overrides=["x=[/]"])
+    text = printed(sweep)
+    assert all(name in text for name in ("[/bold]", "[red]:dog:", "x=[/]"))
+    assert "\x1b" not in text

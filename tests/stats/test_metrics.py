@@ -1,0 +1,180 @@
+"""Macro-F1 and MCC against scikit-learn, and how the summary follows a task's metric."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from records import cell, data, outcome, printed, replicate
+from sklearn import metrics as reference
+
+from sweeper.inputs.pinned import Reading
+from sweeper.report.analysis import Analysis
+from sweeper.report.tables import frames, sheets
+from sweeper.report.tables.layout import accuracy_table
+from sweeper.report.text.cautions import cautions
+from sweeper.report.text.findings import findings
+from sweeper.stats import noise
+from sweeper.stats.study import merge
+from trainables.probes.metrics import METRICS, Tally
+
+pytestmark = pytest.mark.filterwarnings("ignore:A single label")
+
+REFERENCE = {
+    "accuracy": reference.accuracy_score,
+    "macro_f1": lambda *both: reference.f1_score(*both, average="macro"),
+    "mcc": reference.matthews_corrcoef,
+}
+
+
+def answering(guesses, labels, **at):
+    runs = [
+        replicate(100 * np.mean(own == labels), seed, predictions=own.tolist)
+        for seed, own in enumerate(guesses)
+    ]
+    return cell((), replicates=runs, **at)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_each_metric_is_scikit_learns(metric):
+    """So few examples leave classes out of the labels, the predictions or both."""
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        true, predicted = (rng.integers(rng.integers(1, 7), size=8) for _ in range(2))
+        found = METRICS[metric](Tally.of(true, predicted, classes=9))
+        assert found == pytest.approx(100 * REFERENCE[metric](true, predicted))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_dialogs_noise_is_the_jackknifes(metric, monkeypatch):
+    monkeypatch.setattr(noise, "COUNTS_AT_ONCE", 20)
+    rng = np.random.default_rng(0)
+    labels, dialogs = rng.choice(list("abc"), 60), rng.integers(9, size=60)
+    guesses = np.where(rng.random((2, 2, 60)) < 0.6, labels, rng.choice(list("abcd"), (2, 2, 60)))
+    task = data("trec", labels.tolist(), metric=metric, test_dialogs=lambda: dialogs)
+    cells = [answering(own, labels, method=m) for own, m in zip(guesses, "xy", strict=True)]
+
+    def gap(kept):
+        scores = [[REFERENCE[metric](labels[kept], g[kept]) for g in own] for own in guesses]
+        return 100 * np.subtract(*np.mean(scores, 1))
+
+    pair = merge([outcome(cells, tasks=[task])]).probes
+    found = noise.NoiseMeter().between(*pair)
+    whole = gap(dialogs >= 0)
+    variance = sum((gap(dialogs != d) - whole) ** 2 * np.mean(dialogs != d) for d in range(9))
+    assert found.size == pytest.approx(whole)
+    assert found.dialog_variance == pytest.approx(variance + noise._least_variance(*pair))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_label_that_no_probe_can_predict_leaves_a_clear_gap_clear(metric):
+    rng = np.random.default_rng(0)
+    labels = np.array([*rng.choice(list("ab"), 2000), "new"])
+    known = np.where(labels == "new", "a", labels)
+    cells = [
+        answering(np.where(rng.random((2, 2001)) < skill, known, "a"), labels, method=m)
+        for m, skill in (("x", 0.9), ("y", 0.4))
+    ]
+    [gap] = frames.comparisons(
+        Analysis(outcome(cells, tasks=[data("trec", [*labels], metric=metric)]))
+    ).itertuples()
+    assert gap.low > 0
+
+
+def test_the_metric_leads_and_can_reverse_a_comparison():
+    labels = np.array(["a"] * 270 + ["b"] * 30)
+    lazy, alert = np.full(300, "a"), np.array(["a"] * 225 + ["b"] * 75)
+    cells = [answering([own] * 2, labels, method=m) for own, m in ((lazy, "x"), (alert, "y"))]
+    sweeps = {m: outcome(cells, tasks=[data("trec", [*labels], metric=m)]) for m in METRICS}
+    gaps = {m: frames.comparisons(Analysis(sweep)).iloc[0] for m, sweep in sweeps.items()}
+    assert gaps["accuracy"].difference == pytest.approx(5)
+    assert gaps["macro_f1"].high < 0
+    assert [gap.metric for gap in gaps.values()] == list(METRICS)
+    means = frames.summary(Analysis(sweeps["mcc"]))["mean"].tolist()
+    assert means == pytest.approx([0, 100 * REFERENCE["mcc"](labels, alert)])
+    assert "Test macro-F1 times 100" in printed(sweeps["macro_f1"])
+    warned = {
+        m: [c for c in cautions(Analysis(s)) if "imbal" in c.title] for m, s in sweeps.items()
+    }
+    assert "metric: macro_f1" in warned["accuracy"][0].advice
+    assert not warned["macro_f1"]
+    assert not [c for c in cautions(Analysis(outcome([cell()]))) if "imbal" in c.title]
+
+
+def test_no_average_mixes_metrics():
+    cells = [cell(task=task, method=method) for task in "pq" for method in ("mlp", "msp")]
+    analysis = Analysis(outcome(cells, tasks=[data("p"), data("q", metric="mcc")]))
+    assert accuracy_table(analysis).columns == sheets.differences(analysis).heads[1:] == ["p", "q"]
+    assert "accuracy for p; MCC for q" in accuracy_table(analysis).legend
+    assert {tuple(row.tasks) for row in analysis.correlations if row.task == "average"} == {("p",)}
+
+
+def test_one_task_under_two_metrics_is_two_tasks_of_a_report():
+    other = outcome([cell()], name="other", tasks=[data(metric="mcc")])
+    assert list(merge([outcome([cell()]), other]).tasks) == ["trec", "trec (other)"]
+
+
+def two_models(scores, validation=()):
+    """`scores` are those of `a` and `b`, by task and representation."""
+    cells = []
+    for (task, vectors), both in scores.items():
+        for name, score in zip("ab", both, strict=True):
+            chosen = {"val_accuracy": 99} if vectors in validation else {}
+            runs = [replicate(score, seed, **chosen) for seed in range(3)]
+            at = {"model": name, "dialog_training": "none", "representation": vectors}
+            cells.append(cell(task=task, replicates=runs, **at))
+    return outcome(cells)
+
+
+def test_several_models_lead_the_findings_task_by_task():
+    scores = {("p", "layer-1"): (90, 60), ("p", "states"): (60, 61), ("q", "states"): (50, 90)}
+    sweep = two_models(scores, validation=["states"])
+    analysis = Analysis(sweep)
+    first, second, *rest = findings(analysis)
+    assert first.startswith("On p, the difference between b and a is within the noise.")
+    assert "With mlp on states, their best probe on validation data," in first
+    assert "Of the 2 probes that both have, a is ahead with 1 (mlp on layer-1)." in first
+    assert second.startswith("On q, b is ahead of a by more than the noise.")
+    assert "is 90.0 and 50.0, a difference of 40.0 points (95% interval +2" in second
+    assert "average" not in " ".join([first, second, *rest[:2]])
+    assert not any(row.averaged for row in analysis.differences if row.contrast.axis == "model")
+    assert "On q, b is ahead of a" in printed(sweep)
+
+
+def test_each_model_is_judged_by_its_own_best_probe():
+    scores = {("a", "layer-1"): 80, ("b", "layer-1"): 55, ("b", "layer-4"): 98}
+    cells = [
+        cell([s] * 3, model=m, dialog_training="none", representation=r)
+        for (m, r), s in scores.items()
+    ]
+    text = findings(Analysis(outcome(cells)))[0]
+    assert text.startswith("On trec, b is ahead of a by more than the noise.")
+    assert "mlp on layer-4 and mlp on layer-1" in text
+    assert "a is ahead with 1 (mlp on layer-1)" in text
+    best = (
+        frames.comparisons(Analysis(outcome(cells)))
+        .query("differs_in == 'model and probe'")
+        .iloc[0]
+    )
+    assert (best.a, best.b, best.b_representation, best.difference) == ("a", "b", "layer-4", -18)
+    assert frames.comparisons(Analysis(outcome(cells))).query(
+        "differs_in == 'model'"
+    ).difference.tolist() == [25]
+
+
+def test_among_three_models_the_clear_pairs_are_named():
+    scores = {"a": 60, "b": 61, "c": 90}
+    cells = [cell([s] * 3, model=name, dialog_training="none") for name, s in scores.items()]
+    text = findings(Analysis(outcome(cells)))[0]
+    assert text.startswith("On trec, 2 of the 3 pairs of models differ by more than the noise")
+    assert "c is ahead of a by 30.0 points" in text
+    assert "b is ahead" not in text
+
+
+def test_a_lead_between_models_that_read_differently_says_so():
+    sweep = two_models({("p", "states"): (50, 90)})
+    forms = [Reading(text="", marks=(mark,)) for mark in "xy"]
+    for readings, is_fair in ((forms, False), (forms[:1] * 2, True)):
+        models = [replace(m, reading=r) for m, r in zip(sweep.models, readings, strict=True)]
+        text = printed(replace(sweep, models=models), width=400)
+        assert ("which may be the cause" not in text) == is_fair
+        assert ("format: plain" not in text) == is_fair

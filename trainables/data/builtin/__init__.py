@@ -1,0 +1,1 @@
+"""The built-in tasks and corpora: a file for each, and their downloads."""

@@ -1,0 +1,1 @@
+"""A user's own file, from its bytes to checked examples."""

@@ -1,0 +1,212 @@
+"""Refusing the labels of a user's task that would make a class by accident."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+
+from trainables.data.files.rows import Row
+from trainables.data.records import SPLITS, DataError, Example, Splits
+
+MAX_SCORES = 10  # a rating in half stars has ten values, and they can serve as classes
+IF_HIDDEN = (
+    "Give its rows their true labels, spelled as in train. If those are not published, remove "
+    "these rows and the `split` column to have the rest split for you."
+)
+
+# What programs write for a missing value, and nobody chooses as the name of a class.
+_MISSING = re.compile(r"nan|null|<na>|\\n|#(n/a|n/v|ref!|value!|name\?|div/0!|num!|null!)")
+# A missing value among numbers, but a possible class among words.
+_MAYBE_MISSING = re.compile(r"none|n/?a|n\.a\.|nat|nil|undefined|missing|-?inf|\?+|-+|[._]")
+# What publishers put in place of the labels that they keep secret.
+_HIDDEN = re.compile(r"-(1|100|99+)(\.0+)?|\?+|-+|_|unlabell?ed|hidden|tbd")
+
+_TRUTH = {"true": "1", "false": "0"}
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d{1,3})?")
+_BRACKETS = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|list|set|frozenset|array|tensor)?\((.*)\)")
+_QUOTED = re.compile(r"""[=b]?(["'])(.+)\1|'(\d.*)""")  # also as Python and Excel guard a value
+_SPACED_ITEMS = re.compile(r"""[-\d.]+( [-\d.]+)+|["'].*["'] ["'].*""")  # as NumPy prints an array
+_SEPARATOR = re.compile(r"[,;|]|(?<=\d) (?=\d)")
+
+
+def check_labels(
+    rows: Sequence[Row], examples: Sequence[Example], note: Callable[[str], None]
+) -> None:
+    """Every label must name one class, and every class must have one label."""
+    first: dict[str, Row] = {}
+    for row, example in zip(rows, examples, strict=True):
+        first.setdefault(example.label, row)
+    sizes = Counter(example.label for example in examples)
+    _check_several(first)
+    _check_spellings(first)
+    _check_missing(first, note)
+    _check_scores(first, sizes)
+    if len(first) == 1:
+        raise rows[0].error(
+            f"this and every other label is {examples[0].label!r}. A task needs two classes or "
+            "more: add examples, or name the right column with `columns: {label: ...}`."
+        )
+    if (single := [label for label in first if sizes[label] == 1]) and sizes.total() > 20 * len(
+        sizes
+    ):
+        others = f", like {len(single) - 1} other labels" if single[1:] else ""
+        problem = f"the label {single[0]!r} occurs only once{others}. Correct it if it is mistyped."
+        note(str(first[single[0]].error(problem)))
+
+
+def check_class_sizes(rows: Sequence[Row], examples: Sequence[Example]) -> None:
+    """Check that each class has an example for every split, in a file that we split."""
+    classes: dict[str, list[Row]] = {}
+    for row, example in zip(rows, examples, strict=True):
+        classes.setdefault(example.label, []).append(row)
+    rare = [label for label, members in classes.items() if len(members) < len(SPLITS)]
+    if rare:
+        others = f" ({len(rare) - 1} more labels are as rare)" if rare[1:] else ""
+        raise classes[rare[0]][0].error(
+            f"the label {rare[0]!r} is too rare to split: it has {len(classes[rare[0]])} of the "
+            f"{len(SPLITS)} examples needed{others}. Add examples, merge or remove the class, or "
+            "give a `split` column."
+        )
+
+
+def check_held_out(
+    rows: Sequence[Row], examples: Sequence[Example], splits: Splits, remedy: str = IF_HIDDEN
+) -> None:
+    """Refuse a file's own validation or test split if its labels seem to be placeholders."""
+    trained = Counter(example.label for example in splits["train"])
+    for split in SPLITS[1:]:
+        held = splits.get(split, [])
+        if found := _stand_in(held, trained, split):
+            example, problem = found
+            row = next(row for row, other in zip(rows, examples, strict=True) if other is example)
+            raise hidden_labels(row, problem, remedy)
+
+
+def hidden_labels(row: Row, problem: str, remedy: str) -> DataError:
+    return row.error(f"{problem}, so an accuracy on that split would mean nothing. {remedy}")
+
+
+def _stand_in(held: list[Example], trained: Counter[str], split: str) -> tuple[Example, str] | None:
+    for example in held:
+        if example.label not in trained and _HIDDEN.fullmatch(_folded(example.label)):
+            return example, f"the {split} label {example.label!r} stands for a hidden label"
+    if len(held) < 2:
+        return None
+    labels, example = {example.label for example in held}, held[0]
+    if labels.isdisjoint(trained):
+        return example, f"neither {example.label!r} nor any other {split} label occurs in train"
+    by_chance = (trained[example.label] / trained.total()) ** len(held)
+    if len(labels) == 1 and len(held) >= 10 and by_chance < 1e-4:
+        return example, f"all {len(held):,} {split} examples have the label {example.label!r}"
+    return None
+
+
+def _folded(label: str) -> str:
+    """The label without case, Unicode compatibility forms and invisible characters."""
+    if label.isascii():
+        return label.lower()
+    letters = unicodedata.normalize("NFKC", label).casefold().replace("\N{MINUS SIGN}", "-")
+    return "".join(letter for letter in letters if unicodedata.category(letter) != "Cf")
+
+
+def _bracketed(text: str) -> str | None:
+    match = _BRACKETS.fullmatch(text)
+    return match and "".join(match.groups("")).strip().removesuffix(",")
+
+
+def _spelling(label: str) -> str:
+    """The folded label without brackets, quotes or a full stop, and with spaces between words."""
+    text = _folded(label).strip()
+    text = _bracketed(text) or text
+    if quoted := _QUOTED.fullmatch(text):
+        text = quoted[2] or quoted[3]
+    text = text.rstrip(".")
+    return text if _NUMBER.fullmatch(text) else re.sub(r"(?<=\w)[-_](?=\w)", " ", text)
+
+
+def _meaning(label: str) -> Decimal | str:
+    """A value that all spellings of one class share: a Decimal for a number or a truth value."""
+    text = _spelling(label)
+    text = _TRUTH.get(text, text)
+    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text
+
+
+def _check_several(first: Mapping[str, Row]) -> None:
+    meanings = set(map(_meaning, first))
+    combinations: dict[frozenset[Decimal | str], list[Decimal | str]] = {}
+    for label, row in first.items():
+        inner = _bracketed(label)
+        is_list = inner is not None and (
+            not inner or re.search("[,;]", inner) or _SPACED_ITEMS.fullmatch(inner)
+        )
+        # `a;b` may be a class's name, unless `a` and `b` are classes too, or `b;a` is.
+        parts = [_meaning(part) for part in _SEPARATOR.split(label)]
+        reordered = combinations.setdefault(frozenset(parts), parts) != parts
+        is_joined = len(set(parts)) > 1 and (meanings.issuperset(parts) or reordered)
+        if is_list or (is_joined and not _is_decimal_comma(label, first)):
+            raise row.error(
+                f"the label {label!r} is a list of labels, and a probe predicts one class for each "
+                "example. Keep one label per row, or make a task for each label. If this is one "
+                "class, give it a name of its own, such as `a+b`."
+            )
+
+
+def _is_decimal_comma(label: str, first: Mapping[str, Row]) -> bool:
+    """Whether `1,5` is a half step, as it is when every label with a comma ends so."""
+    return "," in label and all(re.fullmatch(r"\d+,5", other) for other in first if "," in other)
+
+
+def _check_spellings(first: Mapping[str, Row]) -> None:
+    meanings = {label: _meaning(label) for label in first}
+    if any(isinstance(meaning, Decimal) and meaning not in (0, 1) for meaning in meanings.values()):
+        # Beside other numbers than 0 and 1, true and false are words.
+        meanings |= {label: word for label in first if (word := _spelling(label)) in _TRUTH}
+    spelled: dict[Decimal | str, str] = {}
+    for label, row in first.items():
+        meaning = meanings[label]
+        other = spelled.setdefault(meaning, label)
+        if other != label:
+            how = "in how the value is written"
+            if isinstance(meaning, str):
+                how = "by case, letter form or punctuation"
+            raise row.error(
+                f"the label {label!r} differs from {other!r} on {first[other].seen_from(row)} "
+                f"only {how}. Spell them alike, or rename one of them."
+            )
+
+
+def _check_missing(first: Mapping[str, Row], note: Callable[[str], None]) -> None:
+    certain = [label for label in first if _MISSING.fullmatch(_folded(label))]
+    doubtful = [label for label in first if _MAYBE_MISSING.fullmatch(_folded(label))]
+    others = [_meaning(label) for label in first if label not in doubtful]
+    numbers = [meaning for meaning in others if isinstance(meaning, Decimal)]
+    among_numbers = len(numbers) == len(others) > 1
+    if missing := certain + (doubtful if among_numbers else []):
+        raise first[missing[0]].error(
+            f"the label {missing[0]!r} stands for a missing value. Fill it in or remove the row. "
+            "If it is a class, give it another name."
+        )
+    # -1 is a class in -1, 0, 1 and in -2 to 2, but hardly in -1, 0, 1, 2.
+    if among_numbers and sum(n < 0 for n in numbers) == 1 and max(numbers) != -min(numbers):
+        doubtful = [label for label in first if _HIDDEN.fullmatch(_folded(label))]
+    for label in doubtful:
+        problem = f"{label!r} is read as a class. If it marks rows without a label, remove them."
+        note(str(first[label].error(problem)))
+
+
+def _check_scores(first: Mapping[str, Row], sizes: Counter[str]) -> None:
+    values = {label: m for label in first if isinstance(m := _meaning(label), Decimal)}
+    fractions = [label for label, value in values.items() if value != value.to_integral_value()]
+    if not fractions or len(values) <= max(MAX_SCORES, len(first) // 2):
+        return
+    # Section numbers such as 2.1 and 2.2 are classes: they start at 1.1, and each has examples.
+    are_sections = len(fractions) == len(values) and all(
+        value > 1 and sizes[label] >= len(SPLITS) for label, value in values.items()
+    )
+    if not are_sections:
+        raise first[fractions[0]].error(
+            f"the label {fractions[0]!r} is one of {len(values):,} different numbers, which look "
+            "like scores. A probe predicts classes, so group them into a few, such as low and "
+            "high. If each is a class, put a letter in front of them."
+        )

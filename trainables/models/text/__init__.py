@@ -1,0 +1,1 @@
+"""From a dialog to the token ids that a model reads."""

@@ -1,0 +1,1 @@
+"""Multi-Source Probing and its ablations: the probe, its decoder, and training many at once."""

@@ -1,0 +1,1 @@
+"""Where results live, and the files that each kind of entry holds."""

@@ -1,0 +1,121 @@
+"""Training that can be resumed after an interruption, or a pause of successive halving."""
+
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from torch import nn
+
+from trainables.jobs import Job, Probe, Training
+from trainables.store.entries import Store
+from trainables.training.learner import Learner
+from trainables.training.loop import Objective, train
+
+SECONDS_AT_RISK = 30  # epochs shorter than this share a checkpoint
+SECONDS_INSIDE_AN_EPOCH = 120
+STEPS_BETWEEN_VOTES = 20  # how often processes agree on whether to save; it syncs the device
+
+
+def learner_for(job: Training, module: nn.Module, *, keeps_best: bool) -> Learner:
+    learner = Learner(module, job.learning_rate, job.max_epochs, job.patience, keeps_best)
+    learner.seed, learner.dropout = job.seed, job.dropout
+    if isinstance(job, Probe):
+        learner.figure = "" if job.by_loss else f"val_{job.metric}"
+    return learner
+
+
+def train_resumably(
+    jobs: Sequence[Training],
+    learners: Sequence[Learner],
+    objective: Objective,
+    store: Store,
+    on: Accelerator,
+) -> None:
+    """Train the learners, starting from their checkpoints if there are any.
+
+    The jobs must have the same `pause`, and the same seed unless the objective has an `epoch`.
+    """
+    for job, learner in zip(jobs, learners, strict=True):
+        if state := latest(store, job.checkpoint, job.resume):
+            learner.load(state)
+    saver = Checkpoints([job.checkpoint for job in jobs], learners, store, on)
+    for _ in train(learners, objective, jobs[0].seed, on, until=jobs[0].pause):
+        saver.after_an_epoch()
+    saver.save([learner for learner in learners if not learner.finished])
+
+
+class Checkpoints:
+    """Saves the learners under their keys from now on, whenever enough work is at risk."""
+
+    def __init__(
+        self, keys: Sequence[str], learners: Sequence[Learner], store: Store, on: Accelerator
+    ) -> None:
+        self.keys: dict[int, str | None] = dict(zip(map(id, learners), keys, strict=True))
+        self.learners, self.store, self.on = learners, store, on
+        self.saved, self.took = time.monotonic(), 0.0
+        for learner in learners:
+            learner.saver = self
+
+    def move(self, learner: Learner, key: str | None) -> None:
+        """Save the learner under `key` at the next chance. With None, stop saving it."""
+        self.keys[id(learner)], self.saved = key, -math.inf
+
+    def after_an_epoch(self) -> None:
+        goes_on = not all(learner.finished for learner in self.learners)
+        if goes_on and time.monotonic() - self.saved >= SECONDS_AT_RISK:
+            self.save([each for each in self.learners if each.curve and not each.diverged])
+
+    def is_due(self, steps: int) -> bool:
+        """Whether to save now, inside an epoch.
+
+        Saving takes a twentieth of the time at most. Processes that train together all get the same
+        answer.
+        """
+        is_late = time.monotonic() - self.saved >= max(SECONDS_INSIDE_AN_EPOCH, 20 * self.took)
+        if self.on.num_processes == 1:
+            return is_late
+        if steps % STEPS_BETWEEN_VOTES:
+            return False
+        return bool(self.on.reduce(torch.tensor(float(is_late), device=self.on.device), "sum"))
+
+    def save(self, learners: Sequence[Learner]) -> None:
+        started = time.monotonic()
+        for learner in learners if self.on.is_main_process else ():
+            if key := self.keys[id(learner)]:
+                _save(key, learner, self.store)
+        self.saved = time.monotonic()
+        self.took = self.saved - started
+
+
+def release(job: Job, store: Store) -> None:
+    """Delete the checkpoints of a job that has its result.
+
+    A paused job keeps its own until the search resumes or prunes it.
+    """
+    if isinstance(job, Training):
+        if (store.result(job.key) or {}).get("finished", True):
+            store.remove(job.checkpoint)
+        if job.resume:
+            store.remove(job.resume)
+
+
+def _save(key: str, learner: Learner, store: Store) -> None:
+    """Write a checkpoint under a new file name, so the marker never lists a half-written file."""
+    earlier = store.result(key) or {"files": {}}
+    name = "epoch-{}-step-{}.safetensors".format(*learner.position)
+    if name not in earlier["files"]:
+        with store.writing(key) as draft:
+            learner.save(draft.folder / name)
+        for stale in earlier["files"]:
+            store.remove_file(key, stale)
+
+
+def latest(store: Store, *keys: str | None) -> Path | None:
+    """The file of the first of these checkpoints that exists."""
+    for key in keys:
+        if key and (result := store.result(key)):
+            return store.folder(key) / next(iter(result["files"]))
+    return None
