@@ -15,7 +15,7 @@ from benchmarks.measure import Setup
 from sweeper.plan.pruning import grid
 from sweeper.run.bundles import bundled
 from sweeper.space.schema import Search
-from trainables.data.records import Example
+from trainables.data.records import Example, dialog_of
 from trainables.jobs import Probe
 from trainables.models.budgets import STACKS_DECODERS
 from trainables.models.shapes import Shape
@@ -51,7 +51,7 @@ def run(setup: Setup) -> None:
     for method, steps in (("mlp", 16), ("prompt", 2), ("msp", 2)):
         epochs = []
         for count in (steps * BATCH, 2 * steps * BATCH):
-            rows = [Example(("hi", "how are you ?"), "ab"[n % 2]) for n in range(count)]
+            rows = [Example(dialog_of(["hi", "how are you ?"]), "ab"[n % 2]) for n in range(count)]
             task = {"train": rows, "validation": rows[:2], "test": rows[:2]}
             features = stages.features_of(store, model, task, "bf16", pooled=method == "mlp")
             stages.run_jobs(store, [features])

@@ -12,7 +12,7 @@ import torch
 from benchmarks.measure import Setup
 from benchmarks.stages import new_store
 from trainables import worker
-from trainables.data.records import Example, Splits
+from trainables.data.records import Example, Splits, dialog_of
 from trainables.doctor import samples
 from trainables.doctor.trial import seconds_of_a_step
 from trainables.jobs import Probe
@@ -37,7 +37,7 @@ def _dialogs(count: int) -> Splits:
     def dialog() -> Example:
         lengths = (draw.randint(3, 25) for _ in range(draw.randint(2, 14)))
         turns = (" ".join(f"w{draw.randrange(500)}" for _ in range(n)) for n in lengths)
-        return Example(tuple(turns), f"w{draw.randrange(6)}")
+        return Example(dialog_of(turns), f"w{draw.randrange(6)}")
 
     sizes = {"train": count, "validation": count // 8, "test": count // 8}
     return {split: [dialog() for _ in range(size)] for split, size in sizes.items()}

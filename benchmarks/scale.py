@@ -21,7 +21,7 @@ from sweeper.plan.plan import Plan
 from sweeper.run.bundles import bundled
 from sweeper.space import catalogue, space_file
 from trainables import worker
-from trainables.data.records import Example
+from trainables.data.records import Example, dialog_of
 from trainables.doctor import samples
 from trainables.jobs import Encode, Finetune, Probe, Scratch, Vocabulary
 from trainables.models.shapes import Shape
@@ -59,7 +59,7 @@ def _generated(count: int, turns: int, words: int) -> list[Example]:
         for _ in range(min(20_000, count * turns))
     ]
     pick = random.Random(0).choices
-    return [Example(tuple(pick(sentences, k=turns)), str(n % 3)) for n in range(count)]
+    return [Example(dialog_of(pick(sentences, k=turns)), str(n % 3)) for n in range(count)]
 
 
 def corpus(setup: Setup) -> None:

@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from trainables.data.records import SPLITS, Split, messages_of
+from trainables.data.records import SPLITS, Split
 from trainables.jobs import MOMENTS, Data, Encode, digest
 from trainables.store import examples
 from trainables.store.entries import Result, Store
@@ -24,7 +24,7 @@ def texts_of(task: Data, store: Store) -> dict[Split, str]:
     hashes = {split: hashlib.sha256() for split in SPLITS}
     for split, content in hashes.items():
         for dialog in examples.dialogs(store, getattr(task, split)):
-            content.update(json.dumps(messages_of(dialog)).encode())
+            content.update(json.dumps(dialog).encode())
     return {split: content.hexdigest() for split, content in hashes.items()}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from trainables.data.records import Dialog, turns_of
 from trainables.jobs import BagOfWords
 from trainables.probes.metrics import METRICS, Tally
 from trainables.probes.word_regression import INVERSE_PENALTIES, Dialogs, TfIdf, fitted
@@ -17,12 +18,15 @@ from trainables.store.predictions import record_predictions
 def run(jobs: Sequence[BagOfWords], store: Store) -> None:
     [job] = jobs
     train, validation, test = (
-        _read(job, examples.column(store, key, "turns"))
+        _read(job, examples.dialogs(store, key))
         for key in (job.task.train, job.task.validation, job.task.test)
     )
     words = TfIdf(train, job.vocabulary)
     vectors, held = words.vectors(train), words.vectors(validation)
-    known, truth = _labels(store, job.task.train), _labels(store, job.task.validation)
+    known, truth = (
+        examples.labels(store, job.task.train),
+        examples.labels(store, job.task.validation),
+    )
     fits = [fitted(vectors, known, each, balanced=job.balanced) for each in INVERSE_PENALTIES]
 
     def figures(predicted: Sequence[str]) -> dict[str, float]:
@@ -37,17 +41,15 @@ def run(jobs: Sequence[BagOfWords], store: Store) -> None:
 
 
 @threadpool_limits.wrap(1)
-def labels(job: BagOfWords, inverse_penalty: float, dialogs: Dialogs, store: Store) -> list[str]:
+def labels(
+    job: BagOfWords, inverse_penalty: float, dialogs: Sequence[Dialog], store: Store
+) -> list[str]:
     """Predict the labels of new dialogs. The regression is fitted again, which takes seconds."""
-    train = _read(job, examples.column(store, job.task.train, "turns"))
-    words, known = TfIdf(train, job.vocabulary), _labels(store, job.task.train)
+    train = _read(job, examples.dialogs(store, job.task.train))
+    words, known = TfIdf(train, job.vocabulary), examples.labels(store, job.task.train)
     fit = fitted(words.vectors(train), known, inverse_penalty, balanced=job.balanced)
     return fit.predict(words.vectors(_read(job, dialogs))).tolist()
 
 
-def _read(job: BagOfWords, dialogs: Iterable[Sequence[str]]) -> Dialogs:
-    return [turns if job.history else turns[-1:] for turns in dialogs]
-
-
-def _labels(store: Store, key: str) -> list[str]:
-    return list(examples.column(store, key, "label"))
+def _read(job: BagOfWords, dialogs: Iterable[Dialog]) -> Dialogs:
+    return [turns if job.history else turns[-1:] for turns in map(turns_of, dialogs)]

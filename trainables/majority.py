@@ -12,8 +12,7 @@ from trainables.store.predictions import accuracy, record_predictions
 def run(jobs: Sequence[Majority], store: Store) -> None:
     [job] = jobs
     train, validation, test = (
-        list(examples.column(store, key, "label"))
-        for key in (job.task.train, job.task.validation, job.task.test)
+        examples.labels(store, key) for key in (job.task.train, job.task.validation, job.task.test)
     )
     label = commonest(train)
     with store.writing(job.key) as draft:

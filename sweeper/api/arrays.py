@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweeper.api.plain import Dialog, PathLike, plain, turns_in
+from sweeper.api.plain import DialogLike, PathLike, dialogs_in, plain
 from sweeper.api.vectors import Labelled, Rows, given_splits
 from sweeper.environment import quiet
 from sweeper.errors import BadInput
@@ -32,7 +32,7 @@ from sweeper.space import cells, question, space_file
 from sweeper.space.layering import layered
 from sweeper.space.schema import Space
 from trainables import worker
-from trainables.data.records import Split
+from trainables.data.records import Split, turns_of
 from trainables.jobs import Code, Data, Encode, Pretrained, Probe
 from trainables.models.readout import Readout
 from trainables.probes.methods import method_kind, needs_decoder
@@ -54,7 +54,7 @@ FIGURES = (
 
 def encode(
     model: PathLike | Mapping[str, Any],
-    dialogs: Iterable[Dialog],
+    dialogs: Iterable[DialogLike],
     representation: str = "states",
     *,
     history: bool | None = None,
@@ -76,7 +76,7 @@ def encode(
         the second. By default it has both if any dialog has several turns; set it when several
         calls must give vectors of one width. It does not change `:last`.
     """
-    if not (turns := turns_in(dialogs)):
+    if not (read := dialogs_in(dialogs)):
         raise BadInput("There is no dialog to encode.")
     with _scratch() as (folder, store):
         entry = model if isinstance(model, Mapping) else question.model_entry(os.fspath(model))
@@ -92,11 +92,11 @@ def encode(
         inputs = SweepInputs(name="encode", space=space, checkpoints={spec.name: checkpoint})
         job = _features(inputs.pretrained(spec), Data(train="", validation="", test=""), name)
         if history is None:
-            history = any(len(dialog) > 1 for dialog in turns)
+            history = any(len(turns_of(dialog)) > 1 for dialog in read)
 
         from trainables.stages import inference
 
-        return inference.vectors(job, turns, store, has_history=history)
+        return inference.vectors(job, read, store, has_history=history)
 
 
 def probe(

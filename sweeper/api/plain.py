@@ -8,9 +8,10 @@ from typing import Any
 
 from sweeper.errors import BadInput
 from sweeper.writing import write_whole
+from trainables.data.records import DataError, Dialog, Message
 
 PathLike = str | os.PathLike[str]
-Dialog = str | Sequence[str] | Sequence[Mapping[str, Any]]  # a text, turns, or chat messages
+DialogLike = str | Sequence[str] | Sequence[Mapping[str, Any]]  # a text, turns, or chat messages
 
 
 def absolute(path: PathLike) -> Path:
@@ -39,11 +40,10 @@ def plain(value: Any, out: Path) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def turns_in(dialogs: Iterable[Dialog]) -> list[tuple[str, ...]]:
-    """Each dialog's turns, cleaned exactly as those of a task file are."""
+def dialogs_in(dialogs: Iterable[DialogLike]) -> list[Dialog]:
+    """The dialogs, read exactly as those of a task file are."""
     from trainables.data.files.rows import Row
-    from trainables.data.files.turns import turns_of
-    from trainables.data.records import Chat, DataError
+    from trainables.data.files.turns import dialog_in
 
     if isinstance(dialogs, str | Mapping) or hasattr(dialogs, "columns"):
         raise BadInput(
@@ -52,14 +52,13 @@ def turns_in(dialogs: Iterable[Dialog]) -> list[tuple[str, ...]]:
     found = []
     for index, dialog in enumerate(dialogs):
         turns = [dialog] if isinstance(dialog, str) else dialog
-        if isinstance(dialog, Chat):  # from a file, whose speakers must not be lost
-            turns = [message._asdict() for message in dialog.messages]
         if isinstance(turns, Mapping) or not isinstance(turns, Iterable):
             raise BadInput(
                 f"dialogs[{index}] is neither a text nor a list of turns: {dialog!r:.60}"
             )
+        entries = [turn._asdict() if isinstance(turn, Message) else turn for turn in turns]
         try:
-            found.append(turns_of(Row(Path(), index, {"turns": list(turns)})))
+            found.append(dialog_in(Row(Path(), index, {"turns": entries})))
         except DataError as error:
             raise BadInput(f"dialogs[{index}]: {str(error).partition(': ')[2]}") from error
     return found

@@ -9,7 +9,7 @@ import optuna
 import pandas as pd
 
 from sweeper.api import choosing, stored
-from sweeper.api.plain import Dialog, PathLike, absolute, turns_in
+from sweeper.api.plain import DialogLike, PathLike, absolute, dialogs_in
 from sweeper.display import plan_text
 from sweeper.errors import BadInput
 from sweeper.plan.plan import Plan
@@ -19,7 +19,7 @@ from sweeper.results.collect import collect
 from sweeper.results.folder import saved_plans
 from sweeper.space.coordinates import Coordinates
 from trainables.data.files.new_rows import TaskReading
-from trainables.data.records import SPLITS, Split
+from trainables.data.records import SPLITS, Split, turns_of
 from trainables.store import examples
 from trainables.store.predictions import read_predictions
 
@@ -96,8 +96,8 @@ class SweepResult:
         results, rows = self._plan.results, []
         for cell in choosing.matching(self._plan, coordinates):
             test = cell.task.data.test
-            dialogs = list(examples.column(results.store, test, "turns"))
-            labels = list(examples.column(results.store, test, "label"))
+            dialogs = [list(turns_of(d)) for d in examples.dialogs(results.store, test)]
+            labels = examples.labels(results.store, test)
             for model_seed, job in cell.replicates:
                 # A baseline has no seed, and a diverged replicate no predictions.
                 if "test_accuracy" in (results.store.result(job.key) or {}):
@@ -127,11 +127,11 @@ class SweepResult:
         cell = choosing.one_encoding(self._plan, coordinates)
         vectors = stored.vectors(cell, model_seed, split, self._out, trust_code)
         key = getattr(cell.task.data, split)
-        return vectors, np.array(list(examples.column(self._plan.results.store, key, "label")))
+        return vectors, np.array(examples.labels(self._plan.results.store, key))
 
     def predict(
         self,
-        dialogs: Iterable[Dialog],
+        dialogs: Iterable[DialogLike],
         *,
         seed: int = 0,
         model_seed: int = 0,
@@ -144,7 +144,7 @@ class SweepResult:
         running code that the sweep's folder holds or names.
         """
         cell = choosing.one(self._plan, coordinates)
-        return stored.labels(cell, model_seed, seed, turns_in(dialogs), self._out, trust_code)
+        return stored.labels(cell, model_seed, seed, dialogs_in(dialogs), self._out, trust_code)
 
     def _reading(self, **coordinates: str) -> TaskReading:
         """How the cell's task was read, for the command `predict` to read a file that way."""

@@ -16,6 +16,7 @@ from sweeper.plan.cell_plan import CellPlan
 from sweeper.run.inline import borrowed_torch
 from trainables import worker
 from trainables.data.files.new_rows import TaskReading, has_roles
+from trainables.data.records import Dialog
 from trainables.jobs import WEIGHTS, BagOfWords, Code, Encode, Majority, Pretrained
 from trainables.store import examples
 from trainables.store.predictions import read_predictions
@@ -56,7 +57,7 @@ def labels(
     cell: CellPlan,
     model_seed: int,
     seed: int,
-    dialogs: Sequence[Sequence[str]],
+    dialogs: Sequence[Dialog],
     out: Path,
     trust_code: bool,
 ) -> list[str]:

@@ -10,7 +10,14 @@ import pandas as pd
 from sweeper.errors import BadInput
 from trainables.data.files.classes import check_held_out, check_labels
 from trainables.data.files.rows import Row
-from trainables.data.records import SPLITS, DataError, Example, Split, Splits
+from trainables.data.records import (
+    SPLITS,
+    DataError,
+    Example,
+    Split,
+    Splits,
+    dialog_of,
+)
 from trainables.data.splits import complete, hold_out_by_content, in_order
 
 Labelled = tuple[Any, Any]  # vectors [examples, features], and a label for each
@@ -36,7 +43,9 @@ def given_splits(train: Labelled, test: Labelled, validation: Labelled | None) -
         hashes = [hashlib.sha256(vector.tobytes()).hexdigest() for vector in vectors]
         by_hash |= zip(hashes, vectors, strict=True)
         pairs = zip(hashes, labels, strict=True)
-        found[split] = [Example((h,), names.setdefault(label, str(label))) for h, label in pairs]
+        found[split] = [
+            Example(dialog_of([h]), names.setdefault(label, str(label))) for h, label in pairs
+        ]
     _check_classes(found)
     if validation is None:
         found = complete(found | {"test": in_order(found["test"])}, hold_out_by_content)

@@ -19,6 +19,7 @@ from sweeper.writing import write_whole
 from trainables.data.files.columns import plain_name
 from trainables.data.files.new_rows import TaskReading, encoding_of, read_new_rows
 from trainables.data.files.rows import Cells, all_cells
+from trainables.data.records import turns_of
 from trainables.permissions import allowed_by
 
 Column = tuple[str, list[Any]]  # a name, which need not be unique, and a value for each row
@@ -28,7 +29,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def run(
-    predict: Callable[[Sequence[Sequence[str]]], list[str]],
+    predict: Callable[[Sequence[Any]], list[str]],
     task: TaskReading,
     file: Path,
     to: Path | None,
@@ -43,13 +44,13 @@ def run(
     read = read_new_rows(
         file, task, parse_columns(columns), encoding, parse_context(context), _note
     )
-    dialogs = [turns for _, turns in read]
+    dialogs = [dialog for _, dialog in read]
     table = _make_room(_columns(all_cells(file, encoding, [row for row, _ in read])), "predicted")
     names = {plain_name(name) for name, _ in table}
     if "history" not in names:
-        table.append(("history", [turns[:-1] for turns in dialogs]))
+        table.append(("history", [turns_of(dialog)[:-1] for dialog in dialogs]))
     if "text" not in names:
-        table.append(("text", [turns[-1] for turns in dialogs]))
+        table.append(("text", [dialog[-1].content for dialog in dialogs]))
     table.append(("predicted", predict(dialogs)))
     text = io.StringIO()
     lines = zip(*([name, *values] for name, values in table), strict=True)

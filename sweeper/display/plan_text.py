@@ -62,7 +62,7 @@ def _warnings(plan: Plan) -> Iterator[str]:
     yield from fairness.foreign_separators({s.name: s.foreign_separator for s in plan.subjects})
     by_accuracy = {c.at.task: c.task.data.test for c in plan.cells if c.metric == "accuracy"}
     for task, test in by_accuracy.items():
-        if found := fairness.imbalance(examples.column(plan.results.store, test, "label")):
+        if found := fairness.imbalance(examples.labels(plan.results.store, test)):
             yield f"In {task}, {found}. {fairness.IMBALANCED}"
 
 

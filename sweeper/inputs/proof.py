@@ -18,6 +18,7 @@ from transformers.pytorch_utils import Conv1D
 from sweeper.inputs import tokenizer_faults
 from sweeper.inputs.parts import Counts, Folders
 from sweeper.space.schema import ModelSpec
+from trainables.data.records import dialog_of
 from trainables.models.checkpoint import adapters, networks, weights
 from trainables.models.checkpoint.checkpoint_files import CheckpointError, first_line
 from trainables.models.dialog_model import DialogModel
@@ -179,7 +180,7 @@ def _reads_otherwise(whole: DialogModel) -> bool:
         ending = layout.separator(len(turns) - 1)[:1]
         return [layout.opening, layout.source(turns).ids, ending]
 
-    pairs = zip(whole.read(dialogs), plain, strict=True)
+    pairs = zip(whole.read(map(dialog_of, dialogs)), plain, strict=True)
     return any(tokens(*reading) != tokens(usual, turns) for reading, turns in pairs)
 
 
@@ -187,7 +188,7 @@ def _layout_faults(model: ModelSpec, whole: DialogModel, rows: int) -> Iterator[
     remedy = f"Name the text between turns with --set models.{model.name}.separator=TEXT"
     try:
         layout = whole.layout
-        list(whole.read([CHAT[:1], CHAT]))
+        list(whole.read(map(dialog_of, [CHAT[:1], CHAT])))
     except Exception as error:  # a template may raise anything
         yield f"has a tokenizer that cannot mark where turns end: {first_line(error)}\n{remedy}"
         return

@@ -14,7 +14,7 @@ from sweeper.inputs.pinned import Reading, SweepInputs
 from sweeper.inputs.pins import Pins
 from sweeper.space.schema import ModelSpec
 from sweeper.space.settings import listed
-from trainables.data.records import messages_of
+from trainables.data.records import Dialog, turns_of
 from trainables.jobs import digest
 from trainables.store import examples
 from trainables.store.entries import Store
@@ -30,7 +30,7 @@ def of_models(inputs: SweepInputs, store: Store, pins: Pins) -> dict[str, Readin
         checkpoint = inputs.checkpoints.get(model.name)
         if not checkpoint or "tokenizer" in checkpoint.lacks:
             continue
-        asked = [checkpoint.identities, model.layout, messages_of(dialog), version("transformers")]
+        asked = [checkpoint.identities, model.layout, dialog, version("transformers")]
         name = f"reading:{digest([*asked, bool(model.tokenizer)])}"
         try:
             found[model.name] = Reading.model_validate(pins.get(name))
@@ -41,16 +41,19 @@ def of_models(inputs: SweepInputs, store: Store, pins: Pins) -> dict[str, Readin
     return found
 
 
-def _example(inputs: SweepInputs, store: Store) -> Sequence[str]:
+def _example(inputs: SweepInputs, store: Store) -> Dialog:
     """A short training example, with a history if any task has one."""
     tasks = (data for data in inputs.prepared.values() if data.majority is not None)
     dialogs = (d for t in tasks for d in islice(examples.dialogs(store, t.data.train), CANDIDATES))
-    return min(
-        dialogs, key=lambda turns: (-min(len(turns), TURNS), len(turns), len("".join(turns)))
-    )
+
+    def rank(dialog: Dialog) -> tuple[int, ...]:
+        turns = turns_of(dialog)
+        return -min(len(turns), TURNS), len(turns), len("".join(turns))
+
+    return min(dialogs, key=rank)
 
 
-def of_model(model: ModelSpec, checkpoint: Checkpoint, dialog: Sequence[str]) -> Reading | None:
+def of_model(model: ModelSpec, checkpoint: Checkpoint, dialog: Dialog) -> Reading | None:
     """How the model reads `dialog`, or None if its tokenizer is not available."""
     if (folder := pretrained.tokenizer_folder(checkpoint)) is None:
         return None

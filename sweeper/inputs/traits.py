@@ -12,6 +12,7 @@ from sweeper.space import catalogue
 from sweeper.space.cells import layers_of
 from sweeper.space.question import Traits
 from sweeper.space.schema import ModelSpec, Space
+from trainables.data.records import dialog_of
 from trainables.models.families import family_of
 
 
@@ -39,7 +40,8 @@ def _knows_dialogs(model: ModelSpec, checkpoint: Checkpoint) -> bool:
     if catalogue.is_dialog_model(model.path):
         return True
     try:
-        reading = readings.of_model(model.model_copy(update={"format": "auto"}), checkpoint, ["Hi"])
+        usual = model.model_copy(update={"format": "auto"})
+        reading = readings.of_model(usual, checkpoint, dialog_of(["Hi"]))
     except Exception:  # a template may raise anything, and then only plain text can be read
         return False
     return reading is not None and not reading.unusual

@@ -33,6 +33,7 @@ from sweeper.space.cells import layers_of
 from sweeper.space.coordinates import Point
 from sweeper.space.data_spec import DataSpec
 from trainables.data.labels import commonest
+from trainables.data.records import turns_of
 from trainables.jobs import BagOfWords, Finetune, Job, Probe, Snapshot, Training, digest
 from trainables.passwords import hidden
 from trainables.probes.metrics import METRICS
@@ -288,7 +289,7 @@ def _task(spec: DataSpec, plan: Plan) -> DataOutcome:
     task, metric = _data(spec, plan), plan.inputs.space.metric_of(spec.name)
     if metric == "accuracy":
         return task
-    train = answers(_reader(plan.results, _labels, plan.inputs.data(spec).data.train))
+    train = answers(_reader(plan.results, examples.labels, plan.inputs.data(spec).data.train))
     guesses = [commonest(train.classes[code] for code in train.codes)] * task.counts["test"]
     _, counts = tally(task.test_labels, lambda: guesses)
     return replace(task, metric=metric, majority=float(METRICS[metric](counts)))
@@ -301,32 +302,20 @@ def _data(spec: DataSpec, plan: Plan) -> DataOutcome:
         digest=prepared.data.key.removeprefix("data/"),
         built_in=dataset is not None,
         synthetic=dataset is not None and dataset.synthetic,
-        test_labels=_reader(results, _labels, prepared.data.test),
-        test_dialogs=_reader(results, _stored_dialogs, prepared.test_dialogs)
+        test_labels=_reader(results, examples.labels, prepared.data.test),
+        test_dialogs=_reader(results, examples.dialog_numbers, prepared.test_dialogs)
         if prepared.test_dialogs
         else _reader(results, _dialogs_by_text, prepared.data.test),
         test_turns=_reader(results, _turns, prepared.data.test),
-        test_seen=_reader(results, _seen, prepared.data.test),
+        test_seen=_reader(results, examples.seen, prepared.data.test),
         licence=dataset.licence if dataset else "",
         citation=dataset.citation if dataset else "",
     )
 
 
-def _labels(store: Store, key: str) -> list[str]:
-    return list(examples.column(store, key, "label"))
-
-
-def _seen(store: Store, key: str) -> list[bool]:
-    return list(examples.column(store, key, "seen"))
-
-
-def _turns(store: Store, key: str) -> list[list[str]]:
-    return list(examples.column(store, key, "turns"))
-
-
-def _stored_dialogs(store: Store, key: str) -> list[int]:
-    return list(examples.column(store, key, "dialog"))
+def _turns(store: Store, key: str) -> list[tuple[str, ...]]:
+    return list(map(turns_of, examples.dialogs(store, key)))
 
 
 def _dialogs_by_text(store: Store, key: str) -> list[int]:
-    return inferred_dialogs(examples.column(store, key, "turns"))
+    return inferred_dialogs(map(turns_of, examples.dialogs(store, key)))

@@ -6,7 +6,7 @@ import pytest
 
 from trainables.data.files.dataset import read_corpus, read_task
 from trainables.data.files.turns import MAX_CHARACTERS, MAX_TURNS
-from trainables.data.records import DataError, Example
+from trainables.data.records import DataError, Example, dialog_of
 
 CLEAN = """\
 text,label,split
@@ -16,9 +16,9 @@ good day,01,train
 bye now,NA,test
 """
 EXPECTED = {
-    "train": [Example(("Où est le café",), "NA"), Example(("good day",), "01")],
-    "validation": [Example(("你好",), "None")],
-    "test": [Example(("bye now",), "NA")],
+    "train": [Example(dialog_of(["Où est le café"]), "NA"), Example(dialog_of(["good day"]), "01")],
+    "validation": [Example(dialog_of(["你好"]), "None")],
+    "test": [Example(dialog_of(["bye now"]), "NA")],
 }
 SAVED_AS = {
     "clean": CLEAN,
@@ -102,7 +102,7 @@ def test_a_tsv_file_may_or_may_not_quote(save, cell):
 )
 def test_every_form_gives_the_same_turns(save, form):
     splits = read_task(save([form | {"label": "a"}, *filler()]))
-    assert Example(("Hi", "Yes?", "Help"), "a") in everything(splits)
+    assert Example(dialog_of(["Hi", "Yes?", "Help"]), "a") in everything(splits)
 
 
 def test_plain_history_is_one_turn_and_may_be_empty(save):
@@ -110,8 +110,8 @@ def test_plain_history_is_one_turn_and_may_be_empty(save):
         f",{row['text']},{row['label']}\n" for row in filler()
     )
     examples = everything(read_task(save(table)))
-    assert Example(("[laughs] Hi", "Yo"), "a") in examples
-    assert Example(("line 1",), "b") in examples
+    assert Example(dialog_of(["[laughs] Hi", "Yo"]), "a") in examples
+    assert Example(dialog_of(["line 1"]), "b") in examples
 
 
 def test_json_labels_stay_as_written(save):
@@ -210,6 +210,6 @@ def test_a_corpus_needs_no_labels_and_leaves_out_lone_turns(save):
         "validation": 2,
         "test": 3,
     }
-    assert set(everything(splits)) == {Example(tuple(dialog["turns"])) for dialog in dialogs}
+    assert set(everything(splits)) == {Example(dialog_of(dialog["turns"])) for dialog in dialogs}
     with pytest.raises(DataError, match=r"line 1: .* two turns"):
         read_corpus(save([{"turns": ["Anyone?"]}]))

@@ -10,14 +10,14 @@ import pandas as pd
 import pytest
 from spaces import space
 
-from sweeper.api.plain import turns_in
+from sweeper.api.plain import dialogs_in
 from sweeper.errors import BadInput
 from sweeper.inputs.datasets import prepare, request_id
 from sweeper.space import space_file
 from sweeper.space.data_spec import Task, parse_columns
 from trainables.data.files import lines
 from trainables.data.files.dataset import read_dialogs, read_task
-from trainables.data.records import DataError, messages_of
+from trainables.data.records import DataError
 from trainables.jobs import digest
 from trainables.store.entries import Store
 
@@ -148,8 +148,12 @@ def test_chat_logs_keep_their_speakers(tmp_path, record, writer):
     if writer == "datasets":
         table = datasets.Dataset.from_json(str(path), cache_dir=str(tmp_path))
         table.to_parquet(path := tmp_path / "a.parquet")
-    [turns] = turns_in(read_dialogs(path))  # as `predict` hands them on
-    assert messages_of(turns) == (("system", "Be brief."), ("assistant", "Yes?"), ("user", "Help"))
+    [dialog] = dialogs_in(read_dialogs(path))  # as `predict` hands them on
+    assert [message[:2] for message in dialog] == [
+        ("system", "Be brief."),
+        ("assistant", "Yes?"),
+        ("user", "Help"),
+    ]
 
 
 def test_conversations_do_not_displace_a_text(save):

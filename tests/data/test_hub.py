@@ -30,6 +30,7 @@ from sweeper.inputs.pins import Pins
 from trainables.store import examples
 from trainables.data.records import DataError
 from trainables.store.entries import Store
+from trainables.data.records import Dialog, Message, dialog_of, turns_of
 
 hosts = set()
 sys.addaudithook(lambda event, args: event == "socket.getaddrinfo" and hosts.add(args[0]))
@@ -38,7 +39,7 @@ store = Store(str(out / "store"))
 for name, keys in json.loads(sys.argv[2]).items():
     try:
         [data] = prepare([Task(name=name, **keys)], out, store, Pins(out)).values()
-        labels = sorted(set(examples.column(store, data.data.train, "label")))
+        labels = sorted(set(examples.labels(store, data.data.train)))
         found[name] = [*data.counts.values(), labels, *data.notes]
     except DataError as error:
         found[name] = str(error)

@@ -13,7 +13,7 @@ import pytest
 from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.builtin.glove import VECTORS, read_vectors
 from trainables.data.labels import label_words
-from trainables.data.records import DataError, Example
+from trainables.data.records import DataError, Example, dialog_of
 from trainables.data.splits import complete
 
 DATASETS = TASKS | CORPORA
@@ -56,8 +56,8 @@ def test_trec_is_latin_1_with_coarse_labels(tmp_path):
     write(tmp_path / "trec/train_5500.label", b"LOC:city Where is Gar\xf0ur ?\n")
     write(tmp_path / "trec/TREC_10.label", "NUM:date When is tea : now ?\n\n")
     assert TASKS["trec"].read(tmp_path) == {
-        "train": [Example(("Where is Garður ?",), "location")],
-        "test": [Example(("When is tea : now ?",), "number")],
+        "train": [Example(dialog_of(["Where is Garður ?"]), "location")],
+        "test": [Example(dialog_of(["When is tea : now ?"]), "number")],
     }
 
 
@@ -71,7 +71,7 @@ def test_dnli_turns_only_the_second_sentence_to_the_second_person(tmp_path, as_a
     for file in TASKS["dnli"].files:
         write(tmp_path / file.path, text)
     assert TASKS["dnli"].read(tmp_path)["validation"] == [
-        Example(("i am a miner .", "you were in your mind ."), label)
+        Example(dialog_of(["i am a miner .", "you were in your mind ."]), label)
         for label in ("entailment", "neutral", "contradiction")
     ]
 
@@ -96,7 +96,7 @@ def test_multiwoz_takes_a_user_turn_with_exactly_one_act(tmp_path):
     }
     write(tmp_path / "multiwoz/MultiWOZ_2.1.zip", zipped(members))
     assert TASKS["multiwoz"].read(tmp_path) == {
-        split: [Example(("Bed and board", "Where?", town), "Hotel-Inform")]
+        split: [Example(dialog_of(["Bed and board", "Where?", town]), "Hotel-Inform")]
         for split, town in {"train": "Hull", "validation": "Ely", "test": "Diss"}.items()
     }
 
@@ -117,8 +117,8 @@ def test_sgd_labels_a_drawn_user_turn_by_its_first_frame(tmp_path):
         "test": 20,
     }
     assert set(everything(splits)) == {
-        Example(("Hi",), "NONE"),
-        Example(("Hi", "Yes?", "A bus"), "FindBus"),
+        Example(dialog_of(["Hi"]), "NONE"),
+        Example(dialog_of(["Hi", "Yes?", "A bus"]), "FindBus"),
     }
     assert TASKS["sgd"].read(tmp_path) == splits
 
@@ -130,15 +130,15 @@ def test_snips_joins_pieces_and_mends_a_split_emoji(tmp_path):
         write(tmp_path / file.path, text.encode("utf-8", "surrogatepass"))
     splits = TASKS["snips"].read(tmp_path)
     assert len(splits["train"]) == len(splits["test"]) == 7
-    assert Example(("hum a tune 🎵",), "PlayMusic") in splits["train"]
+    assert Example(dialog_of(["hum a tune 🎵"]), "PlayMusic") in splits["train"]
 
 
 def test_wnli_keeps_bare_quotes_and_groups_by_premise(tmp_path):
     table = 'index\tsentence1\tsentence2\tlabel\n0\t"Go, Al said.\tAl spoke.\t1\n1\tB.\tC".\t0\n'
     write(tmp_path / "wnli/WNLI.zip", zipped({"WNLI/train.tsv": table, "WNLI/dev.tsv": table}))
     assert TASKS["wnli"].read(tmp_path)["test"] == [
-        Example(('"Go, Al said.', "Al spoke."), "entailment", group='"Go, Al said.'),
-        Example(("B.", 'C".'), "not entailment", group="B."),
+        Example(dialog_of(['"Go, Al said.', "Al spoke."]), "entailment", group='"Go, Al said.'),
+        Example(dialog_of(["B.", 'C".']), "not entailment", group="B."),
     ]
 
 
@@ -157,9 +157,9 @@ def test_scenariosa_survives_its_encodings_and_a_missing_label(tmp_path):
         },
     )
     assert set(everything(TASKS["scenariosa-turns"].read(tmp_path))) == {
-        Example(("Café at 1",), "positive", "1.txt"),
-        Example(("Café at 1", "No label.", "Oh : dear."), "negative", "1.txt"),
-        Example(("Well！",), "neutral", "2.txt"),
+        Example(dialog_of(["Café at 1"]), "positive", "1.txt"),
+        Example(dialog_of(["Café at 1", "No label.", "Oh : dear."]), "negative", "1.txt"),
+        Example(dialog_of(["Well！"]), "neutral", "2.txt"),
     }
 
 
@@ -188,9 +188,11 @@ def test_dailydialog_is_a_corpus_and_its_test_split_a_task(tmp_path):
         "test.json": lines(["Opera ?", "No ."]),
     }
     write(tmp_path / "dailydialog/dailydialog.tar.gz", tarred(members))
-    assert CORPORA["dailydialog"].read(tmp_path)["train"] == [Example(("Read it ?", "Twice ."))]
+    assert CORPORA["dailydialog"].read(tmp_path)["train"] == [
+        Example(dialog_of(["Read it ?", "Twice ."]))
+    ]
     assert everything(TASKS["topic"].read(tmp_path)) == [
-        Example(("Opera ?", "No ."), "culture and education")
+        Example(dialog_of(["Opera ?", "No ."]), "culture and education")
     ]
 
 
@@ -226,8 +228,10 @@ def test_wikitext_paragraphs_become_dialogs(tmp_path):
     members = {f"wikitext-2/wiki.{part}.tokens": text for part in ("train", "valid", "test")}
     write(tmp_path / "wikitext/wikitext-2-v1.zip", zipped(members))
     assert CORPORA["wikitext-2"].read(tmp_path)["train"] == [
-        Example(("Dr. unk saw 1,200 long-eared owls .", '" They weigh 0.3 kg . "', "Why ?")),
-        Example(("They hunt ( at night . ) .", "Mice hide")),
+        Example(
+            dialog_of(["Dr. unk saw 1,200 long-eared owls .", '" They weigh 0.3 kg . "', "Why ?"])
+        ),
+        Example(dialog_of(["They hunt ( at night . ) .", "Mice hide"])),
     ]
 
 
@@ -298,7 +302,7 @@ def test_every_download_has_a_checksum_and_ends_in_its_file_name():
     ],
 )
 def test_partial_data_is_told_by_its_sizes(name, sizes, partial):
-    splits = {split: [Example((str(i),)) for i in range(n)] for split, n in sizes.items()}
+    splits = {split: [Example(dialog_of([str(i)])) for i in range(n)] for split, n in sizes.items()}
     assert is_partial(TASKS[name], splits) is partial
     assert is_partial(TASKS[name], complete(splits)) is partial
 
@@ -325,7 +329,8 @@ def test_label_words(label, words):
 
 def test_importing_loads_no_heavy_library():
     code = (
-        "import sys; from trainables.data import catalogue, download, files, glove;"
+        "import sys; from trainables.data.builtin import catalogue, download, glove;"
+        "import trainables.data.files.dataset;"
         "print({'numpy', 'pandas', 'pooch', 'requests', 'libarchive', 'torch'} & set(sys.modules))"
     )
     root = Path(__file__).parents[2]

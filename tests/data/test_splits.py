@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trainables.data.records import Example
+from trainables.data.records import Example, dialog_of
 from trainables.data.related import dialog_numbers, plain, repeated
 from trainables.data.splits import complete, hold_out, hold_out_by_content, sample
 
@@ -15,7 +15,7 @@ shares = st.sampled_from([0.1, 0.15, 0.5, 0.9])
 tangled_examples = st.lists(
     st.builds(
         Example,
-        turns=st.tuples(st.text("aAbé字 !", max_size=3)),
+        dialog=st.tuples(st.text("aAbé字 !", max_size=3)).map(dialog_of),
         label=st.sampled_from("xyz"),
         group=st.sampled_from(["", "", "", "g", "h", "i"]),
     ),
@@ -24,7 +24,9 @@ tangled_examples = st.lists(
 
 
 def distinct(**sizes):
-    return [Example((f"{label} {i}",), label) for label, n in sizes.items() for i in range(n)]
+    return [
+        Example(dialog_of([f"{label} {i}"]), label) for label, n in sizes.items() for i in range(n)
+    ]
 
 
 def labels(examples):
@@ -57,14 +59,16 @@ def test_rounding_error_adds_no_example():
 
 
 def test_a_chain_of_groups_and_repeats_stays_together():
-    chain = [Example((f"line {(i + 1) // 2}",), "x", group=f"g{i // 2}") for i in range(10)]
+    chain = [
+        Example(dialog_of([f"line {(i + 1) // 2}"]), "x", group=f"g{i // 2}") for i in range(10)
+    ]
     kept, held = hold_out(chain + distinct(x=10), 0.5)
     assert set(chain) <= set(kept) or set(chain) <= set(held)
 
 
 def test_when_every_group_is_too_large_the_smallest_is_held():
     sizes = {"a": 9, "b": 5, "c": 7}
-    examples = [Example((f"{g}{i}",), "x", g) for g, n in sizes.items() for i in range(n)]
+    examples = [Example(dialog_of([f"{g}{i}"]), "x", g) for g, n in sizes.items() for i in range(n)]
     assert [example.group for example in hold_out(examples, 0.1)[1]] == ["b"] * 5
 
 
@@ -81,7 +85,9 @@ def test_when_every_group_is_too_large_the_smallest_is_held():
     ],
 )
 def test_what_counts_as_a_repeat(one, other, same):
-    assert repeated([Example((other,)), Example(("new",))], [Example((one,))]) == [same, False]
+    assert repeated(
+        [Example(dialog_of([other])), Example(dialog_of(["new"]))], [Example(dialog_of([one]))]
+    ) == [same, False]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +102,9 @@ def test_what_counts_as_a_repeat(one, other, same):
     ids=["growing", "a sample", "windows", "one history", "a stock greeting"],
 )
 def test_dialogs_are_found_by_their_turns(texts, dialogs):
-    assert dialog_numbers([Example(tuple(text)) for text in texts]) == dialogs  # a letter is a turn
+    assert (
+        dialog_numbers([Example(dialog_of(text)) for text in texts]) == dialogs
+    )  # a letter is a turn
 
 
 @seeded

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from trainables.data.files.dataset import read_corpus, read_dialogs, read_task
-from trainables.data.records import DataError, messages_of
+from trainables.data.records import DataError, turns_of
 from trainables.data.splits import complete
 
 MELD = {"text": "Utterance", "label": "Emotion"}
@@ -42,13 +42,13 @@ def of_dialog(splits, name):
 def test_the_history_is_the_earlier_rows_with_their_speakers(save, context, kept):
     last = of_dialog(read_task(save(turns()), context=context), "7")[-1]
     said = (("assistant", "Hello!"), ("user", "turn 1 of 7"), ("user", "turn 2 of 7"))
-    assert (messages_of(last.turns), last.label) == (said[-kept:], "c")
+    assert (tuple(message[:2] for message in last.dialog), last.label) == (said[-kept:], "c")
 
 
 def test_a_named_speaker_keeps_one_role_in_every_window(save):
     frame = turns().replace({"agent": "Ross", "customer": "Rachel"})
     examples = of_dialog(read_task(save(frame), context=1), "7")
-    assert [messages_of(e.turns)[-1].role for e in examples] == ["user", "assistant", "assistant"]
+    assert [e.dialog[-1].role for e in examples] == ["user", "assistant", "assistant"]
 
 
 def test_a_row_without_a_label_is_history_only(save):
@@ -95,7 +95,10 @@ def test_meld_has_other_names_rows_out_of_order_and_ids_that_restart(save):
 def test_times_order_the_turns_of_a_log(save):
     frame = turns().rename(columns={"turn_id": "timestamp"})
     frame["timestamp"] = [f"2024-05-01 10:0{i}:00" for i in frame.timestamp]
-    assert read_dialogs(save(frame[::-1]), context="all")[0][:2] == ("Hello!", "turn 1 of 39")
+    assert turns_of(read_dialogs(save(frame[::-1]), context="all")[0])[:2] == (
+        "Hello!",
+        "turn 1 of 39",
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,7 +136,7 @@ def test_without_context_rows_stay_apart_and_the_key_is_named(save):
 
 def test_new_turns_are_read_in_the_order_of_the_file(save):
     frame = turns(2).drop(columns="label")[::-1]
-    found = read_dialogs(save(frame), context="all")
+    found = list(map(turns_of, read_dialogs(save(frame), context="all")))
     assert [turns[-1] for turns in found] == list(frame.text)
     assert [len(turns) for turns in found] == [3, 2, 1] * 2
 

@@ -7,6 +7,7 @@ import tiny
 import torch
 import transformers as hf
 
+from trainables.data.records import dialog_of
 from trainables.models import dialog_model
 from trainables.models.checkpoint import adapters
 from trainables.models.checkpoint.checkpoint_files import CheckpointError
@@ -80,7 +81,7 @@ def test_a_bart_with_an_adapted_output_layer_can_be_saved(checkpoint, load, tmp_
 def test_every_weight_of_a_new_adapter_is_trained(load, family):
     model = load(family)
     adapters.add(model.network, Lora(rank=2), 0.1, None)
-    batch = Responses(model, [["Hi", "OK"]]).batch([0])
+    batch = Responses(model, map(dialog_of, [["Hi", "OK"]])).batch([0])
     token_losses(model.network.train(), batch).sum().backward()
     trained = {name: p for name, p in model.network.named_parameters() if p.requires_grad}
     assert trained

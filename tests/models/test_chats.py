@@ -12,13 +12,13 @@ from inline import finish, plan_of
 from spaces import space
 
 import sweeper
-from sweeper.api.plain import turns_in
+from sweeper.api.plain import dialogs_in
 from sweeper.inputs import pretrained
 from sweeper.inputs.pins import Pins
 from sweeper.space.schema import ModelSpec
-from trainables.data.records import messages_of
+from trainables.data.records import turns_of
 from trainables.models.text.responses import UNSCORED, Responses
-from trainables.store import features
+from trainables.store import examples, features
 
 # It has a default system message, and keeps the reasoning only of the last turn.
 THINKING = (
@@ -67,7 +67,7 @@ def with_template(load, template):
 
 
 def ids_of(model, messages):
-    [(layout, turns)] = model.read(turns_in([messages]))
+    [(layout, turns)] = model.read(dialogs_in([messages]))
     return [*layout.opening, *layout.source(turns).ids]
 
 
@@ -120,12 +120,13 @@ def test_a_template_of_plain_words_and_spaces_gives_its_own_ids(load):
     "content", ["x" * 200_000, {"tools": []}, None], ids=["long", "dict", "null"]
 )
 def test_no_system_message_refuses_a_dialog(content):
-    assert turns_in([[{"role": "system", "content": content}, "Hi"]]) == [("Hi",)]
+    [dialog] = dialogs_in([[{"role": "system", "content": content}, "Hi"]])
+    assert turns_of(dialog) == ("Hi",)
 
 
 def test_a_system_message_stays_text_and_leaves_room_for_the_turns(load):
     model = load("llama")
-    [(layout, turns)] = model.read(turns_in([chat("s " + "<|end|>" * 100, "u Hi")]))
+    [(layout, turns)] = model.read(dialogs_in([chat("s " + "<|end|>" * 100, "u Hi")]))
     assert layout.opening.count(model.tokenizer.eos_token_id) == 1
     source = layout.source(turns)
     assert (model.tokenizer.decode(source.ids), source.truncated) == ("Hi<|end|>", True)
@@ -143,13 +144,13 @@ def test_a_system_message_stays_text_and_leaves_room_for_the_turns(load):
     ],
 )
 def test_speakers_are_known_by_their_names_or_by_who_begins(names, roles):
-    [turns] = turns_in([[{"speaker": name, "text": "Hi"} for name in names]])
-    assert "".join(message.role[0] for message in messages_of(turns)) == roles
+    [dialog] = dialogs_in([[{"speaker": name, "text": "Hi"} for name in names]])
+    assert "".join(message.role[0] for message in dialog) == roles
 
 
 def test_responses_are_scored_under_their_speakers_headers(load):
     model, messages = load("llama"), chat("s be kind", "a Hi", "u OK", "u yes")
-    batch = Responses(model, turns_in([messages])).batch([0])
+    batch = Responses(model, dialogs_in([messages])).batch([0])
     assert batch["input_ids"][0].tolist() == own_ids(model.tokenizer, messages)[:-1]
     scored = batch["labels"][batch["labels"] != UNSCORED]
     assert model.tokenizer.decode(scored) == "OK<|end|>yes<|end|>"
@@ -168,11 +169,13 @@ def test_the_speakers_of_a_task_file_reach_the_stored_features(checkpoint, load,
     plan = finish(plan_of(file, tmp_path / "out"))
     stored = features.vectors(plan.results.store.folder(plan.cells[0].features(0).key), "test")
 
-    model = load("llama")
+    model, test = load("llama"), plan.cells[0].task.data.test
     with torch.no_grad():
         rows = (torch.tensor([own_ids(model.tokenizer, messages)]) for messages in CHATS)
         expected = torch.stack([model.encoder(ids).last_hidden_state[0, -2] for ids in rows])
-    torch.testing.assert_close(stored, expected, atol=1e-4, rtol=1e-4)
+    order = [dialogs_in(CHATS).index(each) for each in examples.dialogs(plan.results.store, test)]
+    assert sorted(order) == list(range(len(CHATS)))
+    torch.testing.assert_close(stored, expected[order], atol=1e-4, rtol=1e-4)
     found = sweeper.encode(checkpoint("llama"), CHATS, "states:last")
     np.testing.assert_allclose(found, expected, atol=1e-4)
 

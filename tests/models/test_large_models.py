@@ -4,6 +4,7 @@ import pytest
 import tiny
 import torch
 
+from trainables.data.records import dialog_of
 from trainables.models import likelihood
 from trainables.models.layers import LAST
 from trainables.models.stacks import blocks_of, stack_of
@@ -50,7 +51,7 @@ def test_a_cut_decoder_is_the_same_without_loading_the_other_blocks(load, family
 @pytest.mark.parametrize("family", [*tiny.GENERATORS, "granite", "gemma3", "nested"])
 def test_logits_in_chunks_give_the_same_losses_gradients_and_dropout(load, monkeypatch, family):
     model = load(family, dropout=0.2)
-    network, responses = model.network.train(), Responses(model, DIALOGS)
+    network, responses = model.network.train(), Responses(model, map(dialog_of, DIALOGS))
     batch, head, sizes = responses.batch(range(len(responses))), network.get_output_embeddings(), []
     head.register_forward_hook(lambda _, __, logits: sizes.append(logits.shape[1]))
 
@@ -75,6 +76,6 @@ def test_weights_in_bf16_are_scored_with_logits_in_fp32(load, family):
     likelihood.keep_logits_exact(halved.network)
     assert halved.word_table.weight.dtype == torch.bfloat16
     assert halved.network.get_output_embeddings().weight.dtype == torch.float32
-    batch = Responses(exact, DIALOGS).batch([0, 1])
+    batch = Responses(exact, map(dialog_of, DIALOGS)).batch([0, 1])
     ours, theirs = (likelihood.token_losses(m.network, batch).mean() for m in (halved, exact))
     assert ours.item() == pytest.approx(theirs.item(), rel=0.02)

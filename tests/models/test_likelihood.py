@@ -7,6 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from trainables.data.records import dialog_of
 from trainables.models.likelihood import totals
 from trainables.models.text.responses import UNSCORED, Responses, windows
 from trainables.models.text.tokens import tokenize
@@ -46,7 +47,9 @@ def test_the_attention_of_bf16_training_hides_the_future_and_the_padding(load, f
     losses = by_hand(model, DIALOGS)
     prepare(model.network, accelerator("bf16"))
     del model.network.forward  # accelerate's, which would round to bf16
-    nats, _ = totals(model.network, Responses(model, DIALOGS), 7, accelerator("fp32"))
+    nats, _ = totals(
+        model.network, Responses(model, map(dialog_of, DIALOGS)), 7, accelerator("fp32")
+    )
     assert nats.sum() == pytest.approx(sum(losses), rel=1e-6)
 
 
@@ -56,7 +59,10 @@ def test_perplexity_is_weighted_by_token_at_any_batch_size(load, family):
     losses = by_hand(model, DIALOGS)
     for batch_size in (1, 2, 7):
         nats, tokens = totals(
-            model.network, Responses(model, DIALOGS), batch_size, accelerator("fp32")
+            model.network,
+            Responses(model, map(dialog_of, DIALOGS)),
+            batch_size,
+            accelerator("fp32"),
         )
         assert tokens.sum() == len(losses)
         perplexity = math.exp(nats.sum() / tokens.sum())
@@ -67,7 +73,9 @@ def test_the_end_token_is_scored_where_it_also_pads(load):
     model = load("dialogpt")
     end = model.tokenizer.eos_token_id
     model.tokenizer.pad_token = model.tokenizer.eos_token
-    batch = Responses(model, [["Hi", "OK"], ["Hi", "a long answer"]]).batch(np.arange(2))
+    batch = Responses(model, map(dialog_of, [["Hi", "OK"], ["Hi", "a long answer"]])).batch(
+        np.arange(2)
+    )
     assert batch["input_ids"][0, -1] == end  # padding
     short = batch["labels"][0]
     assert short[short != UNSCORED].tolist() == [model.tokenizer.convert_tokens_to_ids("OK"), end]
@@ -78,7 +86,7 @@ def test_a_dialog_longer_than_the_model_is_scored_whole(load, family):
     model = load(family)
     dialog = ["a ! " * 150, "ok", "! a " * 100]
     [turns] = tokenize(model.tokenizer, [dialog])
-    responses = Responses(model, [dialog])
+    responses = Responses(model, map(dialog_of, [dialog]))
     batch = responses.batch(np.arange(len(responses)))
     assert max(tensor.shape[1] for tensor in batch.values()) == tiny.POSITIONS
     end = model.tokenizer.eos_token_id
@@ -101,7 +109,7 @@ def test_windows_score_each_token_once_and_with_context(first, length, room):
 def test_a_training_batch_holds_like_sources_but_responses_of_any_length(load):
     random = np.random.default_rng(0)
     dialogs = [[" ".join(["a"] * n) for n in random.integers(1, 20, 2)] for _ in range(800)]
-    rows = Responses(load("bart"), dialogs)
+    rows = Responses(load("bart"), map(dialog_of, dialogs))
     batches = objective(rows, rows, 16, None, accelerator("fp32")).batches(random)
     sources, responses = np.mean([rows.lengths[batch].std(0) for batch in batches], 0)
     assert sources < 0.1 * rows.lengths[:, 0].std()

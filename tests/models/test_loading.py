@@ -7,6 +7,7 @@ import tiny
 import torch
 import transformers as hf
 
+from trainables.data.records import dialog_of
 from trainables.models import dialog_model
 from trainables.models.checkpoint.checkpoint_files import CheckpointError
 from trainables.models.likelihood import token_losses
@@ -50,7 +51,7 @@ def test_without_its_output_layer_a_model_gives_its_states_and_no_loss(copy, loa
     model = dialog_model.load(folder)
     assert torch.equal(represented(model).pooled, represented(load("llama")).pooled)
     with pytest.raises(CheckpointError, match="no output layer"):
-        token_losses(model.network, Responses(model, [["Hi", "OK"]]).batch([0]))
+        token_losses(model.network, Responses(model, map(dialog_of, [["Hi", "OK"]])).batch([0]))
 
 
 def test_a_saved_model_keeps_its_settings_for_generation(copy, tmp_path):

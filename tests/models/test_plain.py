@@ -10,7 +10,7 @@ import transformers as hf
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 import sweeper
-from trainables.data.records import Chat, Message
+from trainables.data.records import Message, dialog_of
 from trainables.models.likelihood import totals
 from trainables.models.text.perturbations import without_history
 from trainables.models.text.reader import Reader
@@ -64,7 +64,8 @@ def joining():
 @pytest.mark.parametrize("edited", [True, False])
 def test_a_token_that_spans_a_line_break_belongs_to_its_turn(edited):
     tokenizer, dialog = joining(), ["Hi.", "é 你 <|end|>", "OK."]
-    [(layout, turns)] = Reader(tokenizer, LLAMA, None, plain=True).read([dialog], edited=edited)
+    reader = Reader(tokenizer, LLAMA, None, plain=True)
+    [(layout, turns)] = reader.read([dialog_of(dialog)], edited=edited)
     last = "OK." if edited else "OK.\n"
     assert [tokenizer.decode(ids) for ids in turns] == ["Hi.\n", dialog[1], last]
     assert [tokenizer.decode(ids) for ids in layout.separators] == ["", "\n", ""]
@@ -75,7 +76,7 @@ def test_a_token_that_spans_a_line_break_belongs_to_its_turn(edited):
 def test_perplexity_is_that_of_the_text_after_the_first_line(load):
     model = load("llama", plain=True)
     nats, tokens = totals(
-        model.network.eval(), Responses(model, DIALOGS[:1]), 4, accelerator("fp32")
+        model.network.eval(), Responses(model, [dialog_of(DIALOGS[0])]), 4, accelerator("fp32")
     )
     ids = model.tokenizer("\n".join(DIALOGS[0]) + "\n", return_tensors="pt").input_ids
     labels = ids.clone()
@@ -88,13 +89,13 @@ def test_perplexity_is_that_of_the_text_after_the_first_line(load):
 
 def test_a_tokenizer_without_offsets_reads_plain_text_too(load):
     model = load("blenderbot-small", plain=True)
-    [(layout, turns)] = model.read([["hi", "ok"]])
+    [(layout, turns)] = model.read([dialog_of(["hi", "ok"])])
     assert layout.source(turns).ids == model.tokenizer.encode("hi\nok")
 
 
 def test_without_its_history_a_turn_keeps_its_speaker_and_the_system_message(load):
     said = [("system", "yes"), ("user", "Hi"), ("assistant", "OK")]
     model = load("llama")
-    [(layout, turns)] = model.read([without_history(Chat.of(map(Message._make, said)))])
+    [(layout, turns)] = model.read([without_history(tuple(Message(*each) for each in said))])
     text = model.tokenizer.decode([*layout.opening, *layout.source(turns).ids])
     assert text == "<|start|>system\nyes<|end|>\n<|start|>assistant\nOK<|end|>"

@@ -7,6 +7,7 @@ import pytest
 import tiny
 import torch
 
+from trainables.data.records import dialog_of
 from trainables.jobs import Data, Encode, Pretrained
 from trainables.models import dialog_model
 from trainables.models.text.prefixes import longest_continuations
@@ -32,7 +33,7 @@ def encoded(model, dialogs, folder):
     folders = [folder / str(n) for n in range(len(JOBS))]
     for each in folders:
         each.mkdir(parents=True)
-    sources = encode.sources_of(model, dialogs, "none", "test")
+    sources = encode.sources_of(model, map(dialog_of, dialogs), "none", "test")
     encode.write(model, sources, True, "test", JOBS, folders)
     return [features.vectors(each, "test") for each in folders]
 
@@ -57,7 +58,7 @@ def test_a_decoder_that_reads_both_ways_shares_nothing(tmp_path):
     tiny.edit_json(folder / "config.json", use_bidirectional_attention=True)
     model = dialog_model.load(folder)
     model.network.eval()
-    sources = encode.sources_of(model, DIALOGS, "none", "test")
+    sources = encode.sources_of(model, map(dialog_of, DIALOGS), "none", "test")
     assert model.family.kind == "decoder"
     assert np.array_equal(longest_continuations(model, sources), range(len(DIALOGS)))
 

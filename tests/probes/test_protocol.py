@@ -12,7 +12,7 @@ from sweeper.errors import BadInput
 from sweeper.inputs import datasets
 from sweeper.space import space_file
 from sweeper.space.data_spec import Task
-from trainables.data.records import DataError, Example
+from trainables.data.records import DataError, Example, dialog_of, turns_of
 from trainables.data.splits import hold_out, hold_out_at_random
 from trainables.models import dialog_model, scratch
 from trainables.models.representations import represent
@@ -63,7 +63,7 @@ def test_separate_tables_stay_apart_when_saved(tmp_path):
 def test_first_turns_are_scored_as_answers_to_an_empty_turn(tmp_path):
     plan = finish(plan_of(space(tmp_path, finetune={"first_turns": True}), tmp_path))
     [score], store = plan.subjects[0].scores, plan.results.store
-    dialogs = list(examples.dialogs(store, score.test))
+    dialogs = list(map(turns_of, examples.dialogs(store, score.test)))
     losses = by_hand(loading.load(score.model, store), [*dialogs, *(["", d[0]] for d in dialogs)])
     size = sum(len(turn.encode()) for dialog in dialogs for turn in dialog)
     result = plan.results[score]
@@ -98,13 +98,17 @@ def test_the_loss_can_choose_the_epoch(tmp_path, by):
 
 
 def test_a_random_hold_out_splits_groups_and_keeps_the_classes_shares(tmp_path):
-    pairs = [Example((f"{n} {label}",), label, group=str(n)) for n in range(50) for label in "ab"]
+    pairs = [
+        Example(dialog_of([f"{n} {label}"]), label, group=str(n))
+        for n in range(50)
+        for label in "ab"
+    ]
     for draw, is_split in ((hold_out, False), (hold_out_at_random, True)):
         kept, held = draw(pairs, 0.1)
         assert sorted(example.label for example in held) == list("aaaaabbbbb")
         assert bool({e.group for e in kept} & {e.group for e in held}) == is_split
     with pytest.raises(DataError, match="a class has too few"):
-        hold_out_at_random([*pairs, Example(("lone",), "c")], 0.1)
+        hold_out_at_random([*pairs, Example(dialog_of(["lone"]), "c")], 0.1)
     given = {"name": "own", "file": str(task_file(tmp_path / "own.csv"))}
     at_random = datasets.read(Task(**given, hold_out="random"), tmp_path)
     assert at_random == datasets.read(Task(**given), tmp_path)

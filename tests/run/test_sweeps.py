@@ -22,6 +22,7 @@ from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
 from sweeper.results.collect import collect
 from trainables import worker
+from trainables.data.records import dialog_of, turns_of
 from trainables.models.representations import represent
 from trainables.models.text.tokens import tokenize
 from trainables.probes.methods import METHODS
@@ -264,7 +265,7 @@ def test_the_score_is_reported_with_and_without_dialogs_seen_in_training(tmp_pat
     model = {"name": "m", "path": str(checkpoint("dialogpt"))}
     plan = swept(tmp_path, models=[model], corpus={"name": "c", "file": "c.jsonl"})
     validation = plan.inputs.data(plan.inputs.scoring_corpus(plan.subjects[0].spec)).data.validation
-    assert list(examples.column(plan.results.store, validation, "turns")) == [other]
+    assert list(examples.dialogs(plan.results.store, validation)) == [dialog_of(other)]
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(model["path"])
     network = transformers.AutoModelForCausalLM.from_pretrained(model["path"])
@@ -330,7 +331,7 @@ def test_only_an_lstms_states_are_standardized_and_by_the_training_split(
     model.network.eval()
 
     def raw(key, name):
-        dialogs = list(tokenize(model.tokenizer, examples.column(store, key, "turns")))
+        dialogs = list(tokenize(model.tokenizer, map(turns_of, examples.dialogs(store, key))))
         sources = [model.layout.source(turns) for turns in dialogs]
         with torch.no_grad():
             history = any(len(turns) > 1 for turns in dialogs)

@@ -1,9 +1,10 @@
 """What a dataset is. Tasks and corpora share these records; a corpus's examples have no label."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -31,37 +32,35 @@ OTHER_SPEAKER = {"user": "assistant", "assistant": "user"}
 class Message(NamedTuple):
     role: str  # `system`, `user` or `assistant`
     content: str
+    # A JSON object of the further fields that only a chat template reads: `reasoning_content`,
+    # `tool_calls`, `name`, `tool_call_id`, and on the first message `tools`.
+    extra: str = ""
 
 
-class Chat(tuple[str, ...]):
-    """Turns that do not simply alternate from the user's on, or that come with system messages.
-
-    It is a tuple of the turns. Only a chat template reads its `messages`.
-    """
-
-    messages: tuple[Message, ...]
-
-    @classmethod
-    def of(cls, messages: Iterable[Message]) -> Self:
-        whole = tuple(messages)
-        chat = cls(content for role, content in whole if role != "system")
-        chat.messages = whole
-        return chat
+Dialog = tuple[Message, ...]  # its last message is the current turn
 
 
-def messages_of(turns: Sequence[str]) -> tuple[Message, ...]:
-    if isinstance(turns, Chat):
-        return turns.messages
-    return tuple(Message(("user", "assistant")[n % 2], turn) for n, turn in enumerate(turns))
+def dialog_of(turns: Iterable[str]) -> Dialog:
+    """The dialog whose turns alternate, from the user's on."""
+    return tuple(map(Message, cycle(("user", "assistant")), turns))
+
+
+def turns_of(dialog: Iterable[Message]) -> tuple[str, ...]:
+    """The texts of all messages but the system's."""
+    return tuple(message.content for message in dialog if message.role != "system")
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """Turns with a label. The last turn is the current one, and those before it are its history."""
+    """A dialog with the label of its current turn. Examples of one dialog share its messages."""
 
-    turns: tuple[str, ...]
+    dialog: Dialog
     label: str = ""
     group: str = ""  # examples that share one are never split apart
+
+    @property
+    def turns(self) -> tuple[str, ...]:
+        return turns_of(self.dialog)
 
 
 Splits = dict[Split, list[Example]]

@@ -167,7 +167,8 @@ def _continuations(texts: Sequence[Text]) -> tuple[list[list[Text]], list[list[T
         if end := next((end for end in ends if starting_with(end) not in ([], [text])), None):
             ending_with.setdefault(end, []).append(text)
 
-    sure, unsure = [], []
+    sure: list[list[Text]] = []
+    unsure: list[list[Text]] = []
     for turns, earlier in ending_with.items():
         if len(later := starting_with(turns)) > MOST_DIALOGS:
             continue

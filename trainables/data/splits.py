@@ -6,7 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from trainables.data.records import DataError, Example, Splits, messages_of
+from trainables.data.records import (
+    DataError,
+    Example,
+    Splits,
+)
 from trainables.data.related import Groups, chained, inseparable
 
 SEED = 1984
@@ -113,7 +117,7 @@ def complete(splits: Splits, draw: HoldOut = hold_out) -> Splits:
 
 def in_order(examples: Sequence[Example]) -> list[Example]:
     """The examples in an order that follows from their content."""
-    return sorted(examples, key=lambda e: (e.turns, messages_of(e.turns), e.label, e.group))
+    return sorted(examples, key=lambda e: (e.turns, e.dialog, e.label, e.group))
 
 
 def sample(examples: Sequence[T], n: int | None) -> list[T]:

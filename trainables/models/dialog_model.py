@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 from transformers import AutoTokenizer, GenerationConfig
 
+from trainables.data.records import Dialog
 from trainables.models.checkpoint import adapters, networks, weights
 from trainables.models.checkpoint.checkpoint_files import CheckpointError
 from trainables.models.families import Family, family_of
@@ -41,7 +42,7 @@ class DialogModel:
     def layout(self) -> Layout:
         return self.reader.layout
 
-    def read(self, dialogs: Iterable[Sequence[str]], *, edited: bool = True) -> Iterator[Reading]:
+    def read(self, dialogs: Iterable[Dialog], *, edited: bool = True) -> Iterator[Reading]:
         return self.reader.read(dialogs, edited=edited)
 
     def opening_of(self, source: Source) -> Ids:

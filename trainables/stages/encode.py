@@ -12,7 +12,7 @@ import torch
 from accelerate import Accelerator
 
 from trainables import alike, shares
-from trainables.data.records import SPLITS, Split
+from trainables.data.records import SPLITS, Dialog, Split, turns_of
 from trainables.jobs import Encode
 from trainables.models.budgets import TOKENS_AT_ONCE
 from trainables.models.dialog_model import DialogModel
@@ -48,7 +48,7 @@ class _Encoder:
     @cached_property
     def sizes(self) -> list[int]:
         keys = (getattr(self.job.task, split) for split in SPLITS)
-        return [sum(1 for _ in examples.column(self.store, key, "seen")) for key in keys]
+        return [len(examples.seen(self.store, key)) for key in keys]
 
     def _as_a_part(self, split: Split) -> AbstractContextManager[None]:
         """Report the split's progress as a part of the whole task, weighted by its examples."""
@@ -146,11 +146,11 @@ def frozen_model(job: Encode, store: Store, on: Accelerator) -> DialogModel:
 def has_history(job: Encode, store: Store) -> bool:
     if job.perturbation == "no-history":
         return False
-    return any(len(turns) > 1 for turns in examples.column(store, job.task.train, "turns"))
+    return any(len(turns_of(dialog)) > 1 for dialog in examples.dialogs(store, job.task.train))
 
 
 def sources_of(
-    model: DialogModel, dialogs: Iterable[Sequence[str]], perturbation: str, split: Split
+    model: DialogModel, dialogs: Iterable[Dialog], perturbation: str, split: Split
 ) -> list[Source]:
     read = model.read(map(without_history, dialogs) if perturbation == "no-history" else dialogs)
     if perturbation == "shuffled-words":

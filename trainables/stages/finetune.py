@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
+from trainables.data.records import Dialog, dialog_of, turns_of
 from trainables.jobs import Finetune
 from trainables.models.dialog_model import DialogModel
 from trainables.models.likelihood import token_losses, totals
@@ -51,9 +52,10 @@ def set_up(job: Finetune, store: Store, on: Accelerator) -> tuple[DialogModel, O
     return model, objective(train, validation, job.batch_size, job.warmup, on, job.clip)
 
 
-def shuffle_turns(dialogs: Iterable[Sequence[str]], seed: int) -> Iterator[list[str]]:
+def shuffle_turns(dialogs: Iterable[Dialog], seed: int) -> Iterator[Dialog]:
     random = np.random.default_rng(seed)
-    return ([turns[n] for n in random.permutation(len(turns))] for turns in dialogs)
+    for turns in map(turns_of, dialogs):
+        yield dialog_of(turns[n] for n in random.permutation(len(turns)))
 
 
 def objective(

@@ -11,6 +11,7 @@ from accelerate import Accelerator
 from safetensors.torch import load_file
 from torch import Tensor
 
+from trainables.data.records import Dialog
 from trainables.jobs import MOMENTS, WEIGHTS, Encode, Probe
 from trainables.probes.inputs import Vectors
 from trainables.stages import encode, probe
@@ -18,7 +19,7 @@ from trainables.store import features
 from trainables.store.entries import Store
 from trainables.training.device import accelerator, prepare
 
-Dialogs = Sequence[Sequence[str]]
+Dialogs = Sequence[Dialog]
 
 
 def vectors(job: Encode, dialogs: Dialogs, store: Store, *, has_history: bool) -> np.ndarray:

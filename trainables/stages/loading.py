@@ -8,6 +8,7 @@ from typing import Any
 from huggingface_hub import hf_hub_download
 
 from trainables.data.builtin.glove import read_vectors
+from trainables.data.records import turns_of
 from trainables.jobs import (
     Companion,
     Finetune,
@@ -97,6 +98,6 @@ def _folder(source: Pretrained | Companion, part: Part, store: Store, watched: E
 
 
 def _tokenizer(vocabulary: Vocabulary, store: Store) -> Any:
-    dialogs = (d for key in vocabulary.corpora for d in examples.column(store, key, "turns"))
-    turns = (turn for dialog in dialogs for turn in dialog)
+    dialogs = (d for key in vocabulary.corpora for d in examples.dialogs(store, key))
+    turns = (turn for dialog in dialogs for turn in turns_of(dialog))
     return scratch.learn_vocabulary(turns, vocabulary.size, vocabulary.words)

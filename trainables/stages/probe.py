@@ -86,7 +86,7 @@ def _train(
 
 def classes_of(job: Probe, store: Store) -> list[str]:
     """The task's classes, in the order of the logits."""
-    return sorted(set(examples.column(store, job.features.task.train, "label")))
+    return sorted(set(examples.labels(store, job.features.task.train)))
 
 
 def labels_from(
@@ -139,7 +139,7 @@ def _run_mdl(
 def _split(
     job: Probe, name: str, classes: Sequence[str], store: Store, on: Accelerator
 ) -> Labelled:
-    labels = list(examples.column(store, getattr(job.features.task, name), "label"))
+    labels = examples.labels(store, getattr(job.features.task, name))
     if job.permuted:
         labels = [labels[n] for n in np.random.default_rng(0).permutation(len(labels))]
     return Labelled(

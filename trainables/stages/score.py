@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trainables.data.records import turns_of
 from trainables.jobs import Score, digest
 from trainables.models.budgets import RESPONSES_AT_ONCE
 from trainables.models.likelihood import keep_logits_exact, totals
@@ -22,14 +23,14 @@ def run(jobs: Sequence[Score], store: Store) -> None:
     model = loading.load(job.model, store)
     keep_logits_exact(model.network)
     dialogs = list(examples.dialogs(store, job.test))
-    unseen = ~np.array(list(examples.column(store, job.test, "seen")))
+    unseen = ~np.array(examples.seen(store, job.test))
     responses = Responses(model, dialogs, first_turns=job.first_turns)
     rows = max(1, RESPONSES_AT_ONCE * len(responses) // responses.responses)
     nats, tokens = totals(model.network.to(on.device), responses, rows, on)
     if not math.isfinite(nats.sum()):
         raise ArithmeticError("the model's loss on the test dialogs is not a number")
 
-    texts = [dialog if job.first_turns else dialog[1:] for dialog in dialogs]
+    texts = [turns if job.first_turns else turns[1:] for turns in map(turns_of, dialogs)]
     tokenizer = model.tokenizer
     unknown = sum(
         ids.count(tokenizer.unk_token_id) for d in tokenize(tokenizer, texts) for ids in d

@@ -1,21 +1,32 @@
-"""Splits in the store: one Parquet file each, named by its content."""
+"""Splits in the store: one Parquet file each, named by its content.
+
+A row lists only the messages that it adds to those it shares with the row before, so a dialog whose
+every turn is an example is stored once.
+"""
 
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from os.path import commonprefix
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trainables.data.records import Chat, Example, Message
+from trainables.data.records import Dialog, Example, Message, dialog_of, turns_of
 from trainables.jobs import digest
 from trainables.store.entries import MachineError, Store, StoreError
 
 FILE = "examples.parquet"
-SCHEMA = pa.schema({"turns": pa.list_(pa.string()), "label": pa.string(), "seen": pa.bool_()})
-# A further column, only in a split that has a `Chat`, and null for its other examples.
-MESSAGES = pa.field("messages", pa.list_(pa.list_(pa.string())))
+SCHEMA = pa.schema(
+    {
+        "shared": pa.int32(),
+        "added": pa.list_(pa.list_(pa.string())),
+        "label": pa.string(),
+        "seen": pa.bool_(),
+    }
+)
 ROWS_AT_ONCE = 10_000
 
 
@@ -23,23 +34,29 @@ def write(store: Store, examples: Sequence[Example], seen: Sequence[bool]) -> st
     """Store a split and return its key. `seen` marks the examples that also occur in training."""
     content = hashlib.sha256()
     for example, repeated in zip(examples, seen, strict=True):
-        said = _messages(example) or example.turns
-        content.update(json.dumps([said, example.label, repeated]).encode())
+        content.update(json.dumps([_shortest(example.dialog), example.label, repeated]).encode())
     key = f"examples/{content.hexdigest()[:24]}"
     if not keep_if_whole(store, key):
-        schema = SCHEMA.append(MESSAGES) if any(map(_messages, examples)) else SCHEMA
-        with store.writing(key) as draft, pq.ParquetWriter(draft.folder / FILE, schema) as file:
-            for start in range(0, len(examples), ROWS_AT_ONCE):
-                part = slice(start, start + ROWS_AT_ONCE)
-                turns = [example.turns for example in examples[part]]
-                labels = [example.label for example in examples[part]]
-                columns = [turns, labels, seen[part], list(map(_messages, examples[part]))]
-                file.write_table(pa.table(columns[: len(schema)], schema=schema))
+        rows = _rows(examples, seen)
+        with store.writing(key) as draft, pq.ParquetWriter(draft.folder / FILE, SCHEMA) as file:
+            while part := list(islice(rows, ROWS_AT_ONCE)):
+                file.write_table(pa.Table.from_pylist(part, SCHEMA))
     return key
 
 
-def _messages(example: Example) -> tuple[Message, ...] | None:
-    return example.turns.messages if isinstance(example.turns, Chat) else None
+def _shortest(dialog: Dialog) -> Sequence[Sequence[str]]:
+    """A dialog without what goes without saying. Keys rest on this form, so it must not change."""
+    if dialog == dialog_of(turns := turns_of(dialog)):
+        return turns
+    return [message if message.extra else message[:2] for message in dialog]
+
+
+def _rows(examples: Sequence[Example], seen: Sequence[bool]) -> Iterator[dict[str, Any]]:
+    before: Any = ()
+    for example, repeated in zip(examples, seen, strict=True):
+        shared = len(commonprefix([before, example.dialog]))  # noqa: RUF071 (they are no paths)
+        added, before = example.dialog[shared:], example.dialog
+        yield {"shared": shared, "added": added, "label": example.label, "seen": repeated}
 
 
 def write_dialogs(store: Store, numbers: Sequence[int]) -> str:
@@ -68,17 +85,38 @@ def keep_if_whole(store: Store, key: str) -> bool:
     return True
 
 
-def column(store: Store, key: str, name: str) -> Iterator[Any]:
-    """The `turns`, `label`, `seen` or `dialog` of each example, read a part at a time."""
+def dialogs(store: Store, key: str) -> Iterator[Dialog]:
+    """Each example's dialog, read a part at a time."""
+    dialog: Dialog = ()
+    for row in _read(store, key):
+        if "added" in row:
+            dialog = (*dialog[: row["shared"]], *map(Message._make, row["added"]))
+        elif row.get("messages"):  # earlier releases stored whole dialogs, in one of two columns
+            dialog = tuple(Message(*message) for message in row["messages"])
+        else:
+            dialog = dialog_of(row["turns"])
+        yield dialog
+
+
+def labels(store: Store, key: str) -> list[str]:
+    return _column(store, key, "label")
+
+
+def seen(store: Store, key: str) -> list[bool]:
+    return _column(store, key, "seen")
+
+
+def dialog_numbers(store: Store, key: str) -> list[int]:
+    """The numbers that `write_dialogs` stored under `key`."""
+    return _column(store, key, "dialog")
+
+
+def _read(store: Store, key: str) -> Iterator[dict[str, Any]]:
     with pq.ParquetFile(store.folder(key) / FILE) as file:
-        for part in file.iter_batches(ROWS_AT_ONCE, columns=[name]):
-            yield from part.column(name).to_pylist()
+        for part in file.iter_batches(ROWS_AT_ONCE):
+            yield from part.to_pylist()
 
 
-def dialogs(store: Store, key: str) -> Iterator[Sequence[str]]:
-    """The turns of each example, with their speakers where those were stored."""
-    turns = column(store, key, "turns")
-    if MESSAGES.name not in pq.read_schema(store.folder(key) / FILE).names:
-        return turns
-    pairs = zip(turns, column(store, key, MESSAGES.name), strict=True)
-    return (Chat.of(map(Message._make, said)) if said else plain for plain, said in pairs)
+def _column(store: Store, key: str, name: str) -> list[Any]:
+    with pq.ParquetFile(store.folder(key) / FILE) as file:
+        return file.read([name]).column(name).to_pylist()

@@ -17,7 +17,7 @@ def accuracy(predicted: Iterable[str], labels: Iterable[str]) -> float:
 
 
 def record_predictions(draft: Draft, predicted: Sequence[str], store: Store, test: str) -> None:
-    draft.result["test_accuracy"] = accuracy(predicted, examples.column(store, test, "label"))
+    draft.result["test_accuracy"] = accuracy(predicted, examples.labels(store, test))
     pq.write_table(pa.table({"label": predicted}), draft.folder / FILE)
 
 

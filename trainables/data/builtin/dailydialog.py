@@ -9,7 +9,16 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from trainables.data.builtin.reading import damaged, parser, tidy
-from trainables.data.records import Dataset, Download, Example, Split, Splits
+from trainables.data.records import (
+    Dataset,
+    Dialog,
+    Download,
+    Example,
+    Split,
+    Splits,
+    dialog_of,
+    turns_of,
+)
 from trainables.data.splits import train_and_test
 
 _ARCHIVE = Download(
@@ -26,20 +35,20 @@ _MEMBERS: dict[Split, str] = {
 
 def _whole(record: Any) -> list[Example]:
     topic = record["topic"].replace("educastion", "education").replace("_", " ")
-    return [Example(_texts(record), topic)]
+    return [Example(_dialog(record), topic)]
 
 
 def _each_turn(annotation: str, record: Any) -> list[Example]:
-    texts = _texts(record)
-    dialog = "\n".join(texts)  # so the copies of a dialog are one group
+    dialog = _dialog(record)
+    group = "\n".join(turns_of(dialog))  # so the copies of a dialog are one group
     return [
-        Example(texts[: i + 1], turn[annotation].replace("_", " "), dialog)
+        Example(dialog[: i + 1], turn[annotation].replace("_", " "), group)
         for i, turn in enumerate(record["dialogue"])
     ]
 
 
-def _texts(record: Any) -> tuple[str, ...]:
-    return tuple(tidy(turn["text"]) for turn in record["dialogue"])
+def _dialog(record: Any) -> Dialog:
+    return dialog_of(tidy(turn["text"]) for turn in record["dialogue"])
 
 
 @parser
@@ -57,7 +66,7 @@ def _examples(
 def _read_corpus(folder: Path) -> Splits:
     path = folder / _ARCHIVE.path
     return {
-        split: [Example(dialog.turns) for dialog in _examples(path, name) if len(dialog.turns) > 1]
+        split: [Example(whole.dialog) for whole in _examples(path, name) if len(whole.dialog) > 1]
         for split, name in _MEMBERS.items()
     }
 

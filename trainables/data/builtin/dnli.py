@@ -4,7 +4,15 @@ import json
 from pathlib import Path
 
 from trainables.data.builtin.reading import parser, tidy
-from trainables.data.records import Dataset, Download, Example, Split, Splits
+from trainables.data.records import (
+    Dataset,
+    Dialog,
+    Download,
+    Example,
+    Split,
+    Splits,
+    dialog_of,
+)
 
 _URL = (
     "https://raw.githubusercontent.com/jasonwu0731/GettingToKnowYou/"
@@ -34,8 +42,9 @@ _SECOND_PERSON = {
 }
 
 
-def _addressed(sentence: str) -> str:
-    return " ".join(_SECOND_PERSON.get(word, word) for word in sentence.split())
+def _dialog(pair: dict[str, str]) -> Dialog:
+    addressed = " ".join(_SECOND_PERSON.get(word, word) for word in pair["sentence2"].split())
+    return dialog_of([tidy(pair["sentence1"]), addressed])
 
 
 @parser
@@ -44,10 +53,7 @@ def _pairs(path: Path) -> list[Example]:
     # Despite the suffix the authors' file is one array; some copies are true JSON Lines.
     is_array = text.startswith("[")
     pairs = json.loads(text) if is_array else map(json.loads, filter(None, text.split("\n")))
-    return [
-        Example((tidy(pair["sentence1"]), _addressed(pair["sentence2"])), _LABELS[pair["label"]])
-        for pair in pairs
-    ]
+    return [Example(_dialog(pair), _LABELS[pair["label"]]) for pair in pairs]
 
 
 def _read(folder: Path) -> Splits:

@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from trainables.data.builtin.reading import damaged, draws, parser, tidy
-from trainables.data.records import SPLITS, Dataset, Download, Example, Split, Splits
+from trainables.data.records import (
+    SPLITS,
+    Dataset,
+    Download,
+    Example,
+    Split,
+    Splits,
+    dialog_of,
+)
 
 _ARCHIVE = Download(
     "multiwoz/MultiWOZ_2.1.zip",
@@ -24,7 +32,7 @@ def _example(dialog_id: str, log: list[dict[str, Any]]) -> Example | None:
         return None
     current = draws(dialog_id).choice(candidates)
     (act,) = log[current]["dialog_act"]
-    return Example(tuple(tidy(turn["text"]) for turn in log[: current + 1]), act)
+    return Example(dialog_of(tidy(turn["text"]) for turn in log[: current + 1]), act)
 
 
 def _without_states(entry: dict[str, Any]) -> dict[str, Any]:

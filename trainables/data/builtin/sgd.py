@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from trainables.data.builtin.reading import draws, listed_downloads, parser, tidy
-from trainables.data.records import Dataset, Example, Splits
+from trainables.data.records import Dataset, Example, Splits, dialog_of
 
 # The revision of March 2020, when the first paper was written. Later ones order a turn's frames
 # differently, which changes the label somewhere in a quarter of the dialogs.
@@ -23,7 +23,8 @@ def _examples(path: Path, part: str) -> list[Example]:
         by_user = [i for i, turn in enumerate(turns) if turn["speaker"] == "USER"]
         current = draws(f"{part} {dialog['dialogue_id']}").choice(by_user)  # ids restart per part
         intent = turns[current]["frames"][0]["state"]["active_intent"]
-        examples.append(Example(tuple(tidy(t["utterance"]) for t in turns[: current + 1]), intent))
+        said = (tidy(turn["utterance"]) for turn in turns[: current + 1])
+        examples.append(Example(dialog_of(said), intent))
     return examples
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from trainables.data.builtin.reading import listed_downloads, parser, tidy
-from trainables.data.records import Dataset, Example, Splits
+from trainables.data.records import Dataset, Example, Splits, dialog_of
 
 _FILES = listed_downloads(
     "snips",
@@ -20,7 +20,7 @@ def _queries(path: Path) -> list[Example]:
     text = text.encode("utf-16", "surrogatepass").decode("utf-16")
     intent = path.parent.name
     return [
-        Example((tidy("".join(piece["text"] for piece in query["data"])),), intent)
+        Example(dialog_of([tidy("".join(piece["text"] for piece in query["data"]))]), intent)
         for query in json.loads(text)[intent]
     ]
 

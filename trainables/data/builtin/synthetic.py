@@ -16,7 +16,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainables.data.records import Dataset, Example, Split, Splits
+from trainables.data.records import (
+    Dataset,
+    Dialog,
+    Example,
+    Split,
+    Splits,
+    dialog_of,
+)
 
 # The share of callers who leave the topic unsaid, and likewise the intent. With four classes, no
 # probe can expect more than 1 - 0.15 * 3/4 = 89%.
@@ -53,7 +60,7 @@ _THANKS = {
 class _Call:
     topic: str
     intent: str
-    turns: tuple[str, ...]
+    dialog: Dialog
 
 
 def _word(stream: random.Random, synonyms: str, vague: str) -> str:
@@ -76,7 +83,7 @@ def _call(stream: random.Random) -> _Call:
         thanks,
         _THANKS[thanks],
     )
-    return _Call(topic, intent, turns[: stream.randint(4, 6)])
+    return _Call(topic, intent, dialog_of(turns[: stream.randint(4, 6)]))
 
 
 def _dataset(
@@ -84,13 +91,13 @@ def _dataset(
 ) -> Dataset:
     def read(_folder: Path) -> Splits:
         stream = random.Random(name)
-        made: set[tuple[str, ...]] = set()
+        made: set[Dialog] = set()
         splits: Splits = {split: [] for split in counts}
         for split, examples in splits.items():
             while len(examples) < counts[split]:
                 candidate = example(_call(stream))
-                if candidate.turns not in made:
-                    made.add(candidate.turns)
+                if candidate.dialog not in made:
+                    made.add(candidate.dialog)
                     examples.append(candidate)
         return splits
 
@@ -112,17 +119,17 @@ SYNTHETIC = _dataset(
     "synthetic",
     "Synthetic calls to a booking desk",
     {"train": 600, "validation": 60, "test": 100},
-    lambda call: Example(call.turns),
+    lambda call: Example(call.dialog),
 )
 SYNTHETIC_INTENT = _dataset(
     "synthetic-intent",
     "Synthetic: what the caller wants done, which the current turn says; 4 classes",
     _TASK_COUNTS,
-    lambda call: Example(call.turns[:3], call.intent),
+    lambda call: Example(call.dialog[:3], call.intent),
 )
 SYNTHETIC_TOPIC = _dataset(
     "synthetic-topic",
     "Synthetic: what the call is about, which only the history says; 4 classes",
     _TASK_COUNTS,
-    lambda call: Example(call.turns[:3], call.topic),
+    lambda call: Example(call.dialog[:3], call.topic),
 )

@@ -7,7 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trainables.data.builtin.reading import damaged, parser
-from trainables.data.records import Dataset, Download, Example, Split, Splits
+from trainables.data.records import (
+    Dataset,
+    Download,
+    Example,
+    Split,
+    Splits,
+    dialog_of,
+)
 
 _PARTS: dict[Split, str] = {"train": "train", "validation": "valid", "test": "test"}
 # `<unk>` is a special token to many tokenizers, and here it is only a rare word.
@@ -42,7 +49,7 @@ def _paragraphs(path: Path, member: str) -> list[Example]:
         with io.TextIOWrapper(archive.open(member), encoding="utf-8") as file:
             lines = map(str.strip, file)
             prose = (line for line in lines if not (line.startswith("=") and line.endswith("=")))
-            return [Example(turns) for turns in map(_sentences, prose) if len(turns) > 1]
+            return [Example(dialog_of(turns)) for turns in map(_sentences, prose) if len(turns) > 1]
 
 
 def _corpus(name: str, about: str, sha256: str, counts: Mapping[Split, int]) -> Dataset:

@@ -4,7 +4,13 @@ import zipfile
 from pathlib import Path
 
 from trainables.data.builtin.reading import parser, tidy
-from trainables.data.records import Dataset, Download, Example, Splits
+from trainables.data.records import (
+    Dataset,
+    Download,
+    Example,
+    Splits,
+    dialog_of,
+)
 
 _ARCHIVE = Download(
     "wnli/WNLI.zip",
@@ -23,7 +29,7 @@ def _pairs(path: Path, part: str) -> list[Example]:
     # A premise comes with opposite hypotheses, so a validation split that shared premises with
     # train would reward the probe that learned least.
     return [
-        Example((premise, hypothesis), _LABELS[label], group=premise)
+        Example(dialog_of([premise, hypothesis]), _LABELS[label], group=premise)
         for _index, premise, hypothesis, label in rows
     ]
 

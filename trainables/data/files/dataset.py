@@ -20,8 +20,17 @@ from trainables.data.files.file_rows import Files, name_of, rows_of
 from trainables.data.files.lines import too_large
 from trainables.data.files.rows import Note, Row
 from trainables.data.files.turn_rows import TURN_FIELDS, Context, dialogs_of, with_history
-from trainables.data.files.turns import scalar, turns_of
-from trainables.data.records import NO_LABEL, SPLIT_NAMES, SPLITS, DataError, Example, Splits
+from trainables.data.files.turns import dialog_in, scalar
+from trainables.data.records import (
+    NO_LABEL,
+    SPLIT_NAMES,
+    SPLITS,
+    DataError,
+    Dialog,
+    Example,
+    Splits,
+    turns_of,
+)
 from trainables.data.related import ids_start_anew
 from trainables.data.splits import (
     TEST_SHARE,
@@ -69,7 +78,7 @@ def read_task(
         rows = rows_of(path, columns, encoding, note, labelled=True, per_turn=per_turn)
         _check_unlabelled(rows, per_turn, note, remedy)
         if context is None:
-            said = [(row, turns_of(row)) for row in rows if scalar(row, "label") != NO_LABEL]
+            said = [(row, dialog_in(row)) for row in rows if scalar(row, "label") != NO_LABEL]
             _note_turn_rows(said, note)
         else:
             said = [
@@ -109,16 +118,16 @@ def read_corpus(
     with _within_memory(name):
         rows = rows_of(path, columns, encoding, note, labelled=False, per_turn=context is not None)
         if context is None:
-            said = [(row, turns_of(row)) for row in rows]
+            said = [(row, dialog_in(row)) for row in rows]
         else:
             said = [
                 pair
                 for dialog in dialogs_of(rows, note)
                 for pair in with_history(dialog, context, [row is dialog[-1] for row in dialog])
             ]
-        if lone := [row for row, turns in said if len(turns) == 1]:
+        if lone := [row for row, turns in said if len(turns_of(turns)) == 1]:
             note(_lone_turns(lone, len(said)))
-        said = [(row, turns) for row, turns in said if len(turns) > 1]
+        said = [(row, turns) for row, turns in said if len(turns_of(turns)) > 1]
         dialogs = [Example(turns, group=scalar(row, "dialog_id")) for row, turns in said]
         splits = _given_splits([row for row, _ in said], dialogs)
         given = splits or {"train": dialogs}
@@ -132,12 +141,12 @@ def read_dialogs(
     *,
     context: Context | None = None,
     note: Note = _log.warning,
-) -> list[tuple[str, ...]]:
+) -> list[Dialog]:
     """The turns of every row, in the file's order. Labels and splits are not needed."""
     with _within_memory(name_of(path)):
         rows = rows_of(path, columns, encoding, note, labelled=False, per_turn=context is not None)
         if context is None:
-            said = [(row, turns_of(row)) for row in rows]
+            said = [(row, dialog_in(row)) for row in rows]
             _note_turn_rows(said, note)
             return [turns for _, turns in said]
         by_place = {
@@ -157,13 +166,13 @@ def _within_memory(name: str) -> Iterator[None]:
         raise too_large(name) from None
 
 
-def _note_turn_rows(said: list[tuple[Row, tuple[str, ...]]], note: Note) -> None:
+def _note_turn_rows(said: list[tuple[Row, Dialog]], note: Note) -> None:
     """Say so if a file that is read without `context` seems to have a row per turn."""
     first = said[0][0]
     fields = synonyms(first.header, TURN_FIELDS)
     ids = [str(row.fields["dialog_id"]) for row, _ in said if row.fields.get("dialog_id")]
     has_dialogs = len(set(ids)) < len(ids) if ids else "dialog_id" in fields and len(fields) > 1
-    if has_dialogs and all(len(turns) == 1 for _, turns in said):
+    if has_dialogs and all(len(turns_of(turns)) == 1 for _, turns in said):
         note(
             f"{first.path} seems to have a row per turn, and each is read without a history. To "
             f"take it from the dialog's earlier rows, {_SET_CONTEXT}."

@@ -10,12 +10,14 @@ from trainables.data.files.columns import plain_name
 from trainables.data.files.file_rows import rows_of
 from trainables.data.files.lines import read_lines
 from trainables.data.files.rows import Note, Row
-from trainables.data.files.speakers import with_speakers
 from trainables.data.files.turn_rows import TURN_FIELDS, Context, dialogs_of, with_history
-from trainables.data.files.turns import FORMS, turns_of
-from trainables.data.records import Chat, DataError, messages_of
-
-Turns = tuple[str, ...]
+from trainables.data.files.turns import FORMS, dialog_in
+from trainables.data.records import (
+    DataError,
+    Dialog,
+    dialog_of,
+    turns_of,
+)
 
 
 @dataclass(frozen=True)
@@ -28,25 +30,18 @@ class TaskReading:
     has_history: bool
     has_roles: bool  # whether any example was more than a single turn of the user's
 
-    def window(self, turns: Sequence[str]) -> Turns:
+    def window(self, dialog: Dialog) -> Dialog:
         """As much of a dialog as the probe was trained to read."""
         if not self.has_roles:
-            return (turns[-1],)
+            return dialog_of([dialog[-1].content])
         earlier = self.context if self.has_history else 0
-        messages = messages_of(turns)
-        spoken = [n for n, message in enumerate(messages) if message.role != "system"]
+        spoken = [n for n, message in enumerate(dialog) if message.role != "system"]
         first = spoken[-earlier - 1 :][0] if isinstance(earlier, int) else 0
-        return with_speakers(
-            [
-                (None if role == "system" else role, content)
-                for n, (role, content) in enumerate(messages)
-                if n >= first or role == "system"
-            ]
-        )
+        return tuple(m for n, m in enumerate(dialog) if n >= first or m.role == "system")
 
 
-def has_roles(dialogs: Iterable[Sequence[str]]) -> bool:
-    return any(len(turns) > 1 or isinstance(turns, Chat) for turns in dialogs)
+def has_roles(dialogs: Iterable[Dialog]) -> bool:
+    return any(dialog != dialog_of([dialog[-1].content]) for dialog in dialogs)
 
 
 def encoding_of(path: Path, task: TaskReading) -> str:
@@ -65,7 +60,7 @@ def read_new_rows(
     encoding: str,
     context: Context | None,
     note: Note,
-) -> list[tuple[Row, Turns]]:
+) -> list[tuple[Row, Dialog]]:
     """Every row in the file's order, with the turns that the probe reads.
 
     `named` and `context` are the user's own word on this file, and overrule the task's.
@@ -81,12 +76,13 @@ def read_new_rows(
         unread = {"speaker", "turn_id"} - named.keys()
         columns = {ours: theirs for ours, theirs in columns.items() if ours not in unread}
     rows = rows_of(path, columns, encoding, note, labelled=False, per_turn=context is not None)
-    whole = list(map(turns_of, rows)) if context is None else _in_context(rows, context, note)
+    whole = list(map(dialog_in, rows)) if context is None else _in_context(rows, context, note)
     dialogs = list(map(task.window, whole))
-    if cut := sum(len(read) < len(given) for read, given in zip(dialogs, whole, strict=True)):
+    pairs = zip(dialogs, whole, strict=True)
+    if cut := sum(len(turns_of(read)) < len(turns_of(given)) for read, given in pairs):
         seen = f"with `context: {task.context}`" if task.has_history else "without a history"
         note(f"The probe was trained {seen}, so earlier turns of {cut:,} rows are not read.")
-    if task.has_history and context is None and all(len(turns) == 1 for turns in dialogs):
+    if task.has_history and context is None and all(len(turns_of(d)) == 1 for d in dialogs):
         note(
             f"The probe was trained with a history, and no row of {path} has one. Name its column "
             "with --columns history=NAME, or give --context all if each row is a turn."
@@ -135,7 +131,7 @@ def _has_row_per_turn(task: TaskReading, columns: Mapping[str, str], header: Seq
     return task.has_history or "dialog_id" in {*columns, *synonyms(header, TURN_FIELDS)}
 
 
-def _in_context(rows: Sequence[Row], context: Context, note: Note) -> list[Turns]:
+def _in_context(rows: Sequence[Row], context: Context, note: Note) -> list[Dialog]:
     by_place = {
         (row.path, row.line): turns
         for dialog in dialogs_of(rows, note)

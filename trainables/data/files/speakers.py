@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from trainables.data.records import OTHER_SPEAKER, Chat, Message, messages_of
+from trainables.data.records import (
+    OTHER_SPEAKER,
+    Dialog,
+    Message,
+)
 
 ROLES = {
     **dict.fromkeys(("user", "human", "customer", "client", "prompter"), "user"),
@@ -10,14 +14,13 @@ ROLES = {
 }
 
 
-def with_speakers(said: Sequence[tuple[str | None, str]]) -> tuple[str, ...]:
-    """The turns, from each message's speaker and text. A system message's speaker is None."""
-    turns = tuple(text for name, text in said if name is not None)
+def with_speakers(said: Sequence[tuple[str | None, str]]) -> Dialog:
+    """The dialog, from each message's speaker and text. A system message's speaker is None."""
     roles = _roles([name for name, _ in said if name is not None])
     messages = [Message("system" if name is None else next(roles), text) for name, text in said]
     while messages[-1].role == "system":  # the model has read the current turn by then
         messages.pop()
-    return turns if tuple(messages) == messages_of(turns) else Chat.of(messages)
+    return tuple(messages)
 
 
 def _roles(names: Sequence[str]) -> Iterator[str]:

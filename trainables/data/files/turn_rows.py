@@ -9,8 +9,12 @@ from typing import Literal
 
 from trainables.data.files.rows import Note, Row
 from trainables.data.files.speakers import with_speakers
-from trainables.data.files.turns import check_length, scalar, turns_of
-from trainables.data.records import SPLIT_NAMES, DataError, messages_of
+from trainables.data.files.turns import check_length, dialog_in, scalar
+from trainables.data.records import (
+    SPLIT_NAMES,
+    DataError,
+    Dialog,
+)
 
 Context = Literal["all"] | int  # how many earlier turns are a turn's history
 TURN_FIELDS = ("dialog_id", "speaker", "turn_id")
@@ -42,19 +46,19 @@ def dialogs_of(rows: Sequence[Row], note: Note) -> list[list[Row]]:
 
 def with_history(
     dialog: Sequence[Row], context: Context, wanted: Sequence[bool]
-) -> Iterator[tuple[Row, tuple[str, ...]]]:
+) -> Iterator[tuple[Row, Dialog]]:
     """Each wanted row with its turns. The other rows are history only, and may be empty."""
     pairs = zip(dialog, wanted, strict=True)
     spoken = [(row, is_wanted) for row, is_wanted in pairs if is_wanted or scalar(row, "text")]
     if not spoken:
         return
     # Roles are given out once, so that a speaker has the same one in every example of the dialog.
-    said = [(scalar(row, "speaker").lower(), turns_of(row)[-1]) for row, _ in spoken]
-    messages = messages_of(with_speakers(said))
+    said = [(scalar(row, "speaker").lower(), dialog_in(row)[-1].content) for row, _ in spoken]
+    messages = with_speakers(said)
     for i, (row, is_wanted) in enumerate(spoken):
         if is_wanted:
             start = 0 if context == "all" else max(0, i - context)
-            turns = with_speakers(messages[start : i + 1])
+            turns = messages[start : i + 1]
             check_length(row, turns, "Give `context` a number of turns, or check the `dialog_id`.")
             yield row, turns
 

@@ -5,7 +5,6 @@ import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +13,7 @@ from trainables.data.files.columns import plain_name
 from trainables.data.files.json_text import parse_json
 from trainables.data.files.rows import Row
 from trainables.data.files.speakers import with_speakers
-from trainables.data.records import DataError
+from trainables.data.records import DataError, Dialog, turns_of
 
 # Per example. Far more than a model reads, so anything longer is a broken file.
 MAX_CHARACTERS = 100_000
@@ -37,7 +36,7 @@ _SHAREGPT_TOOLS = (
 )
 
 
-def turns_of(row: Row) -> tuple[str, ...]:
+def dialog_in(row: Row) -> Dialog:
     """The row's turns, from `text`, `history` and `text`, `turns` or chat `messages`."""
     given = [form for form in FORMS if row.fields.get(form) not in (None, "", [])]
     if len(given) > 1:
@@ -57,12 +56,13 @@ def turns_of(row: Row) -> tuple[str, ...]:
     texts = [text for speaker, text in said if speaker is not None]
     if not texts or not texts[-1]:
         raise row.error("the last turn is empty. Fill it in or remove the row.")
-    turns = with_speakers([(speaker, text) for speaker, text in said if text])
-    check_length(row, turns, "Shorten this example.")
-    return turns
+    dialog = with_speakers([(speaker, text) for speaker, text in said if text])
+    check_length(row, dialog, "Shorten this example.")
+    return dialog
 
 
-def check_length(row: Row, turns: Sequence[str], remedy: str) -> None:
+def check_length(row: Row, dialog: Dialog, remedy: str) -> None:
+    turns = turns_of(dialog)
     characters = sum(map(len, turns))
     if characters > MAX_CHARACTERS or len(turns) > MAX_TURNS:
         raise row.error(

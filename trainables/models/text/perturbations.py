@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from trainables.data.records import Chat, messages_of
+from trainables.data.records import Dialog
 from trainables.models.dialog_model import DialogModel
 from trainables.models.text.tokens import Ids, Layout, Source
 
@@ -23,10 +23,9 @@ def shuffled_source(layout: Layout, turns: Sequence[Ids], random: np.random.Gene
     return replace(source, ids=ids.tolist())
 
 
-def without_history(turns: Sequence[str]) -> Sequence[str]:
+def without_history(dialog: Dialog) -> Dialog:
     """The current turn alone. It keeps its speaker, and the system messages stay."""
-    messages = messages_of(turns)
-    return Chat.of([*(m for m in messages[:-1] if m.role == "system"), messages[-1]])
+    return (*(message for message in dialog if message.role == "system"), dialog[-1])
 
 
 @torch.no_grad()

@@ -1,8 +1,9 @@
 """How one model reads dialogs: as plain text, by its chat template, or with a separator."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from trainables.data.records import Dialog, turns_of
 from trainables.models.families import family_of, position_limit
 from trainables.models.text.plain import plain_layout, read_plain
 from trainables.models.text.template import Reading, Template
@@ -24,14 +25,14 @@ class Reader:
             else layout_of(tokenizer, self.family, positions, separator)
         )
 
-    def read(self, dialogs: Iterable[Sequence[str]], *, edited: bool = True) -> Iterator[Reading]:
+    def read(self, dialogs: Iterable[Dialog], *, edited: bool = True) -> Iterator[Reading]:
         """Each dialog's layout and the ids of its turns.
 
         Dialogs are `edited` for an encoder to read, and left whole for a model to predict.
         """
         if self.plain:
             ended = not edited and self.family.kind == "decoder"
-            return read_plain(self.tokenizer, self.layout, dialogs, ended=ended)
+            return read_plain(self.tokenizer, self.layout, map(turns_of, dialogs), ended=ended)
         if self.uses_template:
             return Template(self.tokenizer, self.layout).read(dialogs, edited=edited)
-        return ((self.layout, turns) for turns in tokenize(self.tokenizer, dialogs))
+        return ((self.layout, ids) for ids in tokenize(self.tokenizer, map(turns_of, dialogs)))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from trainables.data.records import Dialog
 from trainables.models.dialog_model import DialogModel
 from trainables.models.text.tokens import Ids, Layout
 from trainables.training.batches import padded
@@ -49,7 +50,7 @@ class Responses:
     """
 
     def __init__(
-        self, model: DialogModel, dialogs: Iterable[Sequence[str]], *, first_turns: bool = False
+        self, model: DialogModel, dialogs: Iterable[Dialog], *, first_turns: bool = False
     ) -> None:
         self.layout = model.layout
         self.causal = model.family.kind == "decoder"

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 
-from trainables.data.records import OTHER_SPEAKER, Message, messages_of
+from trainables.data.records import OTHER_SPEAKER, Dialog, Message, turns_of
 from trainables.models.text.tokens import DIALOGS_AT_ONCE, TURN, Ids, Layout, rendered, tokenize
 
 Reading = tuple[Layout, Sequence[Ids]]  # of one dialog, with its turns
@@ -33,20 +33,20 @@ class Template:
         self.frame, self.pieces = cache(self._frame), cache(self._pieces)
         self.special = set(tokenizer.added_tokens_decoder)
 
-    def read(self, dialogs: Iterable[Sequence[str]], *, edited: bool) -> Iterator[Reading]:
+    def read(self, dialogs: Iterable[Dialog], *, edited: bool) -> Iterator[Reading]:
         """Each dialog's layout and the ids of its turns.
 
         `edited` turns are as the template leaves them, which may be without old reasoning.
         """
-        remaining = map(messages_of, dialogs)
+        remaining = iter(dialogs)
         while chats := list(islice(remaining, DIALOGS_AT_ONCE)):
             surroundings, texts = [], []
             for chat in chats:
                 frame = self.frame(tuple(message.role for message in chat))
-                own = [content for role, content in chat if role != "system"]
+                own = list(turns_of(chat))
                 before, turns = zip(*self._filled(frame, own, edited=edited), strict=True)
                 surroundings.append([*before, frame.texts[-1]])
-                texts.append([*turns, *(content for role, content in chat if role == "system")])
+                texts.append([*turns, *(m.content for m in chat if m.role == "system")])
             for around, ids in zip(surroundings, tokenize(self.tokenizer, texts), strict=True):
                 spoken = len(around) - 1
                 yield self._layout(around, ids[spoken:]), ids[:spoken]
@@ -60,12 +60,12 @@ class Template:
         numbers = count(FIRST_SYSTEM)
         whole = [Message(r, chr(next(numbers)) if r == "system" else TURN) for r in roles]
         turns = [message for message in whole if message.role != "system"]
-        joined = "\n\n".join(text for role, text in whole if role == "system")
+        joined = "\n\n".join(m.content for m in whole if m.role == "system")
         forms = [whole, [Message("system", joined), *turns], turns] if joined else [turns]
         reason = "it leaves out turns"
         for given in (each for form in forms for each in (form, list(_alternating(form)))):
             try:
-                texts = rendered(self.tokenizer, given).split(TURN)
+                texts = rendered(self.tokenizer, [m[:2] for m in given]).split(TURN)
             except TemplateError as error:
                 reason = str(error)
                 continue
@@ -79,7 +79,7 @@ class Template:
         The mark goes at the end of each turn, where it survives if the template removes the start.
         """
         own = iter(turns)
-        marked = [(role, next(own) + TURN if text == TURN else text) for role, text in frame.given]
+        marked = [(r, next(own) + TURN if text == TURN else text) for r, text, _ in frame.given]
         *parts, _ = rendered(self.tokenizer, marked).split(TURN)
         if len(parts) != len(turns):  # a turn has the mark in it
             parts = [before + turn for before, turn in zip(frame.texts, turns, strict=False)]
