@@ -75,7 +75,7 @@ def labels(
     if isinstance(job, Majority):
         return read_predictions(store, job.key)[:1] * len(dialogs)
     if isinstance(job, BagOfWords):
-        from trainables import bag_of_words
+        from trainables.stages import bag_of_words
 
         penalty = result["inverse_penalty"]
         return bag_of_words.labels(job, penalty, dialogs, store) if dialogs else []
