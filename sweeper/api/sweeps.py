@@ -135,7 +135,7 @@ def saved_question(
 
     def look_at(keys: question.Entry) -> list[question.Traits]:
         loaded = space_file.from_mapping(keys, overrides)
-        from sweeper.inputs.traits import traits_of
+        from sweeper.inputs.readings import traits_of
 
         return traits_of(loaded)
 

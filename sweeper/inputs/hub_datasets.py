@@ -4,17 +4,16 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 from unittest import mock
 from urllib.parse import quote
 
 import huggingface_hub as hub
-from huggingface_hub.errors import RevisionResolutionError
 from pydantic import StringConstraints
 
-from sweeper.inputs import places
+from sweeper.inputs import model_files
 from sweeper.inputs.pins import Pins
 from sweeper.space.data_spec import DataSpec
 from trainables.data.records import SPLIT_NAMES, DataError, Split
@@ -38,15 +37,10 @@ def commit_of(spec: DataSpec, pins: Pins | None = None) -> str:
         return spec.revision
     with _failing(spec, "cannot be found on the Hub"):
         try:
-            return places.commit_of(str(spec.dataset), spec.revision, "dataset")
+            return model_files.commit_of(str(spec.dataset), spec.revision, "dataset")
         except Exception:  # with no answer from the Hub, the commit that it named last will do
-            with suppress(RevisionResolutionError):
-                return hub.resolve_revision(
-                    str(spec.dataset),
-                    repo_type="dataset",
-                    revision=spec.revision,
-                    local_files_only=True,
-                ).resolved
+            if last := model_files.last_commit(str(spec.dataset), spec.revision, "dataset"):
+                return last
             raise
 
 

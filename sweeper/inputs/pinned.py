@@ -8,9 +8,8 @@ from pydantic import BaseModel, Field, ValidationError, field_serializer
 
 from sweeper.errors import BadInput
 from sweeper.inputs.datasets import Prepared, request_id
+from sweeper.inputs.model_files import Checkpoint, Files
 from sweeper.inputs.own_probes import ProbeFile
-from sweeper.inputs.parts import Checkpoint
-from sweeper.inputs.places import Files
 from sweeper.space.catalogue import is_dialog_model
 from sweeper.space.cells import Config, own_config
 from sweeper.space.data_spec import Corpus, DataSpec, Limit
@@ -18,7 +17,7 @@ from sweeper.space.schema import ModelSpec, Pretrain, Space
 from sweeper.writing import write_whole
 from trainables.definitions import Changes, dropout_changes, layout_changes, method_changes
 from trainables.jobs import Companion, Precision, Pretrained
-from trainables.models.checkpoint.checkpoint_files import ADAPTER_CONFIG
+from trainables.models.checkpoint.files import ADAPTER_CONFIG
 from trainables.models.families import family_of
 from trainables.passwords import hidden
 

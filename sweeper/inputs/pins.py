@@ -1,14 +1,19 @@
-"""What is resolved once and then kept under --out: Hub revisions and `auto` settings."""
+"""What is resolved once and then kept under --out: Hub revisions, `auto` settings and checks."""
 
 import json
 import threading
+from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from sweeper.errors import BadInput
 from sweeper.writing import write_whole
+from trainables.jobs import digest
+
+T = TypeVar("T")
 
 
 class Pins:
@@ -33,6 +38,16 @@ class Pins:
         with self._lock:
             self._values[name] = value
             write_whole(self.file, json.dumps(self._values, indent=1, sort_keys=True))
+
+    def remembered(self, kind: type[T], question: Any, answer: Callable[[], T]) -> T:
+        """An answer that takes transformers to find. It is kept, so that a resume imports none."""
+        name = f"{kind.__name__.lower()}:{digest([question, version('transformers')])}"
+        try:
+            return TypeAdapter(kind).validate_python(self._values.get(name))
+        except ValidationError:
+            found = answer()
+            self.set(name, TypeAdapter(kind).dump_python(found, mode="json"))
+            return found
 
     def _unusable(self, error: ValidationError, *entry: str) -> BadInput:
         first = error.errors()[0]

@@ -1,21 +1,27 @@
-"""One example of a sweep's tasks, exactly as each pretrained model reads it."""
+"""How each pretrained model reads a dialog: an example for the plan, and the model's kind."""
 
 import json
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import version
+from functools import partial
 from itertools import islice
+from pathlib import Path
 
-from pydantic import ValidationError
-
-from sweeper.inputs import places, pretrained
-from sweeper.inputs.parts import Checkpoint
+from sweeper.environment import quiet
+from sweeper.errors import BadInput
+from sweeper.inputs import pretrained
+from sweeper.inputs.model_files import Checkpoint
 from sweeper.inputs.pinned import Reading, SweepInputs
 from sweeper.inputs.pins import Pins
-from sweeper.space.schema import ModelSpec
+from sweeper.space import catalogue
+from sweeper.space.cells import layers_of
+from sweeper.space.question import Traits
+from sweeper.space.schema import ModelSpec, Space
 from sweeper.space.settings import listed
-from trainables.data.records import Dialog, turns_of
-from trainables.jobs import digest
+from trainables.data.records import Dialog, dialog_of, turns_of
+from trainables.models.checkpoint.files import has_tokenizer
+from trainables.models.families import family_of
 from trainables.store import examples
 from trainables.store.entries import Store
 
@@ -28,17 +34,41 @@ def of_models(inputs: SweepInputs, store: Store, pins: Pins) -> dict[str, Readin
     dialog, found = _example(inputs, store), {}
     for model in inputs.space.models:
         checkpoint = inputs.checkpoints.get(model.name)
-        if not checkpoint or "tokenizer" in checkpoint.lacks:
-            continue
-        asked = [checkpoint.identities, model.layout, dialog, version("transformers")]
-        name = f"reading:{digest([*asked, bool(model.tokenizer)])}"
-        try:
-            found[model.name] = Reading.model_validate(pins.get(name))
-        except ValidationError:
-            if reading := of_model(model, checkpoint, dialog):
-                found[model.name] = reading
-                pins.set(name, reading.model_dump())
+        if checkpoint and has_tokenizer(checkpoint.tokenizer_folder):
+            question = [checkpoint.identities, model.layout, dialog, model.tokenizer]
+            read = partial(of_model, model, checkpoint, dialog)
+            found[model.name] = pins.remembered(Reading, question, read)
     return found
+
+
+def traits_of(space: Space) -> list[Traits]:
+    """The traits of the space's models that have a checkpoint. No weights are downloaded."""
+    found, problems = [], []
+    # The output folder's pins may be in use by a sweep, since it is not locked yet.
+    with tempfile.TemporaryDirectory() as folder, quiet():
+        for model in (model for model in space.models if model.path):
+            as_text = model.model_copy(update={"format": "plain", "separator": None})
+            try:
+                checkpoint = pretrained.resolve(as_text, Pins(Path(folder)), dry_run=True)
+            except BadInput as error:
+                problems += error.problems
+                continue
+            causal = family_of(checkpoint.config).kind == "decoder"
+            base = causal and not _knows_dialogs(as_text, checkpoint)
+            found.append(Traits(causal, base, layers_of(checkpoint.config)))
+    if problems:
+        raise BadInput(*problems)
+    return found
+
+
+def _knows_dialogs(model: ModelSpec, checkpoint: Checkpoint) -> bool:
+    if catalogue.is_dialog_model(model.path):
+        return True
+    usual = model.model_copy(update={"format": "auto"})
+    try:
+        return not of_model(usual, checkpoint, dialog_of(["Hi"])).unusual
+    except Exception:  # a template may raise anything, and then only plain text can be read
+        return False
 
 
 def _example(inputs: SweepInputs, store: Store) -> Dialog:
@@ -53,15 +83,12 @@ def _example(inputs: SweepInputs, store: Store) -> Dialog:
     return min(dialogs, key=rank)
 
 
-def of_model(model: ModelSpec, checkpoint: Checkpoint, dialog: Dialog) -> Reading | None:
-    """How the model reads `dialog`, or None if its tokenizer is not available."""
-    if (folder := pretrained.tokenizer_folder(checkpoint)) is None:
-        return None
-
+def of_model(model: ModelSpec, checkpoint: Checkpoint, dialog: Dialog) -> Reading:
     from transformers import AutoTokenizer
 
     from trainables.models.text.reader import Reader
 
+    folder = checkpoint.tokenizer_folder
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
     reader = Reader(tokenizer, checkpoint.config, model.separator, plain=model.format == "plain")
     [(layout, turns)] = reader.read([dialog])
@@ -89,7 +116,7 @@ def of_model(model: ModelSpec, checkpoint: Checkpoint, dialog: Dialog) -> Readin
 
 
 def _stop_tokens(checkpoint: Checkpoint) -> set[int]:
-    file = places.folder_of(checkpoint) / "generation_config.json"
+    file = checkpoint.folder / "generation_config.json"
     configs = [checkpoint.config, checkpoint.config.get("text_config") or {}]
     with suppress(OSError, ValueError):
         configs.append(json.loads(file.read_bytes()))

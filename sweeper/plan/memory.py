@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sweeper.inputs.datasets import Prepared
-from sweeper.inputs.parts import Counts
+from sweeper.inputs.model_files import Counts
 from sweeper.plan.cell_plan import CellPlan
 from sweeper.plan.costs import TOKENS_PER_WORD
 from sweeper.plan.model_plan import ModelPlan

@@ -168,9 +168,9 @@ def _fetch_models(inputs: SweepInputs, pins: Pins, listener: Listener) -> None:
 def _upload_models(inputs: SweepInputs, store: Store) -> None:
     for checkpoint in inputs.checkpoints.values():
         for part, files in checkpoint.parts.items():
-            uploads.send(store, files.identity, pretrained.files_of(files, part), part)
+            uploads.send(store, files.identity, files.folder, part)
     for vectors in inputs.vectors.values():
-        uploads.send(store, vectors.identity, [Path(vectors.path)])
+        uploads.send(store, vectors.identity, Path(vectors.path))
     store.close()
 
 

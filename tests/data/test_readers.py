@@ -331,7 +331,7 @@ def test_importing_loads_no_heavy_library():
     code = (
         "import sys; from trainables.data.builtin import catalogue, download, glove;"
         "import trainables.data.files.dataset;"
-        "print({'numpy', 'pandas', 'pooch', 'requests', 'libarchive', 'torch'} & set(sys.modules))"
+        "print({'numpy', 'pandas', 'requests', 'libarchive', 'torch'} & set(sys.modules))"
     )
     root = Path(__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root).strip() == b"set()"

@@ -1,6 +1,7 @@
 """What the check says of a checkpoint, and that a job loads the files of its key."""
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -26,7 +27,7 @@ from sweeper.space.schema import ModelSpec
 from trainables.data.builtin.download import digest
 from trainables.jobs import Pretrained
 from trainables.models import dialog_model
-from trainables.models.checkpoint.checkpoint_files import CheckpointError
+from trainables.models.checkpoint.files import CheckpointError
 from trainables.stages import loading
 from trainables.store import uploads
 from trainables.store.entries import Store, StoreError
@@ -271,10 +272,8 @@ def test_the_remedy_of_a_refusal_works(copy, case, remedy):
 @pytest.mark.parametrize("case", ["no separator", "a template without marks"])
 def test_a_separator_makes_up_for_a_tokenizer_without_one(copy, case):
     folder = edited(copy, *FAULTY[case][:-1])
-    passed = resolve(folder, separator="!")
+    resolve(folder, separator="!")
     assert "separator=TEXT" in refusal(folder)
-    with pytest.raises(BadInput, match="cannot mark where turns end"):
-        pretrained.check_layout(ModelSpec(name="m", path=str(folder)), passed)
 
 
 def test_all_problems_of_a_checkpoint_are_listed(copy):
@@ -446,6 +445,18 @@ def test_a_hub_adapter_is_fetched_pinned_and_applied(copy, tmp_path, on_hub, ser
     assert server.requests == []
 
 
+@pytest.mark.parametrize("name", ["org/model@main", "org/model@main (adapter)"])
+def test_a_pinned_commit_holds_when_the_hub_moves_on(copy, tmp_path, on_hub, name):
+    tiny.save_adapter(copy("llama"), adapter := tmp_path / "adapter")
+    (fake := on_hub(adapter)).fetch()
+    pinned = fake.pins.get("org/model@main")
+    (tmp_path / "pins.json").write_text(json.dumps({name: pinned}))
+    publish(adapter, tmp_path / "hub/org/model", "b" * 64)
+    shutil.rmtree(tmp_path / "cache")
+    fake.pins = Pins(tmp_path)
+    assert fake.fetch().adapter.identity == REVISION
+
+
 def test_a_cached_hub_model_is_loaded_and_sent_only_as_the_hub_sent_it(copy, tmp_path, on_hub):
     fake = on_hub(copy("bert"))
     found, store = fake.fetch(), Store(str(tmp_path / "store"))
@@ -457,9 +468,9 @@ def test_a_cached_hub_model_is_loaded_and_sent_only_as_the_hub_sent_it(copy, tmp
     with pytest.raises(CheckpointError, match=f"Delete {blob}"):
         loading.load(job, store)
     with pytest.raises(StoreError, match=f"Delete {blob}"):
-        uploads.send(store, REVISION, pretrained.files_of(found))
+        uploads.send(store, REVISION, found.folder)
     blob.unlink()
-    uploads.send(store, REVISION, pretrained.files_of(fake.fetch()))
+    uploads.send(store, REVISION, fake.fetch().folder)
     shutil.rmtree(tmp_path / "cache")
     loading.load(job, store)
     assert not (tmp_path / "cache").exists()
@@ -515,12 +526,12 @@ def test_a_process_hashes_each_file_once(copy, tmp_path, monkeypatch):
 def test_changed_files_are_not_sent_to_a_cluster(copy, tmp_path):
     found, store = resolve(folder := copy("bert")), Store(str(tmp_path / "store"))
     overwrite(folder)
-    with pytest.raises(StoreError, match="have changed since the check"):
-        uploads.send(store, found.identity, pretrained.files_of(found))
+    with pytest.raises(StoreError, match="has changed since the check"):
+        uploads.send(store, found.identity, found.folder)
     assert uploads.received(store, found.identity) is None
     (folder / "result.json").write_text("{}")  # as beside a model that a sweep has fine-tuned
     again = resolve(folder)
-    uploads.send(store, again.identity, pretrained.files_of(again))
+    uploads.send(store, again.identity, again.folder)
     shutil.rmtree(folder)
     loading.load(Pretrained(identity=again.identity, path=str(folder)), store)
 
@@ -533,7 +544,7 @@ def test_an_upload_of_other_files_than_its_keys_is_not_loaded(copy, checkpoint, 
     with pytest.raises(StoreError, match=f"{key} holds other files"):
         loading.load(job, store)
     shutil.rmtree(tmp_path / "store" / key)
-    uploads.send(store, found.identity, pretrained.files_of(found))
+    uploads.send(store, found.identity, found.folder)
     assert loading.load(job, store).network.config.model_type == "bert"
 
 

@@ -6,9 +6,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants, hf_api
 
+from sweeper.inputs.model_files import locate
 from sweeper.inputs.pins import Pins
-from sweeper.inputs.places import locate
-from trainables.models.checkpoint.checkpoint_files import CheckpointError
+from trainables.models.checkpoint.files import CheckpointError
 
 
 class Hub(BaseHTTPRequestHandler):

@@ -10,7 +10,7 @@ import transformers as hf
 from trainables.data.records import dialog_of
 from trainables.models import dialog_model
 from trainables.models.checkpoint import adapters
-from trainables.models.checkpoint.checkpoint_files import CheckpointError
+from trainables.models.checkpoint.files import CheckpointError
 from trainables.models.likelihood import token_losses
 from trainables.models.representations import represent
 from trainables.models.shapes import Lora

@@ -12,7 +12,7 @@ from transformers import AutoTokenizer, GenerationConfig
 
 from trainables.data.records import Dialog
 from trainables.models.checkpoint import adapters, networks, weights
-from trainables.models.checkpoint.checkpoint_files import CheckpointError
+from trainables.models.checkpoint.files import CheckpointError
 from trainables.models.families import Family, family_of
 from trainables.models.layers import Layers
 from trainables.models.stacks import stack_of
@@ -103,9 +103,7 @@ def load(
     try:
         with weights.opened(folder) as tensors:
             network, report = networks.filled(empty, tensors, dtype, layers)
-        faults, missing_head = weights.judge(network, report, folder)
-        if faults:
-            raise CheckpointError("\nIt also ".join(faults))
+        missing_head = weights.judge(network, report, folder)
         for number, adapter in enumerate(adapted_by, 1):
             merge = dtype == "fp32" or to_adapt or number < len(adapted_by)
             adapters.apply(network, adapter, merge=merge, is_cut=bool(layers))

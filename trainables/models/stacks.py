@@ -9,7 +9,7 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedModel
 
-from trainables.models.checkpoint.checkpoint_files import first_line
+from trainables.models.checkpoint.files import first_line
 
 
 class NoDecoder(Exception):

@@ -21,7 +21,7 @@ from trainables.jobs import (
 )
 from trainables.models import dialog_model, scratch
 from trainables.models.checkpoint import adapters
-from trainables.models.checkpoint.checkpoint_files import Part
+from trainables.models.checkpoint.files import Part
 from trainables.models.checkpoint.identity import verified
 from trainables.models.dialog_model import DialogModel
 from trainables.models.word_vectors import from_vectors

@@ -11,7 +11,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from trainables.failures import ON_A_GPU
-from trainables.models.checkpoint.checkpoint_files import first_line
+from trainables.models.checkpoint.files import first_line
 
 FIRST_CARD = Path("/dev/nvidia0")
 ON_THE_CPU = "To run on the CPU instead, set CUDA_VISIBLE_DEVICES to nothing."

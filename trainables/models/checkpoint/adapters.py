@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 from transformers.pytorch_utils import Conv1D
 
-from trainables.models.checkpoint.checkpoint_files import CheckpointError, first_line, weight_files
+from trainables.models.checkpoint.files import CheckpointError, first_line, weight_files
 from trainables.models.checkpoint.weights import NOT_NEEDED, listed
 from trainables.models.shapes import Lora
 from trainables.models.stacks import stack_of

@@ -5,14 +5,14 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
-from trainables.models.checkpoint.checkpoint_files import CheckpointError, damaged, weight_files
+from trainables.models.checkpoint.files import CheckpointError, reading, weight_files
 
 NAMES_SHOWN = 3
 # No representation reads the pooler, and the others are computed from the configuration.
@@ -21,21 +21,14 @@ WRAPPERS = re.compile(r"(?<![^.])(_orig_mod|_(checkpoint|fsdp)_wrapped_module)\.
 OWN_CONFIG = "Give it the config.json that these weights were saved with."
 
 
-class Verdict(NamedTuple):
-    faults: list[str]  # each continues a sentence about the model, and has a remedy on its own line
-    missing_head: list[str]  # weights that only turn states into words
-
-
 def headers(folder: Path) -> dict[str, Tensor]:
     """Every tensor of a checkpoint on the meta device: its name, shape and type, but no data."""
     tensors: dict[str, Tensor] = {}
     for name in weight_files(folder):
-        try:
+        with reading(name):
             found = load_state_dict(folder / name, map_location="meta")
             if not all(isinstance(value, Tensor) for value in found.values()):
                 raise ValueError(f"it holds {listed(found)}, and not weights alone")
-        except Exception as error:  # each format has errors of its own
-            raise CheckpointError(damaged(name, error)) from error
         tensors |= found
     return tensors
 
@@ -58,29 +51,29 @@ def opened(folder: Path) -> Iterator[dict[str, Any]]:
         yield tensors
 
 
-def judge(network: Any, report: Mapping[str, Any], folder: Path) -> Verdict:
-    """The faults in a `report`, which `from_pretrained` returns with `output_loading_info`."""
+def judge(network: Any, report: Mapping[str, Any], folder: Path) -> set[str]:
+    """Raise the faults in the report that `from_pretrained` gives with `output_loading_info`.
+
+    It returns the weights that the output layer lacks, which only predicting words needs.
+    """
     missing = {name for name in report["missing_keys"] if _is_needed(network, name)}
-    head = _missing_head(network, missing, folder)
-    faults = []
-    if missing := missing - head:
-        remedy = _remedy_for(network, missing, report["unexpected_keys"])
-        faults.append(f"lacks weights that would be left random: {listed(missing)}\n{remedy}")
-    shapes = [
+    head, unused = _missing_head(network, missing, folder), report["unexpected_keys"]
+    misshapen = [
         f"{name} is {list(found)} and should be {list(wanted)}"
         for name, found, wanted in report["mismatched_keys"]
         if _is_needed(network, name)
     ]
-    if shapes:
-        faults.append(
-            f"has weights that do not fit its config.json: {listed(shapes)}\n{OWN_CONFIG}"
-        )
-    if surplus := list(_surplus(network, report["unexpected_keys"])):
-        faults.append(
-            f"has weights in its layers that its config.json leaves out: {listed(surplus)}\n"
-            + OWN_CONFIG
-        )
-    return Verdict(faults, sorted(head))
+    unfit = {
+        "has weights that do not fit its config.json": misshapen,
+        "has weights in its layers that its config.json leaves out": [*_surplus(network, unused)],
+    }
+    faults = [f"{fault}: {listed(names)}\n{OWN_CONFIG}" for fault, names in unfit.items() if names]
+    if missing := missing - head:
+        remedy = _remedy_for(network, missing, unused)
+        faults.insert(0, f"lacks weights that would be left random: {listed(missing)}\n{remedy}")
+    if faults:
+        raise CheckpointError(*faults)
+    return head
 
 
 def listed(names: Collection[str]) -> str:

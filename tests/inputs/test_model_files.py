@@ -15,9 +15,8 @@ from spaces import space, table
 
 import sweeper
 from sweeper.errors import BadInput
-from sweeper.inputs import pretrained
 from trainables.jobs import Finetune, Score, Snapshot
-from trainables.models.checkpoint.checkpoint_files import CheckpointError
+from trainables.models.checkpoint.files import CheckpointError
 from trainables.stages import loading
 from trainables.store import uploads
 
@@ -87,7 +86,7 @@ def test_an_adapter_and_its_own_tokenizer_reach_a_worker_through_the_store(base,
     hf.AutoTokenizer.from_pretrained(base, chat_template=f"!{tiny.CHAT}").save_pretrained(adapter)
     plan = planned(tmp_path, {"path": "adapter"})
     for part, files in plan.inputs.checkpoints["m"].parts.items():
-        uploads.send(plan.results.store, files.identity, pretrained.files_of(files, part), part)
+        uploads.send(plan.results.store, files.identity, files.folder, part)
     for folder in (base, adapter):
         shutil.rmtree(folder)
     model = loading.load(plan.subjects[0].models[0], plan.results.store)

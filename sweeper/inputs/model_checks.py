@@ -1,0 +1,278 @@
+"""Whether a checkpoint can be used: it is loaded as a job would load it, but without its data.
+
+transformers does the loading, on the meta device, so that its own renaming, tying and merging of
+weights apply. Each check raises a `CheckpointError`.
+"""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+from transformers import CONFIG_MAPPING, AutoTokenizer
+from transformers.pytorch_utils import Conv1D
+
+from sweeper.inputs.model_files import Checkpoint, Counts, Findings
+from sweeper.space import settings
+from sweeper.space.schema import ModelSpec
+from trainables.data.records import dialog_of
+from trainables.models.checkpoint import adapters, files, networks, weights
+from trainables.models.checkpoint.files import CheckpointError, failing
+from trainables.models.checkpoint.weights import listed
+from trainables.models.dialog_model import DialogModel
+from trainables.models.families import family_of
+from trainables.models.stacks import NoDecoder, blocks_of, refusing, stack_of, weights_in
+from trainables.models.text.tokens import (
+    DATE_STRING,
+    TURN,
+    Ids,
+    Layout,
+    rendered,
+    tokenize,
+    words_with_a_role,
+)
+from trainables.probes.msp.isolation import fault_of_shape
+
+CHAT = ("Hi", "<think>Who?</think> Hello", "Me", "OK", "Bye")
+QUANTIZED = "has quantized weights ({}), which cannot be loaded exactly\nUse the unquantized model."
+OWN_TOKENIZER = "Save the model's own tokenizer there with `save_pretrained`."
+RESIZE = "call `model.resize_token_embeddings(len(tokenizer))` and save the model again."
+
+
+def check(model: ModelSpec, checkpoint: Checkpoint, absent: Collection[str]) -> Findings:
+    """Check the network, the weights and the tokenizer, and raise the faults of all together."""
+    network, faults = _empty_network(model, checkpoint), list[str]()
+    found = Findings(implied=networks.implied(network.config), counts=_counts(network))
+    if found.implied:  # it used to be read as an encoder, or with default sizes
+        found.corrections += ("implied-configuration",)
+
+    @contextmanager
+    def noted() -> Iterator[None]:
+        try:
+            yield
+        except CheckpointError as error:
+            faults.extend(error.args)
+
+    if model.finetune and not (family := family_of(checkpoint.config | found.implied)).generates:
+        faults.append(
+            f"has no {'decoder' if family.has_head else 'output layer'}, so it cannot learn to "
+            f"write responses\nProbe it as it is with --set models.{model.name}.finetune=null"
+        )
+    if "weights" not in absent:
+        with noted():
+            _check_weights(model, checkpoint, network)
+    if "tokenizer" not in absent:
+        with noted():
+            tokenizer = _fitting_tokenizer(model, checkpoint.tokenizer_folder, network)
+            whole = DialogModel(network, tokenizer, model.separator, plain=model.format == "plain")
+            _check_layout(model, whole)
+            if checkpoint.writes:
+                _check_ends(model, whole)
+            found.corrections += tuple(_corrections(whole))
+    if faults:
+        raise CheckpointError(*faults)
+    return found
+
+
+def check_decoder(model: ModelSpec, checkpoint: Checkpoint, layers: int | None) -> None:
+    """Check that in a decoder probe each soft token would attend only to its own source."""
+    if fault := fault_of_shape(_empty_network(model, checkpoint), layers):
+        cut = f" with `decoder_layers: {layers}`" if layers else ""
+        raise CheckpointError(
+            f"can have no decoder probe and no `mlp-deep`{cut}, since {fault}\n"
+            "Leave those methods out for it with `exclude`, or use --set 'methods=[mlp]'"
+        )
+
+
+def _empty_network(model: ModelSpec, checkpoint: Checkpoint) -> Any:
+    kind = checkpoint.config.get("model_type")
+    if kind not in CONFIG_MAPPING and not model.trust_remote_code:
+        raise CheckpointError(
+            f"has a type that transformers does not know, `{kind}`. To run the repository's "
+            f"own code, --set models.{model.name}.trust_remote_code=true"
+        )
+    with failing("cannot be built as a text model from its config.json"):
+        network = networks.empty(checkpoint.folder, model.trust_remote_code)
+        if network.get_input_embeddings().weight.dim() != 2:
+            raise ValueError("it has no table of word embeddings")
+    if getattr(network.config, "quantization_config", None):
+        raise CheckpointError(QUANTIZED.format("config.json has a `quantization_config`"))
+    return network
+
+
+def _counts(network: Any) -> Counts:
+    blocks: tuple[int, ...] = ()
+    with suppress(NoDecoder), refusing("it has no stack"):
+        blocks = tuple(map(weights_in, blocks_of(stack_of(network))))
+    head = network.get_output_embeddings()
+    linear = [m for m in network.modules() if isinstance(m, nn.Linear | Conv1D) and m is not head]
+    words, width = network.get_input_embeddings().weight.shape
+    return Counts(
+        weights=weights_in(network),
+        blocks=blocks,
+        width=width,
+        widest=max((max(layer.weight.shape) for layer in linear), default=width),
+        words=words,
+        linear_sides=sum(sum(layer.weight.shape) for layer in linear),
+    )
+
+
+def _check_weights(model: ModelSpec, checkpoint: Checkpoint, empty: Any) -> None:
+    for part, source in checkpoint.parts.items():
+        files.check_weight_files(source.folder, part)
+    tensors = weights.headers(checkpoint.folder)
+    # transformers would cast them to floats, without their scales.
+    coarse = [n for n, t in tensors.items() if t.element_size() == 1 or not t.is_floating_point()]
+    if quantized := [name for name in coarse if name.endswith("weight")]:
+        raise CheckpointError(QUANTIZED.format(listed(quantized)))
+    # That fails when experts of different shapes cannot be stacked.
+    with failing("has weights that transformers cannot convert", "Download or save it again."):
+        network, report = networks.filled(empty, tensors, device="meta")
+    missing_head = weights.judge(network, report, checkpoint.folder)
+    if checkpoint.adapter:
+        adapters.apply(network, checkpoint.adapter.folder, merge=False)
+    if missing_head and checkpoint.writes:
+        raise _cannot_write(model, f"its output layer ({listed(missing_head)})")
+
+
+def _check_ends(model: ModelSpec, whole: DialogModel) -> None:
+    """An encoder-decoder needs a token to start a response with, and one to end it."""
+    start = getattr(whole.network.config, "decoder_start_token_id", None)
+    rows = range(len(whole.word_table.weight))
+    has_both = start in rows and whole.tokenizer.eos_token_id in rows
+    if whole.family.kind in ("encoder-decoder", "lstm") and not has_both:
+        raise _cannot_write(model, "an end token or the `decoder_start_token_id` of config.json")
+
+
+def _cannot_write(model: ModelSpec, missing: str) -> CheckpointError:
+    untrained = f"--set models.{model.name}.finetune=null " if model.finetune else ""
+    return CheckpointError(
+        f"lacks {missing}, so it cannot predict words\nTo probe it with no perplexity, fine-tuning "
+        f"or decoder probe, use {untrained}--set corpus=null --set 'methods=[mlp]'"
+    )
+
+
+def _fitting_tokenizer(model: ModelSpec, folder: Path, network: Any) -> Any:
+    if not files.has_tokenizer(folder):
+        # A trainer saves its checkpoints in subfolders, and often the tokenizer only above them.
+        is_above = any(any(folder.parent.glob(pattern)) for pattern in files.TOKENIZERS)
+        raise CheckpointError(
+            f"has no tokenizer: no file in {folder} is named {' or '.join(files.TOKENIZERS)}\n"
+            f"{OWN_TOKENIZER} Or name it with "
+            f"--set models.{model.name}.tokenizer={folder.parent if is_above else 'ID_OR_FOLDER'}"
+        )
+    files.check_tokenizer_files(folder)
+    with failing("has a tokenizer that does not work", OWN_TOKENIZER):
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
+        _check_vocabulary(tokenizer, network)
+        if (folder / "merges.txt").exists() and not (folder / "tokenizer.json").exists():
+            _check_merges(tokenizer)
+    return tokenizer
+
+
+def _check_vocabulary(tokenizer: Any, network: Any) -> None:
+    """Look for the signs that a tokenizer does not belong to a network."""
+    vocabulary, added = tokenizer.get_vocab(), tokenizer.added_tokens_decoder
+    size = max(vocabulary.values(), default=-1) + 1
+    rows = len(network.get_input_embeddings().weight)
+    sizes = _sizes(size, rows)
+    # transformers builds a tokenizer from nothing, without an error.
+    if len(vocabulary.keys() - set(tokenizer.all_special_tokens)) <= 2 and size < rows:
+        raise CheckpointError(
+            f"has a tokenizer that loads without its vocabulary: {sizes}\n{OWN_TOKENIZER}"
+        )
+
+    # An added special token, such as a new pad token, needs no embedding if no text produces it.
+    special = {id for id, token in added.items() if token.special and id >= tokenizer.vocab_size}
+    [turns] = tokenize(tokenizer, [["Hello, world 42!", *map(str, added.values())]])
+    _check_embedded(set(vocabulary.values()) - (special - set(chain(*turns))), tokenizer, rows)
+
+    # A table is often padded to a round size. Any other size was counted from a vocabulary.
+    is_round = rows % 8 == 0 or rows % 100 == 0
+    foreign = f"seems to have the tokenizer of another model: {sizes}"
+    if rows - size > (max(1024, rows // 10) if is_round else min(256, rows // 4)):
+        raise CheckpointError(f"{foreign}\n{OWN_TOKENIZER} If this is its own, {RESIZE}")
+    ends = settings.listed(getattr(network.config, "eos_token_id", None))
+    ends = [id for id in ends if id in range(rows)]
+    if size < rows and ends and set(ends).isdisjoint([*tokenizer.all_special_ids, *added]):
+        raise CheckpointError(
+            f"{foreign}; config.json ends a text with the id {ends[0]}, which is not a special "
+            f"token of the tokenizer\n{OWN_TOKENIZER} If this is its own, correct `eos_token_id` "
+            "in config.json."
+        )
+
+
+def _check_embedded(ids: set[int], tokenizer: Any, rows: int, use: str = "") -> None:
+    if beyond := tokenizer.convert_ids_to_tokens([id for id in ids if id >= rows]):
+        raise CheckpointError(
+            f"has no embedding for {listed([*map(repr, beyond)])}{use}: "
+            f"{_sizes(len(tokenizer), rows)}\n{OWN_TOKENIZER} If tokens were added on purpose, "
+            + RESIZE
+        )
+
+
+def _sizes(tokens: int, rows: int) -> str:
+    return f"the tokenizer has {tokens:,} tokens, and the embedding table has {rows:,} rows"
+
+
+def _check_merges(tokenizer: Any) -> None:
+    """A truncated merges.txt still loads. Nearly every token of several letters needs a merge."""
+    model = json.loads(tokenizer.backend_tokenizer.to_str())["model"] if tokenizer.is_fast else {}
+    suffix = model.get("end_of_word_suffix") or ""
+    pieces = model["vocab"].keys() - tokenizer.get_added_vocab().keys() if "merges" in model else ()
+    needed = sum(len(piece.removesuffix(suffix)) > 1 for piece in pieces)
+    with files.reading("merges.txt"):
+        if len(model.get("merges", ())) < 0.9 * needed:
+            raise ValueError("it has too few lines for the vocabulary")
+
+
+def _check_layout(model: ModelSpec, whole: DialogModel) -> None:
+    remedy = f"Name the text between turns with --set models.{model.name}.separator=TEXT"
+    with failing("has a tokenizer that cannot mark where turns end", remedy):
+        layout = whole.layout
+        list(whole.read(map(dialog_of, [CHAT[:1], CHAT])))
+    if model.format == "chat" and not whole.reader.uses_template:
+        raise CheckpointError(
+            "has `format: chat`, but is not a causal model with a chat template\n"
+            "Use `format: plain`, or lend it a template with "
+            f"--set models.{model.name}.tokenizer=ID_OR_FOLDER"
+        )
+    if layout.room <= len(layout.closing):
+        raise CheckpointError(
+            f"has {layout.positions} positions, which leave no room for a word between the "
+            f"tokens that open and close a dialog\n{remedy}"
+        )
+    marks = set(chain(layout.opening, *layout.separators, layout.closing))
+    _check_embedded(marks, whole.tokenizer, len(whole.word_table.weight), ", which marks its turns")
+
+
+def _corrections(whole: DialogModel) -> Iterator[str]:
+    tokenizer = whole.tokenizer
+    if _reads_otherwise(whole):
+        yield "own-template"
+    # Such a word used to be read as the unknown token.
+    words = {id for id in words_with_a_role(tokenizer) if id < tokenizer.vocab_size}
+    if tokenizer.unk_token_id is not None and words - {tokenizer.unk_token_id}:
+        yield "word-with-a-role"
+
+
+def _reads_otherwise(whole: DialogModel) -> bool:
+    """Whether its template does more than put the same tokens after each speaker's turns."""
+    if not whole.reader.uses_template:
+        return False
+    first = [{"role": "user", "content": TURN}]
+    dated = whole.tokenizer.apply_chat_template(first, tokenize=False, date_string=DATE_STRING)
+    if dated != rendered(whole.tokenizer, [("user", TURN)]):
+        return True
+    dialogs = [CHAT[:count] for count in range(1, len(CHAT) + 1)]
+    usual, plain = whole.layout, tokenize(whole.tokenizer, dialogs)
+
+    def tokens(layout: Layout, turns: Sequence[Ids]) -> list[Ids]:
+        ending = layout.separator(len(turns) - 1)[:1]
+        return [layout.opening, layout.source(turns).ids, ending]
+
+    pairs = zip(whole.read(map(dialog_of, dialogs)), plain, strict=True)
+    return any(tokens(*reading) != tokens(usual, turns) for reading, turns in pairs)

@@ -1,0 +1,229 @@
+"""Finding a model's files, with those of its adapter and tokenizer, in folders or on the Hub."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import huggingface_hub as hub
+from huggingface_hub import errors
+from huggingface_hub.file_download import repo_folder_name
+from pydantic import BaseModel, Field
+
+from sweeper.inputs.pins import Pins
+from sweeper.space.schema import ModelSpec
+from trainables.models.checkpoint import files
+from trainables.models.checkpoint.files import ADAPTER_CONFIG, CheckpointError, Part, failing
+from trainables.models.checkpoint.identity import folder_identity
+
+SECONDS_TO_ANSWER = 5
+# The first line of such an error has only a status and a request id.
+HUB_ERRORS = {
+    errors.GatedRepoError: "it is gated. Accept its licence on its page at huggingface.co, and "
+    "log in with `hf auth login` or by setting HF_TOKEN",
+    errors.RepositoryNotFoundError: "it does not exist. Check the spelling, or if it is private, "
+    "log in with `hf auth login`",
+    errors.RevisionNotFoundError: "it has no such `revision`",
+}
+
+
+class Files(BaseModel):
+    path: str
+    identity: str  # the Hub revision, or a hash of the folder's files
+    on_hub: bool
+    files: tuple[str, ...] = ()  # from the Hub, once they are all downloaded
+    pin: str = Field("", exclude=True)  # the name under which a Hub revision is to be kept
+
+    @property
+    def folder(self) -> Path:
+        """For a Hub id it is in the cache, and may have no weights yet."""
+        if not self.on_hub:
+            return Path(self.path)
+        repository = repo_folder_name(repo_id=self.path, repo_type="model")
+        return Path(hub.constants.HF_HUB_CACHE, repository, "snapshots", self.identity)
+
+
+AnyFiles = TypeVar("AnyFiles", bound=Files)
+
+
+class Counts(BaseModel):
+    """The sizes of a network that decide how much memory its jobs take."""
+
+    weights: int
+    blocks: tuple[int, ...]  # the weights of each block that a decoder probe may copy
+    width: int
+    widest: int  # the most outputs that a linear layer has, apart from the output layer
+    words: int
+    linear_sides: int  # the inputs and outputs of those layers; LoRA has `rank` weights for each
+
+
+class Findings(BaseModel):
+    """What the check learns of a checkpoint that passes it."""
+
+    implied: dict[str, Any]  # overrides of its config.json
+    counts: Counts
+    corrections: tuple[str, ...] = ()
+
+
+class Checkpoint(Files):
+    """A model's files and configuration. For an adapter, `path` and `identity` are its base's."""
+
+    config: dict[str, Any]
+    corrections: tuple[str, ...] = ()  # see `trainables.jobs.Pretrained`
+    adapter: Files | None = None
+    tokenizer: Files | None = None  # in place of its own
+    counts: Counts | None = None
+    writes: bool = Field(False, exclude=True)  # whether this sweep uses its output layer
+    lacks: str = Field("", exclude=True)  # the parts that a dry run found missing
+
+    @property
+    def parts(self) -> dict[Part, Files]:
+        others: dict[Part, Files | None] = {"adapter": self.adapter, "tokenizer": self.tokenizer}
+        return {"model": self, **{part: source for part, source in others.items() if source}}
+
+    @property
+    def identities(self) -> dict[Part, str]:
+        return {part: source.identity for part, source in self.parts.items()}
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether weights have yet to come from the Hub."""
+        return any(source.on_hub and not source.files for source in self.parts.values())
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        return (self.tokenizer or self).folder
+
+
+def find(model: ModelSpec, pins: Pins) -> Checkpoint:
+    """The model's checkpoint. From the Hub, everything but the weights is downloaded."""
+    named = locate(str(model.path), model.revision, pins)
+    parts: dict[Part, Files] = {"model": named}
+    with failing("has no readable config.json and weights"):
+        if (named.folder / ADAPTER_CONFIG).is_file():
+            parts = {"model": _base_of(named, model, pins), "adapter": named}
+            if parts["model"] != named and files.has_tokenizer(named.folder):
+                parts["tokenizer"] = named
+        elif model.base:
+            raise CheckpointError(
+                f"has a `base`, but is not an adapter: it has no {ADAPTER_CONFIG}"
+            )
+        if model.tokenizer:
+            with _concerning(f"has a `tokenizer`, {model.tokenizer}, that", "Correct that key."):
+                parts["tokenizer"] = locate(model.tokenizer, None, pins)
+                if not parts["tokenizer"].folder.is_dir():
+                    raise CheckpointError("is not a folder")
+        found = {part: _identified(source, part) for part, source in parts.items()}
+    config = _settings(parts["model"].folder / "config.json")
+    return Checkpoint.model_validate({**dict(found.pop("model")), **found, "config": config})
+
+
+def locate(path: str, revision: str | None, pins: Pins) -> Files:
+    """A folder, if the path is absolute; otherwise a Hub id at its pinned or current commit."""
+    if Path(path).is_absolute():
+        return Files(path=path, identity="", on_hub=False)
+    pin = f"{path}@{revision or 'main'}"
+    for name in (pin, f"{pin} (adapter)", f"{pin} (tokenizer)"):  # as earlier releases named it
+        if pinned := pins.get(name, Files):
+            _restore(pinned)
+            return Files(path=path, identity=pinned.identity, on_hub=True, pin=pin)
+    with failing("is not a folder, and the Hub said", reason=_reason):
+        try:
+            found = Files(path=path, identity=commit_of(path, revision), on_hub=True, pin=pin)
+            _download(found)
+        except Exception:  # with no answer from the Hub, a copy in its cache will do
+            found = Files(path=path, identity=last_commit(path, revision), on_hub=True, pin=pin)
+            if not found.identity or not any(found.folder.glob("*")):
+                raise
+    return found
+
+
+def fetched(source: AnyFiles, part: Part) -> AnyFiles:
+    """`source` with all its files in the Hub's cache. While they are there, no request is made."""
+    if not source.on_hub:
+        return source
+    _restore(source)
+    with failing("could not be downloaded", reason=_reason):
+        for weights in files.WEIGHTS[part]:
+            if not files.has_weights(source.folder, part):
+                _download(source, weights)
+        return source.model_copy(update={"files": files.files_that_matter(source.folder, part)})
+
+
+def commit_of(path: str, revision: str | None, kind: str = "model") -> str:
+    """The commit that a revision names on the Hub. The cache keeps it, for when the Hub is gone."""
+    # `resolve_revision` would wait for a silent Hub without a limit.
+    hub.repo_info(path, repo_type=kind, revision=revision, timeout=SECONDS_TO_ANSWER)
+    return hub.resolve_revision(path, repo_type=kind, revision=revision).resolved
+
+
+def last_commit(path: str, revision: str | None, kind: str = "model") -> str:
+    """The commit that the Hub named last for a revision, or nothing. No request is made."""
+    with suppress(errors.RevisionResolutionError):
+        found = hub.resolve_revision(path, repo_type=kind, revision=revision, local_files_only=True)
+        return found.resolved
+    return ""
+
+
+def _download(source: Files, *weights: str) -> None:
+    wanted = [*files.SMALL_FILES, *weights]
+    hub.snapshot_download(
+        source.path, revision=source.identity, allow_patterns=wanted, ignore_patterns="*/*"
+    )
+
+
+def _restore(source: Files) -> None:
+    """Download again those small files that the cache has lost. They decide the results' keys."""
+    with failing("could not be downloaded", reason=_reason):
+        for name in source.files:
+            if files.matches(name, *files.SMALL_FILES):
+                hub.hf_hub_download(source.path, name, revision=source.identity)
+
+
+def _reason(error: Exception) -> str:
+    known = (reason for kind, reason in HUB_ERRORS.items() if isinstance(error, kind))
+    return next(known, files.first_line(error))
+
+
+def _identified(source: Files, part: Part) -> Files:
+    """A folder with the hash of its files, or a Hub id with their names if none is awaited."""
+    if not source.on_hub:
+        return source.model_copy(update={"identity": folder_identity(source.folder, part)})
+    return fetched(source, part) if files.has_weights(source.folder, part) else source
+
+
+def _base_of(adapter: Files, model: ModelSpec, pins: Pins) -> Files:
+    """An adapter's base: the key `base`, else a model in its folder, else the one it names."""
+    settings = _settings(adapter.folder / ADAPTER_CONFIG)
+    remedy = f"Name its base model with --set models.{model.name}.base=ID_OR_FOLDER"
+    path, revision = model.base, None
+    if not path and not adapter.on_hub and files.weight_files(adapter.folder):
+        return adapter
+    if not path:
+        path, revision = settings.get("base_model_name_or_path"), settings.get("revision")
+    if not path or not isinstance(path, str):
+        raise CheckpointError(f"is an adapter that names no base model\n{remedy}")
+    with _concerning(f"is an adapter whose base model, {path},", remedy):
+        base = locate(str(Path(path).resolve()) if Path(path).is_dir() else path, revision, pins)
+        _settings(base.folder / "config.json")
+        if base != adapter and (base.folder / ADAPTER_CONFIG).is_file():
+            raise CheckpointError("has an adapter of its own")
+    return base
+
+
+def _settings(file: Path) -> dict[str, Any]:
+    with failing(f"has no readable {file.name}"):
+        files.check_file(file)
+        found = json.loads(file.read_bytes())
+        if not isinstance(found, dict) or not isinstance(found.get("model_type", ""), str):
+            raise ValueError("it is not the configuration of a model")
+    return found
+
+
+@contextmanager
+def _concerning(subject: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (CheckpointError, OSError) as error:
+        raise CheckpointError(f"{subject} {error}\n{remedy}") from error
