@@ -8,6 +8,7 @@ from rich.console import Console
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables.terminal import render
+from sweeper.report.text.findings import questions
 from sweeper.results.outcome import (
     CellOutcome,
     DataOutcome,
@@ -129,6 +130,10 @@ def printed(sweep, width=100):
     console = Console(file=io.StringIO(), width=width, color_system=None)
     console.print(render(Analysis(sweep)))
     return console.file.getvalue()
+
+
+def findings(analysis):
+    return [answer for own in questions(analysis).values() for answer in own]
 
 
 CLASSES = ["book flight", "book hotel", "greet", "complain", "thank", "cancel"]

@@ -10,10 +10,10 @@ from sweeper.plan.forecast import Tally, disk_left
 from sweeper.plan.plan import Plan
 from sweeper.report.text import fairness
 from sweeper.report.text.wording import duration
+from sweeper.results.collect import collect
 from sweeper.space.schema import Space
 from trainables.data.builtin.download import published_digest
 from trainables.data.builtin.glove import VECTORS
-from trainables.store import examples
 
 TOO_LONG_WITHOUT_A_GPU = 48 * 3600  # seconds of one worker
 CAUSES_SHOWN = 10
@@ -55,20 +55,9 @@ def _readings(plan: Plan) -> Iterator[str]:
         yield f"  {model}: {json.dumps(reading.text, ensure_ascii=False)}"
 
 
-def _warnings(plan: Plan) -> Iterator[str]:
-    inputs = plan.inputs
-    if unlike := fairness.unlike_readers(inputs.readings):
-        yield f"The models read the text differently: {unlike}. {fairness.UNLIKE}"
-    yield from fairness.foreign_separators({s.name: s.foreign_separator for s in plan.subjects})
-    by_accuracy = {c.at.task: c.task.data.test for c in plan.cells if c.metric == "accuracy"}
-    for task, test in by_accuracy.items():
-        if found := fairness.imbalance(examples.labels(plan.results.store, test)):
-            yield f"In {task}, {found}. {fairness.IMBALANCED}"
-
-
 def notes(plan: Plan) -> Iterator[str]:
     inputs = plan.inputs
-    yield from (f"Warning: {warning}" for warning in _warnings(plan))
+    yield from fairness.plan_notes(collect(plan))
     if inputs.folder_note:
         yield f"Note: {inputs.folder_note}"
     for name, checkpoint in inputs.checkpoints.items():

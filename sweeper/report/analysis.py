@@ -3,69 +3,62 @@
 from collections import Counter
 from functools import cached_property
 
-from sweeper.results.outcome import Outcome
 from sweeper.space.coordinates import Coordinates
 from sweeper.stats.contrasts import Contrast
-from sweeper.stats.correlation import Correlation, Setting, correlate
-from sweeper.stats.diagnostics import best_cells, confusion
-from sweeper.stats.differences import Comparisons, Difference, differences
+from sweeper.stats.correlation import Correlation, correlate
+from sweeper.stats.differences import Comparisons, Difference
+from sweeper.stats.merged import Cell, Merged, grouped
+from sweeper.stats.mistakes import confusion
 from sweeper.stats.significance import Welch, welch_tests
-from sweeper.stats.study import AVERAGE, Cell, merge
-from trainables.models.readout import Readout
 
 
-class Analysis:
-    """Each statistic is computed when it is first asked for, and then kept."""
-
-    def __init__(self, *outcomes: Outcome) -> None:
-        self.outcomes = outcomes
-        self.study = merge(outcomes)
+class Analysis(Merged):
+    """The sweeps with their statistics. Each is computed when it is first asked for, and kept."""
 
     @cached_property
-    def comparisons(self) -> Comparisons:
-        return Comparisons(self.study)
+    def _comparisons(self) -> Comparisons:
+        return Comparisons(self)
 
-    @cached_property
+    @property
     def differences(self) -> list[Difference]:
-        return differences(self.study, self.comparisons)
+        return self._comparisons.differences
+
+    @cached_property
+    def contrasts(self) -> dict[Contrast, list[list[Difference]]]:
+        """The differences in rows, each of which has the same two probes on every task."""
+        return {
+            contrast: list(grouped(own, lambda pair: (pair.one.row, pair.other.row)).values())
+            for contrast, own in grouped(self.differences, lambda pair: pair.contrast).items()
+        }
+
+    def is_averaged(self, contrast: Contrast) -> bool:
+        """Whether its mean over tasks is shown. No mean ranks models or mixes metrics."""
+        return contrast.axis != "model" and len(self.metrics) == 1
+
+    @cached_property
+    def leaders(self) -> set[Coordinates]:
+        return self._comparisons.leaders()
 
     @cached_property
     def tests(self) -> dict[Coordinates, Welch]:
-        return welch_tests(self.study)
+        return welch_tests(self)
 
     @cached_property
     def correlations(self) -> list[Correlation]:
-        return correlate(self.study)
+        return correlate(self)
 
     @cached_property
     def best(self) -> dict[str, Cell]:
-        return best_cells(self.study)
+        """Per task, the finished cell that is best on validation data.
+
+        A control or a baseline is taken only where there is no other.
+        """
+        finished = [cell for cell in self.probes if cell.complete]
+        finished.sort(key=lambda c: (c.at.perturbation == "none", not c.is_baseline, c.validation))
+        best = {cell.at.task: cell for cell in finished}
+        return {task: best[task] for task in self.tasks if task in best}
 
     @cached_property
     def confusions(self) -> dict[str, Counter[tuple[str, str]]]:
         """The counts of each task's best cell."""
         return {task: confusion(cell) for task, cell in self.best.items()}
-
-    @property
-    def contrasts(self) -> dict[Contrast, list[Difference]]:
-        found: dict[Contrast, list[Difference]] = {}
-        for row in self.differences:
-            found.setdefault(row.contrast, []).append(row)
-        return found
-
-    @property
-    def settings(self) -> list[Setting]:
-        """The settings, in an order that ignores r, so that the first is not cherry-picked."""
-        pooled = [
-            r for r in self.correlations if (r.group, r.task) == ("all", AVERAGE) and r.leading
-        ]
-        pooled.sort(
-            key=lambda row: (
-                row.setting.perturbation != "none",
-                -len(row.tasks),
-                -row.n,
-                Readout.of(row.setting.representation).vectors != "states",
-                row.setting.representation != "states",
-            )
-        )
-        return [row.setting for row in pooled]

@@ -3,10 +3,8 @@
 import base64
 import io
 import json
-import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,36 +14,22 @@ from PIL import Image
 
 from sweeper.report import cards
 from sweeper.report.analysis import Analysis
+from sweeper.report.plots import charts
 from sweeper.report.plots.canvas import Picture
 from sweeper.report.tables import sheets, typeset
 from sweeper.report.tables.csv_files import TABLES
 from sweeper.report.tables.sheets import Field, Sheet
-from sweeper.report.text import wording
-from sweeper.report.text.cautions import cautions
+from sweeper.report.text import checks, wording
+from sweeper.report.text.caveats import caveats
 from sweeper.report.text.findings import questions
 from sweeper.report.text.terms import Explainer
 from sweeper.space import yaml_text
-from sweeper.stats import diagnostics, published
-from sweeper.stats.correlation import distinct, headlines
-from sweeper.stats.diagnostics import Chart
-from sweeper.stats.study import caveats_of
+from sweeper.stats.correlation import distinct, headlines, settings
+from sweeper.stats.merged import caveats_of
 from sweeper.version import our_version
 
-PLOT_WIDTH, PLOT_HEIGHT = 150, 80  # of a curve's plotting area, in pixels
-MOST_POINTS = cards.FULL.epochs
 COLOURS = 64  # of a figure in the page
 WIDEST_COLUMN = 24  # characters; a longer name wraps
-
-
-@dataclass(frozen=True)
-class Sketch:
-    """A chart in the coordinates of its SVG."""
-
-    low: float
-    high: float
-    epochs: int
-    lines: list[tuple[str, bool]]  # points, and whether it is dashed
-    dots: list[tuple[int, int]]
 
 
 def page(
@@ -57,7 +41,7 @@ def page(
     text: bool,
 ) -> str:
     """The page. `taken` names the files that it would link to, but that are the user's."""
-    study, warnings, explainer = analysis.study, cautions(analysis), Explainer()
+    warnings, explainer = checks.warnings(analysis, "serious", "warning"), Explainer()
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sweeper.report"),
         autoescape=True,
@@ -72,32 +56,35 @@ def page(
         "new_terms": lambda html: explainer.new_in(re.sub("<[^>]*>", " ", html)),
     }
     environment.tests["starting"] = str.startswith
-    detail = cards.detail_of(study)
+    detail = cards.FULL if len(analysis.probes) <= cards.MOST_IN_FULL else cards.BRIEF
     environment.globals |= {
         "wording": wording,
-        "diagnostics": diagnostics,
-        "sketch": partial(_sketch, most=detail.epochs),
+        "charts": charts,
+        "sketch": partial(cards.sketch, most=detail.epochs),
         "characters": _characters,
         "caveats_of": caveats_of,
         "taken": taken,
-        "numbers": cards.numbers_of(study),
+        "numbers": {cell.at: number for number, cell in enumerate(analysis.probes, 1)},
     }
     return environment.get_template("report.html.jinja").render(
         analysis=analysis,
-        study=study,
         questions=questions(analysis),
-        cautions=warnings,
-        cards=cards.cards(study, warnings, text=text),
+        caveats=caveats(analysis),
+        warnings=warnings,
+        cards=cards.cards(analysis, warnings, detail, text=text),
         detail=detail,
         tables=tables,
         pictures=pictures,
-        headlines=sheets.correlations(headlines(analysis.correlations), study),
-        correlations=sheets.correlations(distinct(analysis.correlations), study),
-        unfinished=[cell for cell in study.cells.values() if cell.outcome.state != "complete"],
-        readings={c.at.model: c.reading.text for c in study.probes if text and c.reading},
-        citations=published.CITATIONS,
+        settings=settings(analysis.correlations),
+        headlines=sheets.correlations(headlines(analysis.correlations), analysis),
+        correlations=sheets.correlations(distinct(analysis.correlations), analysis),
+        readings={
+            cell.at.model: cell.model.reading.text
+            for cell in analysis.probes
+            if text and cell.model and cell.model.reading
+        },
         csv_files=list(TABLES),
-        label=partial(typeset.label, study.title),
+        label=partial(typeset.label, analysis.title),
         version=our_version(),
     )
 
@@ -122,24 +109,6 @@ def _characters(sheet: Sheet) -> int:
         return min(max(parts) if sheet.stacked else sum(parts), WIDEST_COLUMN)
 
     return sum(2 + max(map(width, column)) for column in sheet.columns)
-
-
-def _sketch(chart: Chart, most: int) -> Sketch:
-    epochs, values = zip(*(point for line in chart.lines for point in line.points), strict=True)
-    low, high, last = min(values), max(values), max(epochs)
-
-    def spot(epoch: int, value: float) -> tuple[int, int]:
-        rise = (value - low) / (high - low) if high > low else 0.5
-        return round(PLOT_WIDTH * (epoch - 1) / max(last - 1, 1)), round(PLOT_HEIGHT * (1 - rise))
-
-    lines, dots = [], []
-    for line in chart.lines:
-        best = [point for point in line.points if point[0] == line.best_epoch]
-        step = math.ceil(len(line.points) / most)
-        kept = sorted({*line.points[::step], line.points[-1], *best})
-        lines.append((" ".join("{},{}".format(*spot(*point)) for point in kept), line.dashed))
-        dots += [spot(*point) for point in best]
-    return Sketch(low, high, last, lines, dots)
 
 
 def _yaml(space: Mapping[str, Any]) -> str:

@@ -2,17 +2,14 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from sweeper.report.analysis import Analysis
 from sweeper.report.ownership import replace_files
 from sweeper.report.page import page
 from sweeper.report.plots import figures
-from sweeper.report.tables import sheets, typeset
+from sweeper.report.tables import frames, sheets, typeset
 from sweeper.report.tables.csv_files import as_csv
 from sweeper.report.tables.sheets import Sheet
-from sweeper.report.text import wording
-from sweeper.space.coordinates import Coordinates
+from sweeper.report.text.caveats import caveats
 from sweeper.stats.correlation import distinct
 from sweeper.writing import write_whole
 
@@ -23,14 +20,14 @@ def write_report(analysis: Analysis, folder: Path, *, text: bool = True) -> Path
     Without `text`, the page quotes no example. Labels are kept.
     """
     tables, pictures = _sheets(analysis), figures.pictures(analysis)
-    caveats = wording.caveats(analysis.study)
+    notes = [str(caveat) for caveat in caveats(analysis)]
 
-    files: dict[str, str | bytes] = {"tables/confusion.csv": _confusions(analysis)}
+    files: dict[str, str | bytes] = {"tables/confusion.csv": as_csv(frames.confusions(analysis))}
     for name, sheet in tables.items():
         if sheet:
-            label = typeset.label(analysis.study.title, name)
-            files[f"tables/{name}.md"] = typeset.markdown(sheet, caveats)
-            files[f"tables/{name}.tex"] = typeset.latex(sheet, caveats, label)
+            label = typeset.label(analysis.title, name)
+            files[f"tables/{name}.md"] = typeset.markdown(sheet, notes)
+            files[f"tables/{name}.tex"] = typeset.latex(sheet, notes, label)
     for name, picture in pictures.items():
         files[f"figures/{name}.png"] = picture.png
         files[f"figures/{name}.pdf"] = picture.pdf
@@ -46,19 +43,8 @@ def _sheets(analysis: Analysis) -> dict[str, Sheet]:
         "significance": sheets.significance(analysis),
         "published": sheets.against_papers(analysis),
         "perplexity": sheets.fits(analysis),
-        "correlations": sheets.correlations(leading, analysis.study),
+        "correlations": sheets.correlations(leading, analysis),
         "differences": sheets.differences(analysis),
-        "controls": sheets.controls(analysis.study),
+        "controls": sheets.controls(analysis),
         "classes": sheets.classes(analysis),
     }
-
-
-def _confusions(analysis: Analysis) -> str:
-    rows = [
-        (*analysis.best[task].at, label, prediction, count)
-        for task, counts in analysis.confusions.items()
-        for (label, prediction), count in sorted(counts.items())
-    ]
-    return as_csv(
-        pd.DataFrame(rows, columns=[*Coordinates._fields, "label", "prediction", "count"])
-    )

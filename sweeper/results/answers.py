@@ -22,6 +22,11 @@ class Answers(NamedTuple):
 
     def after(self, other: "Answers") -> "Answers":
         """These answers, recoded to the other's class numbers. Classes that it lacks come last."""
+        if len(self.codes) != len(other.codes):
+            raise ValueError(
+                f"there are {len(self.codes)} stored predictions "
+                f"for {len(other.codes)} test examples"
+            )
         places = {name: n for n, name in enumerate(dict.fromkeys([*other.classes, *self.classes]))}
         return Answers([*places], np.array([places[name] for name in self.classes])[self.codes])
 
@@ -46,10 +51,5 @@ def tally(
     """
     true = answers(labels)
     predicted = answers(predictions).after(true)
-    if len(predicted.codes) != len(true.codes):
-        raise ValueError(
-            f"there are {len(predicted.codes)} stored predictions "
-            f"for {len(true.codes)} test examples"
-        )
     kept = ~answers(without).values if without else slice(None)
     return predicted.classes, Tally.of(true.codes[kept].astype(int), predicted.codes[kept])

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from sweeper.stats.linked import linked
+from sweeper.results.linked import linked
 
 MOST_SHARERS = 10  # turns that more examples share are a stock phrase, such as a greeting
 

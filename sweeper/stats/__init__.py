@@ -1,1 +1,1 @@
-"""The statistics: tests, differences, correlations and the papers' figures."""
+"""The statistics: tests, differences, correlations and the papers' figures. It words nothing."""

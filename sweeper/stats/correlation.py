@@ -3,28 +3,27 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
-from sweeper.stats.linked import linked
+from sweeper.results.linked import linked
+from sweeper.stats.merged import AVERAGE, Cell, Merged, TrainedModel
 from sweeper.stats.significance import LEVEL
-from sweeper.stats.study import AVERAGE, Cell, Study, TrainedModel
+from trainables.models.readout import Readout
 from trainables.probes.methods import Metric
 
-MEASURES = {"perplexity": "perplexity", "bits_per_byte": "bits per byte"}
+MEASURES = ("perplexity", "bits_per_byte")
 GROUPS = ("scratch", "pretrained")
 PERMUTATIONS = math.factorial(8)  # exact up to eight points, and a seeded sample beyond
 ENOUGH_MODELS = 5  # with fewer, not even a perfect ranking has a permutation p under 0.05
-REVERSED = "the pooled sign differs from the groups'"
-TOO_FEW = "too few independent models for a verdict"
-RELATED = "related models count once in p and the interval"
 
-Slot = tuple[str, str, int]
+# The first three say why there is no estimate, and the others why one is doubtful.
+Note = Literal["few_points", "flat_fit", "flat_score", "few_models", "related", "mixed", "reversed"]
 
 
 class Setting(NamedTuple):
@@ -40,8 +39,9 @@ class Observation(NamedTuple):
     """One model under one dialog training. The figures are means over its model seeds."""
 
     model: TrainedModel  # the first of those seeds
+    lineage: int  # shared by related models
     fit: float
-    accuracy: float  # or whichever metric the task has
+    score: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,20 +49,19 @@ class Correlation:
     setting: Setting
     group: str
     task: str
-    tasks: Sequence[str]  # the tasks that the accuracy is averaged over
+    tasks: Sequence[str]  # the tasks that the score is averaged over
+    metric: Metric
     measure: str
     points: Sequence[Observation]
     caveats: frozenset[str]
     leading: bool  # this measure is the one to quote: bits per byte where tokenizers differ
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     pearson_r: float | None = None
     pearson_p: float | None = None
     pearson_low: float | None = None
     pearson_high: float | None = None
     spearman_r: float | None = None
     spearman_p: float | None = None
-    lineages: Mapping[Slot, int] = field(default_factory=dict)  # shared by related models
-    metric: Metric = "accuracy"
 
     @property
     def n(self) -> int:
@@ -71,25 +70,25 @@ class Correlation:
     @property
     def independent(self) -> int:
         """The number of models, when related models count once."""
-        return len({self.lineages.get(p.model.slot, p.model.slot) for p in self.points})
+        return len({point.lineage for point in self.points})
 
     @property
     def established(self) -> bool:
         """Whether there are enough models, both tests pass, and the groups do not disagree."""
         passed = all(p is not None and p < LEVEL for p in (self.pearson_p, self.spearman_p))
-        agreed = (self.pearson_r or 0) * (self.spearman_r or 0) > 0 and REVERSED not in self.notes
-        return self.independent >= ENOUGH_MODELS and passed and agreed
+        agreed = (self.pearson_r or 0) * (self.spearman_r or 0) > 0
+        return passed and agreed and not {"few_models", "reversed"} & set(self.notes)
 
 
-def correlate(study: Study) -> list[Correlation]:
-    settings: dict[Setting, list[tuple[TrainedModel, Cell]]] = defaultdict(list)
-    for cell in study.probes:
+def correlate(merged: Merged) -> list[Correlation]:
+    probed: dict[Setting, list[tuple[TrainedModel, Cell]]] = defaultdict(list)
+    for cell in merged.probes:
         for model in cell.models.values():
             if model.outcome.group and model.corpus:
                 at = cell.at
                 setting = Setting(model.corpus.name, at.method, at.representation, at.perturbation)
-                settings[setting].append((model, cell))
-    return [row for setting, probed in settings.items() for row in _rows(setting, probed)]
+                probed[setting].append((model, cell))
+    return [row for setting, own in probed.items() for row in _rows(setting, own)]
 
 
 def tokenizers(models: Sequence[TrainedModel]) -> int:
@@ -100,8 +99,8 @@ def _rows(setting: Setting, probed: Sequence[tuple[TrainedModel, Cell]]) -> Iter
     models = list({model.slot: model for model, _ in probed}.values())
     groups = [g for g in GROUPS if any(model.outcome.group == g for model in models)]
     lead = "bits_per_byte" if tokenizers(models) > 1 else "perplexity"
-    trainings, lineages = _trainings(models), _lineages(models)
-    for task, scores in _accuracies(probed).items():
+    trainings = _trainings(models)
+    for task, scores in _scores(probed).items():
         cells = [cell for _, cell in probed if cell.at.task == task] or _averaged(probed)
         for measure in MEASURES:
             pooled = Correlation(
@@ -113,7 +112,6 @@ def _rows(setting: Setting, probed: Sequence[tuple[TrainedModel, Cell]]) -> Iter
                 points=list(_points(trainings, scores, measure)),
                 caveats=frozenset().union(*(cell.caveats for cell in cells)),
                 leading=measure == lead,
-                lineages=lineages,
                 metric=cells[0].task.metric,
             )
             parts = [_estimate(_within(group, pooled)) for group in groups]
@@ -121,37 +119,33 @@ def _rows(setting: Setting, probed: Sequence[tuple[TrainedModel, Cell]]) -> Iter
             yield _note_reversal(_estimate(pooled), parts)
 
 
-def _trainings(models: Sequence[TrainedModel]) -> list[list[TrainedModel]]:
-    """The model seeds of each point. Models with equal weights count once, by the first name."""
-    seeds: dict[int, dict[object, TrainedModel]] = defaultdict(dict)
-    for point, model in zip(linked((m.slot[:2], m.weights) for m in models), models, strict=True):
-        seeds[point].setdefault(model.weights, model)
-    return [list(own.values()) for own in seeds.values()]
+def _trainings(models: Sequence[TrainedModel]) -> list[tuple[int, list[TrainedModel]]]:
+    """The lineage and the model seeds of each point.
 
-
-def _lineages(models: Sequence[TrainedModel]) -> dict[Slot, int]:
-    """A number for each model, shared by related ones.
-
-    A model's ordered and shuffled versions are related, as are any models with the same origin and
-    training text.
+    Models with equal weights count once, by the first name. A model's ordered and shuffled versions
+    are of one lineage, as are any models with the same origin and training text.
     """
-    marks = (
+    points = linked((m.subject, m.weights) for m in models)
+    lineages = linked(
         (("name", m.name), m.weights, (m.outcome.source, m.outcome.parameters)) for m in models
     )
-    return dict(zip((model.slot for model in models), linked(marks), strict=True))
+    seeds: dict[tuple[int, int], dict[object, TrainedModel]] = defaultdict(dict)
+    for point, lineage, model in zip(points, lineages, models, strict=True):
+        seeds[point, lineage].setdefault(model.weights, model)
+    return [(lineage, list(own.values())) for (_, lineage), own in seeds.items()]
 
 
 def _points(
-    trainings: Sequence[Sequence[TrainedModel]], scores: Mapping[object, float], measure: str
+    models: Sequence[tuple[int, list[TrainedModel]]], scores: Mapping[object, float], measure: str
 ) -> Iterator[Observation]:
-    for seeds in trainings:
+    for lineage, seeds in models:
         if scored := [model for model in seeds if model.weights in scores]:
             fit = fmean(getattr(model.outcome.fit, measure) for model in scored)
             if math.isfinite(fit):
-                yield Observation(scored[0], fit, fmean(scores[model.weights] for model in scored))
+                yield Observation(scored[0], lineage, fit, fmean(scores[m.weights] for m in scored))
 
 
-def _accuracies(probed: Sequence[tuple[TrainedModel, Cell]]) -> dict[str, dict[object, float]]:
+def _scores(probed: Sequence[tuple[TrainedModel, Cell]]) -> dict[str, dict[object, float]]:
     """Per task and for the average, each trained model's mean over its own replicates."""
     scores: dict[str, dict[object, float]] = {cell.at.task: {} for _, cell in probed}
     for model, cell in probed:
@@ -175,20 +169,22 @@ def _within(group: str, pooled: Correlation) -> Correlation:
 
 def _estimate(row: Correlation) -> Correlation:
     if row.n < 3:
-        return replace(row, notes=("fewer than three models",))
+        return replace(row, notes=("few_points",))
     # Rounded, so that means which are equal but for the last bit count as ties.
-    fits, accuracies = np.round([(point.fit, point.accuracy) for point in row.points], 9).T
-    for name, values in ((MEASURES[row.measure], fits), (row.metric, accuracies)):
-        if np.ptp(values) == 0:
-            return replace(row, notes=(f"no variance in {name}",))
+    fits, scores = np.round([(point.fit, point.score) for point in row.points], 9).T
+    if np.ptp(fits) == 0 or np.ptp(scores) == 0:
+        return replace(row, notes=("flat_score" if np.ptp(fits) else "flat_fit",))
 
     k = row.independent
-    r = float(np.corrcoef(fits / np.abs(fits).max(), accuracies)[0, 1])  # squares may overflow
-    ranks = stats.rankdata([fits, accuracies], axis=1)
+    r = float(np.corrcoef(fits / np.abs(fits).max(), scores)[0, 1])  # squares may overflow
+    ranks = stats.rankdata([fits, scores], axis=1)
     rho = float(np.corrcoef(ranks)[0, 1])
     low, high = _fisher(r, k) if k > 3 else (None, None)
-    mixed = row.measure == "perplexity" and tokenizers([p.model for p in row.points]) > 1
-    notes = {TOO_FEW: k < ENOUGH_MODELS, RELATED: k < row.n, "tokenizers differ": mixed}
+    notes: dict[Note, bool] = {
+        "few_models": k < ENOUGH_MODELS,
+        "related": k < row.n,
+        "mixed": row.measure == "perplexity" and tokenizers([p.model for p in row.points]) > 1,
+    }
     return replace(
         row,
         pearson_r=r,
@@ -236,8 +232,23 @@ def _null_rhos(x_ranks: tuple[float, ...], y_ranks: tuple[float, ...]) -> np.nda
 def _note_reversal(pooled: Correlation, parts: Sequence[Correlation]) -> Correlation:
     within = [part.pearson_r for part in parts if part.pearson_r is not None]
     if pooled.pearson_r and within and all(r * pooled.pearson_r < 0 for r in within):
-        return replace(pooled, notes=(*pooled.notes, REVERSED))
+        return replace(pooled, notes=(*pooled.notes, "reversed"))
     return pooled
+
+
+def settings(rows: Sequence[Correlation]) -> list[Setting]:
+    """The settings, in an order that ignores r, so that the first is not cherry-picked."""
+    pooled = [row for row in rows if (row.group, row.task) == ("all", AVERAGE) and row.leading]
+    pooled.sort(
+        key=lambda row: (
+            row.setting.perturbation != "none",
+            -len(row.tasks),
+            -row.n,
+            Readout.of(row.setting.representation).vectors != "states",
+            row.setting.representation != "states",
+        )
+    )
+    return [row.setting for row in pooled]
 
 
 def headlines(rows: Sequence[Correlation]) -> list[Correlation]:
@@ -249,12 +260,10 @@ def headlines(rows: Sequence[Correlation]) -> list[Correlation]:
 
 def distinct(rows: Sequence[Correlation]) -> list[Correlation]:
     """The rows that repeat no other: not `all` of a single group, or the average of one task."""
-    groups = defaultdict(set)
-    for row in rows:
-        groups[row.setting].add(row.group)
+    groups = {(row.setting, row.group) for row in rows}
     return [
         row
         for row in rows
-        if (row.group != "all" or groups[row.setting] >= set(GROUPS))
+        if (row.group != "all" or all((row.setting, group) in groups for group in GROUPS))
         and (row.task != AVERAGE or len(row.tasks) > 1)
     ]

@@ -5,7 +5,7 @@ that agree by luck pass for a known variance. Each difference therefore gets the
 margins that guard against this in different ways.
 
 - Banerjee's gives each source of noise the t quantile of its own degrees of freedom.
-- The pooled one is like Welch's, but raises a low seed variance to the study's average.
+- The pooled one is like Welch's, but raises a low seed variance to the average over all cells.
 """
 
 from collections import defaultdict

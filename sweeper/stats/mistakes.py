@@ -1,4 +1,4 @@
-"""Test examples that a cell gets wrong."""
+"""The classes and the test examples that a cell gets wrong."""
 
 from collections import Counter, defaultdict
 from itertools import chain, islice, zip_longest
@@ -6,8 +6,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweeper.results.answers import answers
-from sweeper.stats.study import Cell
+from sweeper.results.answers import answers, tally
+from sweeper.results.outcome import Replicate
+from sweeper.stats.merged import Cell
+from trainables.probes import metrics
+
+
+def confusion(cell: Cell) -> Counter[tuple[str, str]]:
+    """Counts of (label, prediction), summed over the replicates."""
+    truth, counts = answers(cell.task.test_labels), Counter[tuple[str, str]]()
+    for run in cell.scored:
+        classes, guesses = answers(run.predictions).after(truth)
+        pairs = np.unique(truth.codes.astype(int) * len(classes) + guesses, return_counts=True)
+        for pair, count in np.transpose(pairs).tolist():
+            counts[classes[pair // len(classes)], classes[pair % len(classes)]] += count
+    return counts
+
+
+class ClassScore(NamedTuple):
+    label: str
+    support: int  # test examples
+    precision: float
+    recall: float
+    f1: float
+
+
+def class_scores(cell: Cell, run: Replicate) -> list[ClassScore]:
+    """The scores of each class that is in the test split or is predicted, sorted by label."""
+    classes, counts = tally(cell.task.test_labels, run.predictions)
+    figures = (score(counts).tolist() for score in (metrics.precision, metrics.recall, metrics.f1))
+    return sorted(map(ClassScore, classes, counts.true.astype(int).tolist(), *figures))
 
 
 class Mistake(NamedTuple):

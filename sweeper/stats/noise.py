@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweeper.report.text import wording
 from sweeper.results.answers import answers, tally
 from sweeper.results.outcome import DataOutcome
 from sweeper.space.coordinates import Coordinates
-from sweeper.stats.study import Cell
+from sweeper.stats.merged import Cell
 from trainables.probes.methods import Metric
 from trainables.probes.metrics import METRICS, Tally, f1
 
@@ -64,12 +63,6 @@ class NoiseMeter:
         if cell.at not in self._shifts:
             labels, dialogs = answers(cell.task.test_labels), _dialogs(cell.task)
             predicted = [answers(run.predictions).after(labels).codes for run in cell.scored]
-            for own in predicted:
-                if len(own) != len(labels.codes):
-                    raise ValueError(
-                        f"{wording.cell_name(cell.at)} has {len(own)} stored predictions "
-                        f"for {len(labels.codes)} test examples"
-                    )
             true, metric = labels.codes.astype(int), cell.task.metric
             each = [_without_each(dialogs, true, own, metric) for own in predicted]
             self._shifts[cell.at] = np.mean(each, axis=0)
@@ -152,14 +145,14 @@ def _seeds(one: Cell, other: Cell) -> tuple[Seeds, ...]:
         if len(trainings) > 1
         else _spread("probe seeds", (cell.at,), cell.scores())
         for cell, trainings in ((one, ours), (other, theirs))
-        if not cell.is_bag_of_words  # it has no seed
+        if not cell.is_baseline  # it has no seed
     )
 
 
 def _by_training(cell: Cell) -> dict[object, float]:
     def weights(seed: int) -> object:
         model = cell.models.get(seed)
-        return seed, model.weights if model else cell.at[:2]
+        return seed, model.weights if model else cell.subject
 
     seeds = dict.fromkeys(run.model_seed for run in cell.scored)
     return {weights(seed): fmean(cell.scores(seed)) for seed in seeds}

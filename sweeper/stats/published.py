@@ -3,19 +3,13 @@
 import csv
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 from sweeper.results.outcome import DataOutcome
 from sweeper.space.coordinates import Coordinates
-from sweeper.stats.study import Cell, TrainedModel, caveats_of
+from sweeper.stats.merged import Cell, Subject, TrainedModel, caveats_of
 
 AUTHORS = {"saleh2020": "Saleh et al.", "li2023": "Li et al."}
-CITATIONS = (
-    "Saleh, Deutsch, Casper, Belinkov and Shieber (2020). Probing Neural Dialog Models for "
-    "Conversational Understanding. Workshop on NLP for Conversational AI.",
-    "Li, Zhou, Zhou and Huang (2023). Multi-Source Probing for Open-Domain Conversational "
-    "Understanding. EMNLP.",
-)
 
 
 @dataclass(frozen=True)
@@ -30,21 +24,16 @@ class Published:
 def accuracies() -> dict[Coordinates, Published]:
     """The published accuracies by cell. A figure that two tables print is credited to the first."""
     return {
-        Coordinates(*(row[name] for name in Coordinates._fields)): Published(
-            _source(row),
-            float(row["accuracy"]),
-            float(row["sd"]) if row["sd"] else None,
-            row["starred"] == "yes",
-        )
+        Coordinates(*map(row.__getitem__, Coordinates._fields)): _figure(row, "accuracy")
         for row in reversed(_read("published_accuracy.csv"))
     }
 
 
 @cache
-def perplexities() -> dict[tuple[str, str], Published]:
+def perplexities() -> dict[Subject, Published]:
     """The published perplexities on DailyDialog, by model and dialog training."""
     return {
-        (row["model"], row["dialog_training"]): Published(_source(row), float(row["perplexity"]))
+        Subject(*map(row.__getitem__, Subject._fields)): _figure(row, "perplexity")
         for row in _read("published_perplexity.csv")
     }
 
@@ -61,7 +50,7 @@ def perplexity_of(model: TrainedModel) -> Published | None:
     own = model.outcome
     on_dailydialog = own.fit and own.fit.corpus == "dailydialog"
     comparable = own.as_published and on_dailydialog and model.corpus and _whole(model.corpus)
-    return perplexities().get((own.name, own.dialog_training)) if comparable else None
+    return perplexities().get(Subject(own.name, own.dialog_training)) if comparable else None
 
 
 def _whole(data: DataOutcome) -> bool:
@@ -69,9 +58,11 @@ def _whole(data: DataOutcome) -> bool:
 
 
 def _read(name: str) -> list[dict[str, str]]:
-    text = files("sweeper.stats").joinpath(name).read_text(encoding="utf-8")
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
     return list(csv.DictReader(text.splitlines()))
 
 
-def _source(row: dict[str, str]) -> str:
-    return f"{AUTHORS[row['paper']]}, Table {row['table']}"
+def _figure(row: dict[str, str], column: str) -> Published:
+    source = f"{AUTHORS[row['paper']]}, Table {row['table']}"
+    sd = float(row["sd"]) if row.get("sd") else None
+    return Published(source, float(row[column]), sd, row.get("starred") == "yes")

@@ -7,9 +7,7 @@ import numpy as np
 from scipy import stats
 
 from sweeper.space.coordinates import Coordinates
-from sweeper.stats.contrasts import with_vectors
-from sweeper.stats.study import Cell, Study
-from trainables.models.readout import Readout
+from sweeper.stats.merged import Cell, Merged
 
 LEVEL = 0.05
 
@@ -29,13 +27,13 @@ class Welch:
         return self.significant and self.higher
 
 
-def welch_tests(study: Study) -> dict[Coordinates, Welch]:
+def welch_tests(merged: Merged) -> dict[Coordinates, Welch]:
     """The test of each pair, under both of its cells. Holm's adjustment is over all the pairs."""
     pairs = [
         (cell, rival)
-        for cell in study.probes
-        if Readout.of(cell.at.representation).vectors == "states"
-        and (rival := study.cells.get(with_vectors(cell.at, "embeddings")))
+        for cell in merged.probes
+        if cell.readout.vectors == "states"
+        and (rival := merged.cells.get(cell.with_vectors("embeddings")))
         and _testable(cell, rival)
     ]
     if not pairs:

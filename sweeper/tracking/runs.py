@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sweeper.results.outcome import ModelOutcome, Outcome, Replicate, Trial
-from sweeper.stats.study import DATA_CAVEATS, Cell, caveats_of, merge, task_caveats
+from sweeper.stats.merged import DATA_CAVEATS, Cell, Merged, caveats_of, task_caveats
 from trainables.passwords import hidden
 from trainables.probes.metrics import METRICS
 
@@ -36,7 +36,7 @@ def runs_of(outcome: Outcome) -> Iterator[Run]:
     """All MLflow runs of an outcome, each parent before its children."""
     for model in outcome.models:
         yield from _training(model)
-    for cell in merge([outcome]).cells.values():
+    for cell in Merged(outcome).cells.values():
         if cell.outcome.search or cell.replicates:
             yield from _cell(cell)
     complete = sum(cell.state == "complete" for cell in outcome.cells)

@@ -1,11 +1,10 @@
 from dataclasses import replace
 
 import pytest
-from records import cell, line_up, model, outcome
+from records import cell, findings, line_up, model, outcome
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
-from sweeper.report.text.findings import findings
 
 
 def said(sweep):

@@ -10,6 +10,7 @@ import pytest
 from records import (
     cell,
     data,
+    findings,
     full_sweep,
     lis_table,
     model,
@@ -21,16 +22,14 @@ from records import (
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.plots import canvas
+from sweeper.report.plots.canvas import shortened
 from sweeper.report.plots.controls import by_layer
-from sweeper.report.plots.names import shortened
 from sweeper.report.report import write_report
-from sweeper.report.text import wording
-from sweeper.report.text.cautions import CHECKS
-from sweeper.report.text.findings import findings
+from sweeper.report.text.caveats import stamp
+from sweeper.report.text.checks import CHECKS
 from sweeper.report.text.terms import TERMS
 from sweeper.space.coordinates import Point
 from sweeper.stats.mistakes import mistakes
-from sweeper.stats.study import merge
 
 
 def test_a_term_is_explained_once_in_the_part_where_it_first_occurs(tmp_path):
@@ -46,9 +45,9 @@ def test_a_term_is_explained_once_in_the_part_where_it_first_occurs(tmp_path):
     assert "MCC" not in explained
 
 
-@pytest.mark.parametrize("title", CHECKS)
-def test_a_warning_names_a_key(title):
-    assert re.search("`[a-z]", CHECKS[title][1])
+@pytest.mark.parametrize("notice", CHECKS, ids=lambda notice: notice.title)
+def test_a_warning_names_a_key(notice):
+    assert re.search("`[a-z]", notice.remedy)
 
 
 def test_a_cell_says_which_warnings_are_of_its_dialog_training(tmp_path):
@@ -63,7 +62,7 @@ def test_the_mistakes_are_the_commonest_and_of_several_kinds():
         replicate(0, seed, predictions=lambda said=said: [*said])
         for seed, said in enumerate(["bbbcbz", "bbbcbc", "bbbcac"])
     ]
-    [own] = merge([outcome([cell(replicates=runs)], tasks=[data(labels=labels)])]).probes
+    [own] = Analysis(outcome([cell(replicates=runs)], tasks=[data(labels=labels)])).probes
     assert mistakes(own, 2) == [(0, "a", "b", 3), (3, "b", "c", 3)]
     assert mistakes(own, 9)[4:] == [(4, "b", "a", 1), (5, "c", "z", 1)]
 
@@ -85,15 +84,15 @@ def test_models_outside_the_correlation_are_named_with_the_key():
 
 
 def test_a_limited_corpus_stamps_only_what_shows_perplexity():
-    study = merge([outcome([cell()], corpora=[data("dailydialog", limited=True)])])
-    assert (wording.stamp(study), wording.stamp(study, of_fit=True)) == ("", "Limited corpus")
-    assert wording.stamp(merge([outcome([cell()], tasks=[data(limited=True)])])) == "Limited data"
+    limited = Analysis(outcome([cell()], corpora=[data("dailydialog", limited=True)]))
+    assert (stamp(limited), stamp(limited, of_fit=True)) == ("", "Limited corpus")
+    assert stamp(Analysis(outcome([cell()], tasks=[data(limited=True)]))) == "Limited data"
 
 
 @pytest.mark.parametrize("last", [["states"], ["layer-12", "states"]])
 def test_the_layer_plot_ends_with_the_last_layer(last):
     cells = [cell(representation=name) for name in ["layer-4", "layer-8", *last]]
-    [line] = by_layer(merge([outcome(cells, models=[model(layers=12)])]))["trec"].values()
+    [line] = by_layer(Analysis(outcome(cells, models=[model(layers=12)])))["trec"].values()
     assert [spot.x for spot in line] == [4, 8, 12]
 
 

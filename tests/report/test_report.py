@@ -141,7 +141,7 @@ def test_escaping(escape, text, escaped):
 
 def test_a_long_table_is_split_into_floats_without_losing_a_row():
     rows = [[Field(f"row {i}")] for i in range(100)]
-    tex = latex(Sheet("", ["head"], "l", [Section("title", rows)]), [], "tab:x")
+    tex = latex(Sheet("", ["head"], 1, [Section("title", rows)]), [], "tab:x")
     assert re.findall(r"\\label{(.*)}", tex) == ["tab:x", "tab:x-2", "tab:x-3"]
     floats = tex.split(r"\begin{table*}")
     assert [part.count("row ") for part in floats[1:]] == [40, 40, 20]
@@ -162,7 +162,7 @@ def test_the_latex_compiles(whole, awkward, tmp_path):
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdflatex and pdftotext")
 def test_figures_stay_in_line_whatever_their_deviations(tmp_path):
     rows = [[Field("82.1", small=small)] for small in ("±1.0", "±10.0", "")]
-    table = latex(Sheet("", ["x"], "r", [Section("", rows)]), [])
+    table = latex(Sheet("", ["x"], 0, [Section("", rows)]), [])
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text(f"{preamble}{table}\\end{{document}}")
     subprocess.check_output(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path)

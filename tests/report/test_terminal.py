@@ -2,17 +2,14 @@ import pytest
 from records import cell, data, full_sweep, line_up, model, outcome, printed
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.tables.layout import accuracy_table
-from sweeper.stats.study import merge
+from sweeper.report.tables import sheets
 
 TASKS = ["trec", "dnli", "multiwoz", "sgd", "snips", "wnli", "scenariosa-turns", "topic"]
 
 
-def marked(cells, mark):
-    blocks = accuracy_table(Analysis(outcome(cells))).blocks
-    return [
-        e.mean for block in blocks for row in block.rows for e in row.entries if getattr(e, mark)
-    ]
+def bold(cells):
+    columns = sheets.accuracy(Analysis(outcome(cells))).columns
+    return [float(field.text) for column in columns for field in column if field.bold]
 
 
 def test_the_table_has_means_marks_majority_average_and_perplexity():
@@ -35,7 +32,7 @@ def test_bold_is_the_finished_row_that_leads_its_model_beyond_the_noise():
     cells = [cell([55] * 3), cell([70] * 3, method="msp")]
     cells += [cell([99] * 3, method="prompt", state="failed")]
     cells += [cell([80] * 3, model="b"), cell([78] * 3, model="b", method="msp")]
-    assert (marked(cells, "best"), marked(cells, "ahead")) == ([70, 80], [70])
+    assert bold(cells) == [70]
 
 
 def test_bold_needs_a_lead_over_a_row_that_differs_in_two_coordinates_too():
@@ -46,12 +43,12 @@ def test_bold_needs_a_lead_over_a_row_that_differs_in_two_coordinates_too():
             cell([rival] * 3, representation="embeddings"),
         ]
 
-    assert (marked(rows(89), "ahead"), marked(rows(50), "ahead")) == ([], [90])
+    assert (bold(rows(89)), bold(rows(50))) == ([], [90])
 
 
 def test_models_of_one_row_compete_with_each_other():
-    assert marked([cell([55] * 3), cell([70] * 3, model="b")], "ahead") == [70]
-    assert marked([cell([60] * 3)], "ahead") == []
+    assert bold([cell([55] * 3), cell([70] * 3, model="b")]) == [70]
+    assert bold([cell([60] * 3)]) == []
 
 
 @pytest.mark.parametrize(("width", "parts"), [(50, 2), (80, 1), (100, 1), (140, 1)])
@@ -60,7 +57,7 @@ def test_eight_tasks_fit_without_losing_a_figure(width, parts):
     text = printed(sweep, width)
     assert text.count("majority") == parts
     assert "…" not in text
-    for own in merge([sweep]).probes:
+    for own in Analysis(sweep).probes:
         assert f" {own.mean:.1f}" in text
         assert f"±{own.sd:.1f}" in text
 
@@ -84,7 +81,9 @@ def test_caveats_are_said_where_they_apply(caveat):
 
 def test_headline_correlations_or_the_reason_for_none():
     text = " ".join(printed(line_up([10, 20, 30, 40], [80, 60, 70, 50])).split())
-    assert "mlp on states scratch 1 4 -0.80 -1.00 to +0.70 0.200 -0.80 0.333" in text
+    assert "mlp on states against perplexity trec scratch 4 -0.80 -1.00 to +0.70 0.200" in text
+    assert "0.200 -0.80 0.333 (1)" in text
+    assert "(1) Too few independent models for a verdict." in text
     assert "fewer than three models" in printed(line_up([10, 20], [80, 60]))
 
 

@@ -15,7 +15,7 @@ from spaces import SMALL, space, task_file
 import sweeper
 from sweeper.cli import clean
 from sweeper.report.analysis import Analysis
-from sweeper.report.text.cautions import cautions
+from sweeper.report.text.checks import warnings
 from sweeper.results.collect import collect
 from sweeper.space import question, space_file, yaml_text
 from sweeper.tracking.runs import runs_of
@@ -52,7 +52,7 @@ def test_twins_differ_under_their_own_formats_with_warnings_and_not_as_plain_tex
     assert "read the text differently: base against chat" in plan
     assert "Compared models read the text differently" in page
     for text in (plan, page, (unlike.folder / "tables/perplexity.md").read_text()):
-        assert "The perplexity of base is measured with" in text
+        assert "an unfamiliar separator: base with" in text
 
     alike = sweeper.sweep(keys, "s", tmp_path, inline=True, set="format=plain", progress=True)
     plan, page = capsys.readouterr().out, (alike.folder / "report.html").read_text()
@@ -236,8 +236,8 @@ def test_dominant_features_get_a_warning_until_they_are_standardized(checkpoint,
     }
 
     def warned(result):
-        found = cautions(Analysis(collect(result._plan)))
-        return [case for c in found if "standardize: true" in c.advice for case in c.cases]
+        found = warnings(Analysis(collect(result._plan)), "serious")
+        return [case.text for c in found if "standardize: true" in c.remedy for case in c.cases]
 
     raw = quickly(tmp_path, **keys)
     assert [case.split(",")[0] for case in warned(raw)] == ["m: mlp on states"]
@@ -281,7 +281,7 @@ def test_a_template_that_the_weights_do_not_stop_at_marks_no_chat_model(twins, t
     lent = {"name": "lent", "path": folder, "tokenizer": twins[1]["path"]}
     keys = SMALL | {"models": [twins[1], lent], "format": "chat"}
     notes = sweeper.sweep(keys, out=tmp_path, inline=True, dry_run=True).notes
-    assert any("The perplexity of lent is measured with a chat template." in n for n in notes)
+    assert any("an unfamiliar separator: lent with a chat template." in n for n in notes)
 
 
 def test_overrides_reach_the_model_of_a_question(twins, tmp_path):

@@ -13,7 +13,6 @@ from sweeper.report.plots import controls
 from sweeper.report.report import write_report
 from sweeper.report.tables import frames
 from sweeper.results.collect import collect
-from sweeper.stats.study import merge
 from trainables.models.text.perturbations import untrained
 from trainables.probes.classification import Labelled
 from trainables.probes.inputs import Vectors
@@ -41,7 +40,7 @@ def test_all_layers_come_from_one_pass_and_are_drawn(tmp_path, checkpoint, monke
         tmp_path, models=[{"name": "m", "path": str(checkpoint("llama"))}], representations="layers"
     )
     assert passes == [3]
-    [[spots]] = (lines.values() for lines in controls.by_layer(merge([collect(plan)])).values())
+    [[spots]] = (lines.values() for lines in controls.by_layer(Analysis(collect(plan))).values())
     assert [(s.x, s.cell.at.representation) for s in spots] == [(n, f"layer-{n}") for n in range(3)]
     write_report(Analysis(collect(plan)), tmp_path)
     assert (tmp_path / "figures/control-layers.pdf").exists()
@@ -114,7 +113,7 @@ def test_snapshots_are_moments_of_the_real_training_and_stay_out_of_the_correlat
     assert fit["tiny@0"] > fit["tiny@0.5"] > fit["tiny@2"] == fit["tiny"]
     assert set(frames.correlations(Analysis(collect(plan))).n) == {1}
     [[spots]] = (
-        lines.values() for lines in controls.during_training(merge([collect(plan)])).values()
+        lines.values() for lines in controls.during_training(Analysis(collect(plan))).values()
     )
     assert [spot.x for spot in spots] == [fit[f"tiny@{epochs}"] for epochs in (0, 0.5, 2)]
     write_report(Analysis(collect(plan)), tmp_path)

@@ -10,17 +10,17 @@ from spaces import space
 
 import sweeper
 from sweeper.errors import BadInput
-from sweeper.report.text.wording import caveats
+from sweeper.report.analysis import Analysis
+from sweeper.report.text.caveats import caveats
 from sweeper.results.collect import collect
 from sweeper.space.cells import decoder_depth
-from sweeper.stats.study import merge
 from sweeper.tracking.runs import runs_of
 from trainables.jobs import WEIGHTS
 from trainables.models.stacks import NoDecoder
 from trainables.probes.msp.cross_attention import CrossAttention
 from trainables.store import checkpoints
 
-CUT = "The decoder of m was cut to its first block for mlp-deep, msp."
+CUT = "A decoder was cut: m keeps 1 block for mlp-deep, msp."
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_a_cut_decoder_is_trained_smaller_and_every_output_says_so(planned, tmp_
         assert result.results.decoder_layers.fillna(0).tolist() == kept
         runs = [run for run in runs_of(collect(plan)) if "decoder_layers" in run.params]
         assert len(runs) == 3 * sum(kept)  # a cell, its point and its replicate
-        assert (CUT in caveats(merge([collect(plan)]))) == any(kept)
+        assert (CUT in map(str, caveats(Analysis(collect(plan))))) == any(kept)
 
 
 @pytest.mark.parametrize(("family", "name"), [("narrow-opt", "layer-1"), ("roberta", "states")])

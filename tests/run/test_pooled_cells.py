@@ -58,7 +58,7 @@ def test_the_summary_compares_within_a_pooling(checkpoint, tmp_path):
     }
     for rows in analysis.contrasts.values():
         assert len({row.label for row in rows}) == len(rows)
-    [lines] = by_layer(analysis.study).values()
+    [lines] = by_layer(analysis).values()
     assert {name: [spot.x for spot in spots] for name, spots in lines.items()} == {
         "m: mlp on layers:last": [0, 1, 2],
         "m: mlp": [1, 2],

@@ -7,12 +7,11 @@ import sys
 from functools import partial
 
 import numpy as np
-from records import cell, data, model, outcome, replicate
+from records import cell, data, findings, model, outcome, replicate
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.tables.layout import accuracy_table
-from sweeper.report.text.findings import findings
-from sweeper.report.text.model_findings import model_findings
+from sweeper.report.text.comparisons import model_findings
+from sweeper.stats.differences import average
 
 ANSWERS = np.array(["wrong", "right"], object)
 EMOTIONS = [82, 13, 1.5, 1.5, 1.3, 0.6, 0.2]  # about DailyDialog's
@@ -100,21 +99,20 @@ def models(rng, slope, *, count, twins=False, seeds=1):
 
 def difference_verdicts(sweep):
     """Whether there is any verdict on a difference, and the share of pairs that MSP wins."""
-    rows = Analysis(sweep).differences
-    gaps = [gap for row in rows for gap in row.tasks.values()]
-    fired = any(gap.clear for gap in [*gaps, *(row.average for row in rows)])
+    analysis = Analysis(sweep)
+    gaps = [pair.gap for pair in analysis.differences]
+    averages = [average(row) for rows in analysis.contrasts.values() for row in rows]
+    fired = any(gap.clear for gap in [*gaps, *averages])
     return fired, np.mean([gap.low > 0 for gap in gaps])
 
 
 def bold_verdicts(sweep):
-    (block,) = accuracy_table(Analysis(sweep)).blocks
-    mlp, msp = (sum(entry.ahead for entry in row.entries) for row in block.rows)
-    return mlp + msp > 0, msp / len(sweep.tasks)
+    methods = [at.method for at in Analysis(sweep).leaders]
+    return bool(methods), methods.count("msp") / len(sweep.tasks)
 
 
 def model_verdicts(sweep):
-    analysis = Analysis(sweep)
-    [text] = model_findings(analysis.study, analysis.differences)
+    [text] = model_findings(Analysis(sweep))
     return "is ahead" in text, "b is ahead of a" in text
 
 

@@ -4,13 +4,14 @@ import math
 from dataclasses import replace
 
 import pytest
-from records import LABELS, cell, data, full_sweep, model, outcome, replicate
+from records import LABELS, cell, data, findings, full_sweep, model, outcome, replicate
 from scipy import stats
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames, sheets
-from sweeper.report.text.findings import findings
+from sweeper.report.text.wording import contrast_name, pair_name
 from sweeper.results.dialogs import inferred_dialogs
+from sweeper.stats.differences import average
 from sweeper.stats.significance import holm
 
 
@@ -108,15 +109,15 @@ def test_the_file_and_the_report_are_one_family():
     excludes_zero = (rows.low > 0) | (rows.high < 0)
     assert list(excludes_zero) == list(rows.holm_p < 0.05)
     assert 0 < excludes_zero.sum() < (rows.p < 0.05).sum()
-    shown = [gap for row in Analysis(sweep).differences for gap in row.tasks.values()]
+    shown = [pair.gap for pair in Analysis(sweep).differences]
     assert sorted((g.low, g.high) for g in shown) == sorted(zip(rows.low, rows.high, strict=True))
 
 
 def test_an_average_claims_no_more_than_its_tasks():
     cells = [c for task in "wxyz" for c in pair([73] * 3, [70] * 3, task=task)]
-    (row,) = Analysis(outcome(cells)).differences
-    assert (row.average.size, row.average.low) == (3, row.tasks["w"].low)
-    assert not row.average.clear
+    [[row]] = Analysis(outcome(cells)).contrasts.values()
+    assert (len(row), average(row).size, average(row).low) == (4, 3, row[0].gap.low)
+    assert not average(row).clear
 
 
 def test_the_papers_comparisons_find_their_cells():
@@ -132,7 +133,8 @@ def test_the_papers_comparisons_find_their_cells():
     ]
     models = [model(), model(dialog_training="shuffled"), model("large", group="pretrained")]
     rows = Analysis(outcome(cells, models=models)).differences
-    assert {(r.contrast.title, r.label): r.average.size for r in rows if r.contrast.value} == {
+    named = (row for row in rows if row.contrast.values)
+    assert {(contrast_name(r.contrast), pair_name(r)): r.gap.size for r in named} == {
         ("embeddings minus states", "m, ordered: mlp"): -2,
         ("MSP minus MLP", "m, ordered: states"): 3,
         ("ordered minus shuffled", "m: mlp, states"): 4,

@@ -4,17 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from records import cell, data, outcome, printed, replicate
+from records import cell, data, findings, outcome, printed, replicate
 from sklearn import metrics as reference
 
 from sweeper.inputs.pinned import Reading
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames, sheets
-from sweeper.report.tables.layout import accuracy_table
-from sweeper.report.text.cautions import cautions
-from sweeper.report.text.findings import findings
+from sweeper.report.text.checks import warnings
 from sweeper.stats import noise
-from sweeper.stats.study import merge
 from trainables.probes.metrics import METRICS, Tally
 
 pytestmark = pytest.mark.filterwarnings("ignore:A single label")
@@ -57,7 +54,7 @@ def test_the_dialogs_noise_is_the_jackknifes(metric, monkeypatch):
         scores = [[REFERENCE[metric](labels[kept], g[kept]) for g in own] for own in guesses]
         return 100 * np.subtract(*np.mean(scores, 1))
 
-    pair = merge([outcome(cells, tasks=[task])]).probes
+    pair = Analysis(outcome(cells, tasks=[task])).probes
     found = noise.NoiseMeter().between(*pair)
     whole = gap(dialogs >= 0)
     variance = sum((gap(dialogs != d) - whole) ** 2 * np.mean(dialogs != d) for d in range(9))
@@ -93,24 +90,27 @@ def test_the_metric_leads_and_can_reverse_a_comparison():
     assert means == pytest.approx([0, 100 * REFERENCE["mcc"](labels, alert)])
     assert "Test macro-F1 times 100" in printed(sweeps["macro_f1"])
     warned = {
-        m: [c for c in cautions(Analysis(s)) if "imbal" in c.title] for m, s in sweeps.items()
+        m: [c for c in warnings(Analysis(s), "warning") if "imbal" in c.title]
+        for m, s in sweeps.items()
     }
-    assert "metric: macro_f1" in warned["accuracy"][0].advice
+    assert "metric: macro_f1" in warned["accuracy"][0].remedy
     assert not warned["macro_f1"]
-    assert not [c for c in cautions(Analysis(outcome([cell()]))) if "imbal" in c.title]
+    assert not [c for c in warnings(Analysis(outcome([cell()])), "warning") if "imbal" in c.title]
 
 
 def test_no_average_mixes_metrics():
     cells = [cell(task=task, method=method) for task in "pq" for method in ("mlp", "msp")]
     analysis = Analysis(outcome(cells, tasks=[data("p"), data("q", metric="mcc")]))
-    assert accuracy_table(analysis).columns == sheets.differences(analysis).heads[1:] == ["p", "q"]
-    assert "accuracy for p; MCC for q" in accuracy_table(analysis).legend
+    assert (
+        sheets.accuracy(analysis).heads[2:] == sheets.differences(analysis).heads[1:] == ["p", "q"]
+    )
+    assert "accuracy for p; MCC for q" in sheets.accuracy(analysis).caption
     assert {tuple(row.tasks) for row in analysis.correlations if row.task == "average"} == {("p",)}
 
 
 def test_one_task_under_two_metrics_is_two_tasks_of_a_report():
     other = outcome([cell()], name="other", tasks=[data(metric="mcc")])
-    assert list(merge([outcome([cell()]), other]).tasks) == ["trec", "trec (other)"]
+    assert list(Analysis(outcome([cell()]), other).tasks) == ["trec", "trec (other)"]
 
 
 def two_models(scores, validation=()):
@@ -136,7 +136,9 @@ def test_several_models_lead_the_findings_task_by_task():
     assert second.startswith("On q, b is ahead of a by more than the noise.")
     assert "is 90.0 and 50.0, a difference of 40.0 points (95% interval +2" in second
     assert "average" not in " ".join([first, second, *rest[:2]])
-    assert not any(row.averaged for row in analysis.differences if row.contrast.axis == "model")
+    sheet = sheets.differences(analysis)
+    [models] = (own for own in sheet.sections if own.title == "One model minus another")
+    assert (sheet.heads[-1], {row[-1].text for row in models.rows}) == ("average", {"-"})
     assert "On q, b is ahead of a" in printed(sweep)
 
 

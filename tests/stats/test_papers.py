@@ -9,7 +9,7 @@ from records import cell, data, fit, model, outcome
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
 from sweeper.report.tables.sheets import against_papers, fits
-from sweeper.report.text import wording
+from sweeper.report.text.caveats import caveats, stamp
 from sweeper.stats import published
 
 TASKS = ["trec", "dnli", "multiwoz", "sgd", "snips", "wnli", "scenariosa", "topic", "average"]
@@ -112,8 +112,8 @@ def test_a_cut_decoder_is_named_and_never_set_beside_the_papers_figure():
     whole, cut = analysed(), analysed(decoder_layers=2)
     assert against_papers(whole)
     assert not against_papers(cut)
-    assert wording.caveats(whole.study) == []
-    assert [wording.stamp(each.study) for each in (whole, cut)] == ["", "A decoder was cut"]
-    assert wording.caveats(cut.study) == [
-        "The decoder of bart was cut to its first 2 blocks for msp (trec)."
+    assert caveats(whole) == []
+    assert [stamp(each) for each in (whole, cut)] == ["", "A decoder was cut"]
+    assert list(map(str, caveats(cut))) == [
+        "A decoder was cut: bart keeps 2 blocks for msp (trec)."
     ]

@@ -10,6 +10,8 @@ from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames, sheets
 from sweeper.stats.significance import holm
 
+ESTIMATES = ["pearson_r", "pearson_p", "pearson_low", "pearson_high", "spearman_r", "spearman_p"]
+
 
 def pair(embeddings, states, **changes):
     return [cell(embeddings, representation="embeddings", **changes), cell(states, **changes)]
@@ -93,7 +95,7 @@ def test_three_points_have_no_interval_and_no_small_permutation_p():
 def test_a_note_stands_where_no_number_can(perplexities, accuracies, n, note):
     row = correlation(line_up(perplexities, accuracies))
     assert (row.n, row.note) == (n, note)
-    assert row[list(frames.ESTIMATES)].isna().all()
+    assert row[ESTIMATES].isna().all()
 
 
 def test_a_model_without_a_group_or_a_fit_is_no_point():
@@ -129,8 +131,7 @@ def test_twins_are_two_points_that_lend_each_other_no_certainty():
     ]
     row = correlation(outcome([*single.cells, *cells], models=[*single.models, *models]))
     assert (row.n, row.independent) == (8, 4)
-    estimates = list(frames.ESTIMATES)
-    assert list(row[estimates]) == pytest.approx(list(correlation(single)[estimates]))
+    assert list(row[ESTIMATES]) == pytest.approx(list(correlation(single)[ESTIMATES]))
     assert "too few independent models" in row.note
 
 
@@ -186,5 +187,5 @@ def test_the_terminal_names_the_tasks_of_correlations_under_different_metrics():
     rising = line_up([10, 20, 30], [60, 70, 80], task="q")
     tasks = [data("p"), data("q", metric="mcc")]
     text = printed(replace(falling, cells=falling.cells + rising.cells, tasks=tasks))
-    assert "mlp on states, p scratch 1 3 -1.00" in " ".join(text.split())
-    assert "mlp on states, q scratch 1 3 +1.00" in " ".join(text.split())
+    assert "p scratch 3 -1.00" in " ".join(text.split())
+    assert "q scratch 3 +1.00" in " ".join(text.split())

@@ -3,16 +3,22 @@
 import io
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
+from os.path import commonprefix
 
 import matplotlib.style
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
+from rich.cells import cell_len
 
-from sweeper.report.plots.fonts import cover
-from sweeper.report.plots.names import short
+from sweeper.report.text.escaping import one_line
+from sweeper.stats.merged import grouped
 
 WIDTH = 7.0  # inches: the text width of a two-column paper
 # Okabe and Ito's blue and orange differ in lightness too, and colour is never the only cue.
@@ -94,8 +100,72 @@ class Tiles:
 
 
 def render(figure: Figure, description: str) -> Picture:
-    png, pdf, fonts = io.BytesIO(), io.BytesIO(), cover(figure)
+    fonts, missing = _choose_fonts(figure)
+    png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", dpi=200)
-    with matplotlib.rc_context({} if fonts.is_truetype else {"pdf.fonttype": 3}):
+    # Only TrueType outlines can be embedded as Type 42, and only they have this table's version 1.
+    tables = (font.get_sfnt_table("maxp") for font in fonts)
+    is_truetype = all(table and table["version"][0] == 1 for table in tables)
+    with matplotlib.rc_context({} if is_truetype else {"pdf.fonttype": 3}):
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(description, png.getvalue(), pdf.getvalue(), fonts.missing)
+    return Picture(description, png.getvalue(), pdf.getvalue(), missing)
+
+
+def _choose_fonts(figure: Figure) -> tuple[list[FT2Font], str]:
+    """Give the texts the installed fonts that they need. Return those, and what none has."""
+    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+    needed = {ord(char) for text in texts for char in text.get_text() if char.isprintable()}
+    fonts = [FT2Font(font_manager.findfont("DejaVu Sans"))]
+    while needed := {code for code in needed if not fonts[-1].get_char_index(code)}:
+        have = {path: len(needed & codes) for path, codes in _installed_fonts().items()}
+        if not any(have.values()):
+            break
+        best = max(have, key=have.__getitem__)
+        font_manager.fontManager.addfont(best)
+        fonts.append(FT2Font(best))
+    for text in texts:
+        text.set_fontfamily([font.family_name for font in fonts])
+    return fonts, "".join(map(chr, sorted(needed)))
+
+
+@cache
+def _installed_fonts() -> dict[str, set[int]]:
+    """Each font's characters. Matplotlib's own list is cached on disk, and lacks newer fonts."""
+    fonts = {}
+    for path in sorted(font_manager.findSystemFonts(), key=lambda path: ("Bold" in path, path)):
+        with suppress(RuntimeError, OSError):  # FreeType cannot open it
+            if (font := FT2Font(path)).scalable:
+                fonts[path] = set(font.get_charmap())
+    return fonts
+
+
+def short(text: str, most: int) -> str:
+    """Shorten a text in the middle, because names tend to differ at their ends.
+
+    A Chinese character is as wide as two letters.
+    """
+    line = one_line(text)
+    if cell_len(line) <= most:
+        return line
+    most = max(3, most * len(line) // cell_len(line))
+    return f"{line[: most // 2]}…{line[-((most - 1) // 2) :]}"
+
+
+def shortened(texts: Iterable[str], most: int) -> dict[str, str]:
+    """A distinct short form of each text. Those that would collide keep the part that differs."""
+    found = {text: short(text, most) for text in texts}
+    for alike in (own for own in grouped(found, found.get).values() if own[1:]):
+        found |= zip(alike, _differing(alike, most), strict=True)
+    for alike in (own for own in grouped(found, found.get).values() if own[1:]):
+        found |= {text: f"{found[text]} ({n})" for n, text in enumerate(alike, 1)}
+    return found
+
+
+def _differing(texts: Sequence[str], most: int) -> list[str]:
+    ends = most // 5
+    shared = map(commonprefix, (texts, [text[::-1] for text in texts]))  # at the start and the end
+    start, stop = (max(ends, len(part) - ends // 2) for part in shared)
+    return [
+        one_line(f"{text[:ends]}…{short(text[start:-stop], most - 2 * ends - 2)}…{text[-ends:]}")
+        for text in texts
+    ]

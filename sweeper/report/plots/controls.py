@@ -1,18 +1,15 @@
 """Figures that the papers lack: accuracy by layer, and accuracy during training."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import cycle
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, blank, render
-from sweeper.report.plots.names import shortened
+from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, blank, render, shortened
 from sweeper.report.text import wording
-from sweeper.stats.contrasts import with_vectors
-from sweeper.stats.study import Cell, Study
-from trainables.models.readout import Readout
+from sweeper.report.text.caveats import stamp
+from sweeper.stats.merged import Cell, Subject, grouped
 
 MOST_PANELS = 12
 MOST_LINES = 8
@@ -22,6 +19,7 @@ MARKERS = "os^Dv<>P"
 
 
 class Spot(NamedTuple):
+    line: str  # the name of the line that it lies on
     order: float
     x: float
     cell: Cell
@@ -32,75 +30,58 @@ Panels = Mapping[str, Mapping[str, list[Spot]]]  # by task, then by the name of 
 
 
 def control_pictures(analysis: Analysis) -> Iterator[tuple[str, Picture]]:
-    study = analysis.study
-    if panels := by_layer(study):
-        yield (
-            "control-layers",
-            _draw(
-                panels,
-                study,
-                f"{wording.capitalized(wording.metric_name(study))} by layer",
-                "layer",
-                whole=True,
-            ),
-        )
-    if panels := during_training(study):
+    if panels := by_layer(analysis):
+        title = f"{wording.capitalized(wording.metric_name(analysis))} by layer"
+        yield "control-layers", _draw(panels, analysis, title, "layer")
+    if panels := during_training(analysis):
         title = "Snapshots during fine-tuning, numbered by epoch (not independent: no correlation)"
-        yield "control-dynamics", _draw(panels, study, title, "perplexity", whole=False)
+        yield "control-dynamics", _draw(panels, analysis, title, "perplexity")
 
 
-def by_layer(study: Study) -> Panels:
-    panels: dict[str, dict[str, list[Spot]]] = defaultdict(lambda: defaultdict(list))
-    for cell in study.probes:
-        at = cell.at
-        readout = Readout.of(at.representation)
-        if cell.complete and (layer := _layer(cell, study)) is not None:
-            method = f"{at.method} on layers:{readout.pooling}" if readout.pooling else at.method
-            probe = wording.perturbed(method, at)
-            line = f"{wording.model_name(*at[:2])}: {probe}"
-            panels[at.task][line].append(Spot(layer, layer, cell))
-    return _with_lines(panels)
+def by_layer(analysis: Analysis) -> Panels:
+    spots = []
+    for cell in analysis.probes:
+        if cell.complete and (layer := _layer(cell, analysis)) is not None:
+            pooling = cell.readout.pooling and f" on layers:{cell.readout.pooling}"
+            probe = wording.perturbed(cell.at.method + pooling, cell.at)
+            spots.append(Spot(f"{wording.model_name(cell.subject)}: {probe}", layer, layer, cell))
+    return _panels(spots)
 
 
-def _layer(cell: Cell, study: Study) -> int | None:
+def _layer(cell: Cell, analysis: Analysis) -> int | None:
     """The number of the layer that the cell probes, if it is to be drawn.
 
     `states` counts as the last layer, unless that has been probed under its number too.
     """
-    readout = Readout.of(cell.at.representation)
-    if readout.vectors != "states":
-        return readout.layer
-    last = next((model.outcome.layers for model in cell.models.values()), None)
-    twin = study.cells.get(with_vectors(cell.at, f"layer-{last}"))
+    if cell.readout.vectors != "states":
+        return cell.readout.layer
+    last = cell.model.layers if cell.model else None
+    twin = analysis.cells.get(cell.with_vectors(f"layer-{last}"))
     return None if twin and twin.complete else last
 
 
-def during_training(study: Study) -> Panels:
-    panels: dict[str, dict[str, list[Spot]]] = defaultdict(lambda: defaultdict(list))
-    for cell in study.probes:
+def during_training(analysis: Analysis) -> Panels:
+    spots = []
+    for cell in analysis.probes:
         for model in (model.outcome for model in cell.models.values()):
             if cell.complete and model.snapshot and model.fit:
                 name, epochs = model.snapshot
-                line = wording.model_name(name, model.dialog_training)
-                line += f": {wording.probe_name(cell.at)}"
-                panels[cell.at.task][line].append(
-                    Spot(epochs, model.fit.perplexity, cell, f"{epochs:g}")
-                )
-    return _with_lines(panels)
+                whole = wording.model_name(Subject(name, model.dialog_training))
+                line = f"{whole}: {wording.probe_name(cell.at)}"
+                spots.append(Spot(line, epochs, model.fit.perplexity, cell, f"{epochs:g}"))
+    return _panels(spots)
 
 
-def _with_lines(panels: Panels) -> Panels:
-    """The panels with their lines sorted, and without lines of a single point."""
-    kept = {
-        task: {
-            name: sorted(spots, key=lambda s: s.order) for name, spots in lines.items() if spots[1:]
-        }
-        for task, lines in panels.items()
-    }
-    return {task: lines for task, lines in kept.items() if lines}
+def _panels(spots: Iterable[Spot]) -> Panels:
+    """The spots in sorted lines, without lines of a single point."""
+    panels: dict[str, dict[str, list[Spot]]] = {}
+    for (task, line), own in grouped(spots, lambda spot: (spot.cell.at.task, spot.line)).items():
+        if own[1:]:
+            panels.setdefault(task, {})[line] = sorted(own, key=lambda spot: spot.order)
+    return panels
 
 
-def _draw(panels: Panels, study: Study, title: str, measure: str, *, whole: bool) -> Picture:
+def _draw(panels: Panels, analysis: Analysis, title: str, measure: str) -> Picture:
     tasks = list(panels)[:MOST_PANELS]
     names = list(dict.fromkeys(name for task in tasks for name in panels[task]))
     if len(names) > MOST_LINES or len(panels) > MOST_PANELS:
@@ -108,7 +89,7 @@ def _draw(panels: Panels, study: Study, title: str, measure: str, *, whole: bool
     styles = dict(zip(names[:MOST_LINES], zip(cycle(COLOURS), MARKERS), strict=False))
     tiles = Tiles(len(tasks), columns=min(3, len(tasks)), pitch=2.3, above=0.25, below=0.45)
     top = 0.4 + KEY_LINE * ((len(styles) + 1) // 2)
-    figure = blank(top + tiles.height + 0.2, title, wording.stamp(study, of_fit=not whole))
+    figure = blank(top + tiles.height + 0.2, title, stamp(analysis, of_fit=measure != "layer"))
     keys, titles = shortened(styles, 55), shortened(tasks, 30)
     handles: dict[str, Any] = {}
     for axes, task in zip(tiles.axes(figure, top), tasks, strict=True):
@@ -120,12 +101,10 @@ def _draw(panels: Panels, study: Study, title: str, measure: str, *, whole: bool
                 xs, ys, spread, color=colour, marker=marker, markersize=3.5, linewidth=0.9
             )
             for spot, y in zip(spots, ys, strict=True):
-                axes.annotate(
-                    spot.note, (spot.x, y), (3, 3), textcoords="offset points", color=GREY
-                )
+                axes.annotate(spot.note, (spot.x, y), (3, 3), textcoords="offset points", c=GREY)
         axes.set_title(titles[task], loc="left")
-        axes.set(xlabel=measure, ylabel=f"{wording.axis_name(study.tasks[task].metric)} ± sd")
-        axes.locator_params("x", integer=whole, nbins=6)
+        axes.set(xlabel=measure, ylabel=f"{wording.axis_name(analysis.tasks[task].metric)} ± sd")
+        axes.locator_params("x", integer=measure == "layer", nbins=6)
         axes.margins(0.08)
     corner = (0.05, 1 - 0.28 / figure.get_figheight())
     figure.legend(handles.values(), list(handles), loc="upper left", bbox_to_anchor=corner, ncols=2)

@@ -6,17 +6,16 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, blank, render
-from sweeper.report.plots.names import shortened
-from sweeper.report.text import wording
-from sweeper.stats.diagnostics import (
+from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, blank, render, shortened
+from sweeper.report.plots.charts import (
     Chart,
     HeatMap,
     confusion_map,
     dialog_training,
     probe_training,
 )
-from sweeper.stats.study import Cell
+from sweeper.report.text import caveats, wording
+from sweeper.stats.merged import Cell
 
 MOST_TILES = 12
 Panels = Sequence[tuple[str, HeatMap | Chart]]  # each with its title
@@ -24,15 +23,15 @@ Panels = Sequence[tuple[str, HeatMap | Chart]]  # each with its title
 
 def diagnostic_pictures(analysis: Analysis) -> Iterator[tuple[str, Picture]]:
     """Diagnostics of each task's best cell and each dialog model. The page covers every cell."""
-    study, best = analysis.study, analysis.best
-    trained = {wording.trained_name(model, study): model for model in study.models.values()}
-    briefly = shortened([*trained, *(line for cell in study.probes for line in _title(cell))], 30)
+    best = analysis.best
+    trained = {wording.trained_name(m, analysis): m for m in analysis.models.values()}
+    briefly = shortened([*trained, *(line for c in analysis.probes for line in _title(c))], 30)
     titles = {task: "\n".join(map(briefly.__getitem__, _title(best[task]))) for task in best}
     probes = [(titles[task], probe_training(cell)) for task, cell in best.items()]
-    dialogs = [(briefly[name], dialog_training(model.outcome)) for name, model in trained.items()]
+    dialogs = [(briefly[name], dialog_training(model)) for name, model in trained.items()]
     kinds: dict[str, tuple[str, Panels]] = {
         "search": (
-            f"Validation {wording.metric_name(study)} over the search of each task's best cell",
+            f"Validation {wording.metric_name(analysis)} over the search of each task's best cell",
             [(title, own.search) for title, own in probes if own.search],
         ),
         "curves": (
@@ -50,13 +49,13 @@ def diagnostic_pictures(analysis: Analysis) -> Iterator[tuple[str, Picture]]:
     }
     for name, (title, panels) in kinds.items():
         if panels:
-            stamp = wording.stamp(study, of_fit=name == "dialog-training")
+            stamp = caveats.stamp(analysis, of_fit=name == "dialog-training")
             picture = _tiled(panels, title, stamp, long_labels=name == "confusion")
             yield f"diagnostic-{name}", picture
 
 
 def _title(cell: Cell) -> list[str]:
-    return [cell.at.task, wording.model_name(*cell.at[:2]), wording.probe_name(cell.at)]
+    return [cell.at.task, wording.model_name(cell.subject), wording.probe_name(cell.at)]
 
 
 def _tiled(panels: Panels, title: str, stamp: str, long_labels: bool) -> Picture:

@@ -1,4 +1,4 @@
-"""Draws fit against accuracy: the task average large, and each task small.
+"""Draws fit against score: the task average large, and each task small.
 
 No line is fitted, since a line through a handful of points looks like proof.
 """
@@ -10,20 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from rich.cells import cell_len
 
-from sweeper.report.plots.canvas import (
-    BLUE,
-    GREY,
-    ORANGE,
-    Picture,
-    Tiles,
-    blank,
-    place,
-    render,
-)
-from sweeper.report.plots.names import shortened
+from sweeper.report.analysis import Analysis
+from sweeper.report.plots import canvas
+from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, shortened
 from sweeper.report.text import wording
-from sweeper.stats.correlation import ENOUGH_MODELS, MEASURES, Correlation
-from sweeper.stats.study import Study
+from sweeper.report.text.caveats import stamp
+from sweeper.stats.correlation import ENOUGH_MODELS, Correlation
+from sweeper.stats.merged import Subject
 
 MARKERS = {"scratch": ("o", BLUE), "pretrained": ("s", ORANGE)}
 MOST_NAMES = 14  # beside their points; the key names every model
@@ -31,29 +24,28 @@ MOST_PANELS = 16
 KEY_LINE = 0.15  # inches
 
 
-def fit_against_accuracy(rows: Sequence[Correlation], study: Study) -> Picture:
+def fit_against_score(rows: Sequence[Correlation], analysis: Analysis) -> Picture:
     """Draw the pooled correlations of one setting and measure. The average is last in `rows`."""
     *tasks, average = rows
     tasks = [row for row in tasks if row.points]
     main = average if average.points and len(rows) > 2 else max(tasks, key=lambda row: row.n)
     small = [row for row in tasks if row is not main][:MOST_PANELS]
-    models = {point.model.slot: point.model for row in tasks for point in row.points}
-    # Numbered over the whole study, so that a model keeps its number from figure to figure.
-    scored = [slot for slot, model in study.models.items() if model.corpus]
-    points = list(dict.fromkeys(slot[:2] for slot in scored))
-    numbers = {slot: points.index(slot[:2]) + 1 for slot in scored}
-    whole = {slot: wording.point_name(models[slot], study) for slot in numbers if slot in models}
+    models = {point.model.subject: point.model for row in tasks for point in row.points}
+    # Numbered over all models, so that each keeps its number from figure to figure.
+    scored = dict.fromkeys(model.subject for model, _ in analysis.fits)
+    numbers = {subject: number for number, subject in enumerate(scored, 1)}
+    whole = {own: wording.short_name(own, analysis) for own in scored if own in models}
     briefly, titles = shortened(whole.values(), 36), shortened(map(wording.task_name, rows), 22)
-    names = {slot: briefly[name] for slot, name in whole.items()}
+    names = {subject: briefly[name] for subject, name in whole.items()}
 
     tiles = Tiles(len(small), columns=4, pitch=1.65, left=0.42, above=0.38, below=0.25)
     upper = max(3.2, 1.1 + KEY_LINE * len(names))
-    measure = MEASURES[main.measure]
+    measure = wording.MEASURES[main.measure]
     title = f"{measure.capitalize()} against {wording.METRICS[main.metric]}: "
-    title += wording.setting_name(main.setting, study)
-    figure = blank(upper + tiles.height + 0.2, title, wording.stamp(study, of_fit=True))
+    title += wording.setting_name(main.setting, analysis)
+    figure = canvas.blank(upper + tiles.height + 0.2, title, stamp(analysis, of_fit=True))
 
-    large = place(figure, 0.55, 0.65, 4.1, upper - 1.1)
+    large = canvas.place(figure, 0.55, 0.65, 4.1, upper - 1.1)
     large.set(xlabel=f"{measure} (lower is a better fit)", ylabel=wording.axis_name(main.metric))
     _panel(large, main, titles, numbers, size=11)
     if main.n <= MOST_NAMES:
@@ -62,41 +54,39 @@ def fit_against_accuracy(rows: Sequence[Correlation], study: Study) -> Picture:
         crowded = row.n > MOST_NAMES
         _panel(axes, row, titles, {} if crowded else numbers, size=4 if crowded else 8.5)
     groups = [g for g in MARKERS if any(model.outcome.group == g for model in models.values())]
-    _key(figure, groups, [f"{numbers[slot]}  {name}" for slot, name in names.items()])
-    return render(figure, title)
+    _key(figure, groups, [f"{numbers[own]}  {name}" for own, name in names.items()])
+    return canvas.render(figure, title)
 
 
 def _panel(
     axes: Axes,
     row: Correlation,
     titles: Mapping[str, str],
-    numbers: Mapping[tuple[str, str, int], int],
+    numbers: Mapping[Subject, int],
     size: float,
 ) -> None:
     for group, (marker, colour) in MARKERS.items():
         own = [point for point in row.points if point.model.outcome.group == group]
-        fits, accuracies = [point.fit for point in own], [point.accuracy for point in own]
-        axes.plot(fits, accuracies, marker, color=colour, markersize=size, mec="white", mew=0.5)
-    for model, fit, accuracy in row.points if numbers else ():
+        fits, scores = [point.fit for point in own], [point.score for point in own]
+        axes.plot(fits, scores, marker, color=colour, markersize=size, mec="white", mew=0.5)
+    for model, _, fit, score in row.points if numbers else ():
         ink = "white" if model.outcome.group == "scratch" else "black"
-        number = str(numbers[model.slot])
-        axes.text(
-            fit, accuracy, number, ha="center", va="center_baseline", color=ink, size=size * 0.6
-        )
+        number = str(numbers[model.subject])
+        axes.text(fit, score, number, ha="center", va="center_baseline", color=ink, size=size * 0.6)
     axes.margins(0.14)
     r = "no r" if row.pearson_r is None else f"r = {row.pearson_r:+.2f}"
     few = " (too few)" if row.independent < ENOUGH_MODELS else ""
     axes.set_title(f"{titles[wording.task_name(row)]}\n{r}, n = {row.n}{few}", loc="left", size=7)
 
 
-def _name_points(axes: Axes, row: Correlation, names: Mapping[tuple[str, str, int], str]) -> None:
+def _name_points(axes: Axes, row: Correlation, names: Mapping[Subject, str]) -> None:
     """Puts each name at the nearest place that no point or other name has taken."""
     axes.autoscale_view()
-    spots = axes.transLimits.transform([(point.fit, point.accuracy) for point in row.points])
+    spots = axes.transLimits.transform([(point.fit, point.score) for point in row.points])
     line = 0.06  # this and the other lengths are fractions of the axes
     taken = [(x - 0.02, x + 0.02, y) for x, y in spots]
     for point, (x, y) in zip(row.points, spots, strict=True):
-        name = names[point.model.slot]
+        name = names[point.model.subject]
         width = 0.0135 * cell_len(name)
         places = [
             (left, left + width, y + step * line)

@@ -5,68 +5,45 @@ from typing import Any
 import pandas as pd
 
 from sweeper.report.analysis import Analysis
+from sweeper.report.text import wording
 from sweeper.space.coordinates import Coordinates, Point
 from sweeper.stats.contrasts import BEST
-from sweeper.stats.diagnostics import ClassScore, class_scores
-from sweeper.stats.study import CAVEATS, FIT, Cell
+from sweeper.stats.merged import CAVEATS, Cell
+from sweeper.stats.mistakes import class_scores
 from trainables.probes.metrics import METRICS
 
 MDL = ("codelength", "compression")
-ESTIMATES = ("pearson_r", "pearson_p", "pearson_low", "pearson_high", "spearman_r", "spearman_p")
 
-# Columns and their types, so that a frame without rows or without figures still has both.
-_COORDINATES = dict.fromkeys(Coordinates._fields, str)
-_ORIGIN = {"space": str, **dict.fromkeys(CAVEATS, bool)}
-RESULTS = {
-    **_COORDINATES,
-    **dict.fromkeys(("model_seed", "seed"), int),
-    **dict.fromkeys((*Point._fields, "val_accuracy", "test_accuracy", *FIT), float),
-    **dict.fromkeys(MDL, float),
-    "best_epoch": "Int64",
-    "diverged": bool,
-    **_ORIGIN,
-    "decoder_layers": "Int64",
-    **dict.fromkeys(("test_macro_f1", "test_mcc"), float),
-    "metric": str,
-    "val_score": float,
-    "test_unseen": float,
-}
-SUMMARY = {
-    **_COORDINATES,
-    "state": str,
-    "n": int,
-    **dict.fromkeys(("mean", "sd", "welch_p", "holm_p"), float),
-    "starred": bool,
-    **dict.fromkeys(("majority", *Point._fields, *FIT), float),
-    **dict.fromkeys(("selectivity", *MDL), float),
-    **_ORIGIN,
-    "reason": str,
-    "decoder_layers": "Int64",
-    "metric": str,
-    "val_score": float,
-    "mean_unseen": float,
-}
-CORRELATIONS = {
-    **dict.fromkeys(("group", "task", "method", "representation", "perturbation"), str),
-    **dict.fromkeys(("corpus", "measure"), str),
-    **dict.fromkeys(("tasks", "n"), int),
-    **dict.fromkeys(ESTIMATES, float),
-    **dict.fromkeys(("leading", *CAVEATS), bool),
-    "note": str,
-    "independent": int,
-    "metric": str,
-}
-COMPARISONS = {
-    **dict.fromkeys(("differs_in", "a", "b"), str),
-    **_COORDINATES,
-    "metric": str,
-    **dict.fromkeys(("difference", "low", "high", "p", "holm_p"), float),
-    **dict.fromkeys(("b_method", "b_representation"), str),
-}
-CLASSES = {
-    **_COORDINATES,
-    **dict.fromkeys(("model_seed", "seed"), int),
-    **ClassScore.__annotations__,
+# Each file's header. A new column goes at the end, for readers that count columns.
+_CELL = ",".join(Coordinates._fields)
+_FLAGS = ",".join(CAVEATS)
+RESULTS = (
+    f"{_CELL},model_seed,seed,learning_rate,dropout,val_accuracy,test_accuracy,perplexity,"
+    "perplexity_unseen,bits_per_byte,unknown_share,codelength,compression,best_epoch,diverged,"
+    f"space,{_FLAGS},decoder_layers,test_macro_f1,test_mcc,metric,val_score,test_unseen"
+)
+SUMMARY = (
+    f"{_CELL},state,n,mean,sd,welch_p,holm_p,starred,majority,learning_rate,dropout,perplexity,"
+    "perplexity_unseen,bits_per_byte,unknown_share,selectivity,codelength,compression,"
+    f"space,{_FLAGS},reason,decoder_layers,metric,val_score,mean_unseen"
+)
+CORRELATIONS = (
+    "group,task,method,representation,perturbation,corpus,measure,tasks,n,pearson_r,pearson_p,"
+    f"pearson_low,pearson_high,spearman_r,spearman_p,leading,{_FLAGS},note,independent,metric"
+)
+COMPARISONS = (
+    f"differs_in,a,b,{_CELL},metric,difference,low,high,p,holm_p,b_method,b_representation"
+)
+CLASSES = f"{_CELL},model_seed,seed,label,support,precision,recall,f1"
+
+# The columns that are not floats. A frame without rows or without figures has these types too.
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys((*Coordinates._fields, "space", "metric", "state", "reason", "label"), str),
+    **dict.fromkeys(("group", "corpus", "measure", "note"), str),
+    **dict.fromkeys(("differs_in", "a", "b", "b_method", "b_representation"), str),
+    **dict.fromkeys(("model_seed", "seed", "n", "tasks", "independent", "support"), int),
+    **dict.fromkeys(("best_epoch", "decoder_layers"), "Int64"),
+    **dict.fromkeys((*CAVEATS, "diverged", "starred", "leading"), bool),
 }
 
 
@@ -87,7 +64,7 @@ def results(analysis: Analysis) -> pd.DataFrame:
             "best_epoch": run.best_epoch,
             "diverged": run.diverged,
         }
-        for _, cell in sorted(analysis.study.cells.items())
+        for _, cell in sorted(analysis.cells.items())
         for run in cell.replicates
     ]
     return _frame(rows, RESULTS)
@@ -97,7 +74,7 @@ def classes(analysis: Analysis) -> pd.DataFrame:
     """One row per scored replicate and class."""
     rows = [
         (*at, run.model_seed, run.seed, *own)
-        for at, cell in sorted(analysis.study.cells.items())
+        for at, cell in sorted(analysis.cells.items())
         for run in cell.scored
         for own in class_scores(cell, run)
     ]
@@ -106,7 +83,7 @@ def classes(analysis: Analysis) -> pd.DataFrame:
 
 def summary(analysis: Analysis) -> pd.DataFrame:
     """One row per cell, finished or not."""
-    study, tests = analysis.study, analysis.tests
+    tests = analysis.tests
     rows = [
         {
             **_describe(cell),
@@ -121,12 +98,12 @@ def summary(analysis: Analysis) -> pd.DataFrame:
             "welch_p": tests[at].p if at in tests else None,
             "holm_p": tests[at].holm_p if at in tests else None,
             "starred": at in tests and tests[at].starred,
-            "selectivity": study.selectivity(cell),
+            "selectivity": analysis.selectivity(cell),
             **{name: cell.mean_of(name) for name in MDL},
             "majority": cell.task.majority,
             "reason": cell.outcome.reason,
         }
-        for at, cell in sorted(study.cells.items())
+        for at, cell in sorted(analysis.cells.items())
     ]
     return _frame(rows, SUMMARY)
 
@@ -135,14 +112,13 @@ def correlations(analysis: Analysis) -> pd.DataFrame:
     """One row per group, task, method, representation, perturbation, corpus and fit measure."""
     rows = [
         {
+            **vars(row),
             **row.setting._asdict(),
-            **{name: getattr(row, name) for name in ("group", "task", "measure", "n", *ESTIMATES)},
+            "n": row.n,
             "independent": row.independent,
-            "metric": row.metric,
             **{caveat: caveat in row.caveats for caveat in CAVEATS},
             "tasks": len(row.tasks),
-            "leading": row.leading,
-            "note": "; ".join(row.notes),
+            "note": "; ".join(wording.notes(row)),
         }
         for row in analysis.correlations
     ]
@@ -151,7 +127,6 @@ def correlations(analysis: Analysis) -> pd.DataFrame:
 
 def comparisons(analysis: Analysis) -> pd.DataFrame:
     """One row per compared pair of complete cells. The difference is `a` minus `b`."""
-    family = analysis.comparisons
     rows = [
         {
             **pair.one.at._asdict(),
@@ -160,15 +135,25 @@ def comparisons(analysis: Analysis) -> pd.DataFrame:
             "a": getattr(pair.one.at, pair.differs_in),
             "b": getattr(pair.other.at, pair.differs_in),
             "metric": pair.one.task.metric,
-            "difference": gap.size,
-            **{name: getattr(gap, name) for name in ("low", "high", "p", "holm_p")},
+            "difference": pair.gap.size,
+            **pair.gap._asdict(),
             "b_method": pair.other.at.method,
             "b_representation": pair.other.at.representation,
         }
-        for pair, gap in zip(family.pairs, family.gaps, strict=True)
+        for pair in analysis.differences
     ]
     order = ["differs_in", "a", "b", *Coordinates._fields]
     return _frame(rows, COMPARISONS).sort_values(order, ignore_index=True)
+
+
+def confusions(analysis: Analysis) -> pd.DataFrame:
+    """One row per label and prediction of each task's best cell."""
+    rows = [
+        (*analysis.best[task].at, label, prediction, count)
+        for task, counts in analysis.confusions.items()
+        for (label, prediction), count in sorted(counts.items())
+    ]
+    return pd.DataFrame(rows, columns=[*Coordinates._fields, "label", "prediction", "count"])
 
 
 def _describe(cell: Cell) -> dict[str, Any]:
@@ -181,5 +166,6 @@ def _point(point: Point | None) -> dict[str, float]:
     return point._asdict() if point else {}
 
 
-def _frame(rows: list[Any], columns: dict[str, Any]) -> pd.DataFrame:
-    return pd.DataFrame(rows, columns=list(columns)).astype(columns)
+def _frame(rows: list[Any], header: str) -> pd.DataFrame:
+    types = {column: _TYPES.get(column, float) for column in header.split(",")}
+    return pd.DataFrame(rows, columns=list(types)).astype(types)

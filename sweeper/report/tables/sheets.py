@@ -1,35 +1,40 @@
-"""The report's tables as plain records, which HTML, Markdown and LaTeX all print."""
+"""The report's tables as plain records, which the terminal, HTML, Markdown and LaTeX all print."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any, NamedTuple
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.tables.layout import Entry, Row, accuracy_table
 from sweeper.report.text import wording
+from sweeper.report.text.wording import MISSING, number, p_value
 from sweeper.space.coordinates import Coordinates
 from sweeper.stats import published
-from sweeper.stats.correlation import MEASURES, Correlation
-from sweeper.stats.diagnostics import ClassScore, class_scores
-from sweeper.stats.differences import Gap
-from sweeper.stats.study import AVERAGE, Study, TrainedModel
-from trainables.models.readout import Readout
+from sweeper.stats.correlation import Correlation
+from sweeper.stats.differences import Gap, average
+from sweeper.stats.merged import AVERAGE, Cell, Subject, grouped, mean_and_sd, overlaps, unseen
+from sweeper.stats.mistakes import class_scores
+
+LEGEND = (
+    "mean ± standard deviation over replicates. Bold: ahead of all the model's other rows (of the "
+    "column, for a model with one row) by more than the noise of test dialogs and seeds, adjusted "
+    "for the number of comparisons. *: Li's mark for the higher of embeddings and states (Welch's "
+    "p < 0.05), which sees seed noise only and is no verdict."
+)
+UNFINISHED = "†: an unfinished cell; the mean of its scored replicates is in no statistic."
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     text: str
     bold: bool = False
     mark: str = ""
     small: str = ""  # a deviation or an interval
     hint: str = ""  # the page shows it on hover
-    state: str = ""
+    state: str = ""  # of a cell that is not complete
     cell: Coordinates | None = None  # the page links to it
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     title: str
     rows: Sequence[Sequence[Field]]
     aside: str = ""
@@ -39,7 +44,7 @@ class Section:
 class Sheet:
     caption: str
     heads: Sequence[str]
-    align: str  # l or r for each column
+    names: int  # so many columns name a row, and the others hold its figures
     sections: Sequence[Section]
     stacked: bool = False  # a field's `small` text goes under its figure, and not beside it
 
@@ -47,158 +52,218 @@ class Sheet:
         return any(section.rows for section in self.sections)
 
     @property
+    def align(self) -> str:
+        return "l" * self.names + "r" * (len(self.heads) - self.names)
+
+    @property
     def columns(self) -> list[tuple[Field, ...]]:
         rows = (row for section in self.sections for row in section.rows)
         return list(zip(*rows, strict=True))
 
 
+def _row(*texts: str) -> list[Field]:
+    return [Field(text) for text in texts]
+
+
+def _across(columns: Iterable[Any], fields: Mapping[Any, Field]) -> list[Field]:
+    return [fields.get(column, Field(MISSING)) for column in columns]
+
+
+def _by_model(cells: Iterable[Cell]) -> dict[Subject, list[list[Cell]]]:
+    """The rows of each model. A row is one probe's cells on all tasks."""
+    return grouped(grouped(cells, lambda cell: cell.row).values(), lambda row: row[0].subject)
+
+
+def _figure(mean: float | None, sd: float | None = None, state: str = "complete") -> Field:
+    field = Field(number(mean), small="" if sd is None else f"±{sd:.1f}")
+    if state == "complete":
+        return field
+    return Field(state, state=state) if mean is None else field._replace(mark="†", state=state)
+
+
 def accuracy(analysis: Analysis) -> Sheet:
-    def line(row: Row) -> list[Field]:
-        return [Field(row.method), Field(row.representation), *map(_entry, row.entries)]
+    """The main table, in the papers' layout."""
+    tasks = analysis.tasks.values()
+    heads: dict[object, str] = {}
+    for task in tasks:
+        heads[task.name] = task.name
+        if overlaps(task) and unseen(task):
+            heads[task.name, "unseen"] = f"{task.name} (unseen)"
+    if len(tasks) > 1 and len(analysis.metrics) == 1:
+        heads[AVERAGE] = AVERAGE
 
-    table = accuracy_table(analysis)
-    blocks = [Section(b.model, [line(row) for row in b.rows], b.fit) for b in table.blocks]
-    heads = ["method", "representation", *table.columns]
-    sections = [Section("", [line(table.majority)]), *blocks]
-    return Sheet(table.legend, heads, "ll" + "r" * len(table.columns), sections)
+    def figures(fields: dict[Any, Field], means: Iterable[float | None]) -> list[Field]:
+        known = [mean for mean in means if mean is not None]
+        mean = fmean(known) if known and len(known) == len(tasks) else None
+        return _across(heads, fields | {AVERAGE: _figure(mean)})
+
+    def row(cells: Sequence[Cell]) -> list[Field]:
+        at, fields = cells[0].at, dict[Any, Field]()
+        for cell in cells:
+            fields[cell.at.task] = _score(cell, analysis)
+            spread = mean_and_sd(cell.unseen_scores)
+            fields[cell.at.task, "unseen"] = _figure(*spread, cell.outcome.state)
+        names = _row(at.method, wording.perturbed(at.representation, at))
+        return names + figures(fields, (cell.mean for cell in cells if cell.complete))
+
+    majority = figures({t.name: _figure(t.majority) for t in tasks}, (t.majority for t in tasks))
+    sections = [Section("", [_row("majority", "") + majority])] + [
+        Section(wording.model_name(subject), list(map(row, rows)), _mean_fit(subject, analysis))
+        for subject, rows in _by_model(analysis.probes).items()
+    ]
+    caption = [f"{_scale(analysis)}: {LEGEND}"]
+    if any(cell.scored and not cell.complete for cell in analysis.probes):
+        caption.append(UNFINISHED)
+    caption += [wording.overlap(task) for task in tasks if overlaps(task)]
+    return Sheet(" ".join(caption), ["method", "representation", *heads.values()], 2, sections)
 
 
-def _entry(entry: Entry) -> Field:
-    hints = []
-    if cell := entry.cell:
-        hints += [f"n = {len(cell.scored)}", cell.outcome.reason]
-    if test := entry.test:
-        p, holm_p = wording.p_value(test.p), wording.p_value(test.holm_p)
-        hints.append(f"seed noise only: Welch p {p}, Holm p {holm_p}")
-    hint, at = "; ".join(filter(None, hints)), cell.at if cell else None
-    state = "" if entry.state == "complete" else entry.state
-    return Field(entry.figure, entry.ahead, entry.mark, entry.spread, hint, state, at)
+def _score(cell: Cell, analysis: Analysis) -> Field:
+    field = _figure(cell.mean, cell.sd, cell.outcome.state)
+    hints = [f"n = {len(cell.scored)}", cell.outcome.reason]
+    if test := analysis.tests.get(cell.at):
+        hints.append(f"seed noise only: Welch p {p_value(test.p)}, Holm p {p_value(test.holm_p)}")
+        field = field._replace(mark="*" if test.starred else "")
+    hint = "; ".join(filter(None, hints))
+    return field._replace(bold=cell.at in analysis.leaders, hint=hint, cell=cell.at)
+
+
+def _scale(analysis: Analysis) -> str:
+    if set(analysis.metrics) <= {"accuracy"}:
+        return "Test accuracy in percent"
+    tasks = grouped(analysis.tasks, lambda name: wording.METRICS[analysis.tasks[name].metric])
+    each = "; ".join(f"{metric} for {', '.join(names)}" for metric, names in tasks.items())
+    which = f" ({each})" if len(tasks) > 1 else ""
+    return f"Test {wording.metric_name(analysis)} times 100{which}"
+
+
+def _mean_fit(subject: Subject, analysis: Analysis) -> str:
+    if not (own := [fit for model, fit in analysis.fits if model.subject == subject]):
+        return ""
+    perplexity, bits = fmean(f.perplexity for f in own), fmean(f.bits_per_byte for f in own)
+    runs = f", mean of {len(own)} runs" if own[1:] else ""
+    return f"perplexity {perplexity:,.1f}, {bits:.3f} bits per byte{runs}"
 
 
 def significance(analysis: Analysis) -> Sheet:
-    rows: dict[tuple[str, str], dict[str, Field]] = defaultdict(dict)
-    for at, test in analysis.tests.items():
-        pooling = Readout.of(at.representation).pooling
-        probe = wording.perturbed(at.method + f", pooled as :{pooling}" * bool(pooling), at)
-        rows[wording.model_name(at.model, at.dialog_training), probe][at.task] = Field(
-            wording.p_value(test.p), small=f"({wording.p_value(test.holm_p)})"
-        )
-    tasks = list(analysis.study.tasks)
-    lines = [
-        [*map(Field, names), *(own.get(task, Field(wording.MISSING)) for task in tasks)]
-        for names, own in rows.items()
-    ]
+    fields = {
+        at: Field(p_value(test.p), small=f"({p_value(test.holm_p)})")
+        for at, test in analysis.tests.items()
+    }
+    tested = (analysis.cells[at] for at in fields)
+    rows = []
+    for cell in {cell.row: cell for cell in tested if cell.readout.vectors == "states"}.values():
+        pooling = cell.readout.pooling and f", pooled as :{cell.readout.pooling}"
+        probe = wording.perturbed(cell.at.method + pooling, cell.at)
+        columns = (cell.at._replace(task=task) for task in analysis.tasks)
+        rows.append(_row(wording.model_name(cell.subject), probe) + _across(columns, fields))
     caption = (
         "Welch's p between embeddings and states. It sees seed noise only, and the table of "
         "differences has the verdicts. In brackets, p after Holm's adjustment for all "
-        f"{wording.counted(len(analysis.tests) // 2, 'test')}."
+        f"{wording.counted(len(fields) // 2, 'test')}."
     )
-    heads = ["model", "method", *tasks]
-    return Sheet(caption, heads, "ll" + "r" * len(tasks), [Section("", lines)], stacked=True)
+    return Sheet(caption, ["model", "method", *analysis.tasks], 2, [Section("", rows)], True)
 
 
 def against_papers(analysis: Analysis) -> Sheet:
-    table = accuracy_table(analysis)
-    compared = {cell.at.task for cell in analysis.study.probes if published.accuracy_of(cell)}
-    columns = {i: task for i, task in enumerate(table.columns) if task in compared}
-    tasks, sections = list(columns.values()), []
-    for block in table.blocks:
+    papers = {c.at: figure for c in analysis.probes if (figure := published.accuracy_of(c))}
+    tasks = [task for task in analysis.tasks if any(at.task == task for at in papers)]
+    sections = []
+    for subject, rows in _by_model(analysis.cells[at] for at in papers).items():
         lines = []
-        for row in block.rows:
-            ours = [row.entries[i] for i in columns]
-            theirs = [published.accuracy_of(e.cell) if e.cell else None for e in ours]
-            if source := next((figure.source for figure in theirs if figure), None):
-                pairs = [_pair(*both) for both in zip(ours, theirs, strict=True)]
-                name = Field(f"{row.method} on {row.representation}")
-                lines.append([name, Field("ours"), *(pair[0] for pair in pairs)])
-                lines.append([Field(""), Field(source), *(pair[1] for pair in pairs)])
-        sections += [Section(block.model, lines)] if lines else []
+        for cells in rows:
+            ours = {c.at.task: _figure(c.mean, c.sd) for c in cells}
+            theirs = {c.at.task: _figure(papers[c.at].value, papers[c.at].sd) for c in cells}
+            lines.append(_row(wording.probe_name(cells[0].at), "ours") + _across(tasks, ours))
+            lines.append(_row("", papers[cells[0].at].source) + _across(tasks, theirs))
+        sections.append(Section(wording.model_name(subject), lines))
     caption = (
         "Test accuracy, ours above the paper's, where model, task, method and data are theirs."
     )
-    return Sheet(caption, ["probe", "source", *tasks], "ll" + "r" * len(tasks), sections)
-
-
-def _pair(ours: Entry, theirs: published.Published | None) -> list[Field]:
-    if not theirs:
-        return [Field(wording.MISSING)] * 2
-    return [Field(e.figure, small=e.spread) for e in (ours, Entry(theirs.value, theirs.sd))]
+    return Sheet(caption, ["probe", "source", *tasks], 2, sections)
 
 
 def fits(analysis: Analysis) -> Sheet:
-    study = analysis.study
-    papers = any(map(published.perplexity_of, study.models.values()))
     heads = ["model", "group", "perplexity", "unseen only", "bits per byte", "unknown tokens"]
-    heads += ["published perplexity"] * papers
-    rows = defaultdict(list)
-    for model in study.models.values():
-        if model.corpus:
-            rows[model.corpus.name].append([*map(Field, _fit(model, study)[: len(heads)])])
+    if any(map(published.perplexity_of, analysis.models.values())):
+        heads.append("published perplexity")
+    rows = {}
+    for model, fit in analysis.fits:
+        theirs = published.perplexity_of(model)
+        rows[model.slot] = _row(
+            wording.trained_name(model, analysis),
+            model.outcome.group or MISSING,
+            number(fit.perplexity, ",.1f"),
+            number(fit.perplexity_unseen, ",.1f"),
+            number(fit.bits_per_byte, ".3f"),
+            number(fit.unknown_share, ".2%"),
+            f"{theirs.value:.1f} ({theirs.source})" if theirs else MISSING,
+        )[: len(heads)]
     caption = (
         "Fit to the test dialogs. Unseen only: perplexity without the dialogs that also occur in "
         "training. Perplexities compare only under one tokenizer."
     )
-    sections = [Section(corpus, own) for corpus, own in rows.items()]
-    return Sheet(caption, heads, "ll" + "r" * (len(heads) - 2), sections)
+    corpora = analysis.scored_on.items()
+    return Sheet(caption, heads, 2, [Section(c, [rows[m.slot] for m in own]) for c, own in corpora])
 
 
-def _fit(model: TrainedModel, study: Study) -> list[str]:
-    specs = {"perplexity": ",.1f", "perplexity_unseen": ",.1f", "bits_per_byte": ".3f"}
-    specs["unknown_share"] = ".2%"
-    theirs = published.perplexity_of(model)
-    return [
-        wording.trained_name(model, study),
-        model.outcome.group or wording.MISSING,
-        *(wording.number(getattr(model.outcome.fit, name), spec) for name, spec in specs.items()),
-        f"{theirs.value:.1f} ({theirs.source})" if theirs else wording.MISSING,
-    ]
+def correlations(rows: Sequence[Correlation], analysis: Analysis) -> Sheet:
+    notes = list(dict.fromkeys(note for row in rows for note in wording.notes(row)))
+    marks = {note: f"({n})" for n, note in enumerate(notes, 1)}
 
+    def line(row: Correlation) -> list[Field]:
+        return _row(
+            wording.task_name(row),
+            row.group,
+            str(row.n),
+            number(row.pearson_r, "+.2f"),
+            wording.interval(row.pearson_low, row.pearson_high),
+            p_value(row.pearson_p),
+            number(row.spearman_r, "+.2f"),
+            p_value(row.spearman_p),
+            "".join(marks[note] for note in wording.notes(row)),
+        )
 
-def correlations(rows: Sequence[Correlation], study: Study) -> Sheet:
-    lines = defaultdict(list)
-    for row in rows:
-        texts = [wording.task_name(row), row.group, *wording.estimates(row), "; ".join(row.notes)]
-        lines[row.setting, row.measure].append([*map(Field, texts)])
+    settings = grouped(rows, lambda row: (row.setting, wording.MEASURES[row.measure]))
     sections = [
-        Section(wording.setting_name(setting, study), own, f"against {MEASURES[measure]}")
-        for (setting, measure), own in lines.items()
+        Section(wording.setting_name(setting, analysis), list(map(line, own)), f"against {measure}")
+        for (setting, measure), own in settings.items()
     ]
     caption = (
-        f"Fit against test {wording.metric_name(study)}, one point per model and dialog training, "
-        "with its model seeds averaged. Pearson's r with its interval and p; Spearman's rho with "
-        f"its permutation p. Negative: a better fit, a higher score. {wording.UNADJUSTED}"
-    )
-    return Sheet(
-        caption, ["task", "models", *wording.ESTIMATE_HEADS, "note"], "llrrrrrrl", sections
-    )
+        f"Fit against test {wording.metric_name(analysis)}, one point per model and dialog "
+        "training, with its model seeds averaged. Pearson's r with its interval and p; Spearman's "
+        "rho with its permutation p. Negative: a better fit, a higher score. The p-values are not "
+        "adjusted for the number of rows, so a small one alone is no finding."
+    ) + "".join(f" {mark} {wording.capitalized(note)}." for note, mark in marks.items())
+    heads = ["task", "models", "n", "r", "95% interval", "p", "rho", "p", "note"]
+    return Sheet(caption, heads, 2, sections)
 
 
 def differences(analysis: Analysis) -> Sheet:
-    tasks = list(analysis.study.tasks)
-    averaged = len(tasks) > 1 and any(row.averaged for row in analysis.differences)
-    columns = [*tasks, AVERAGE] if averaged else tasks
+    columns = list(analysis.tasks)
+    if columns[1:] and any(map(analysis.is_averaged, analysis.contrasts)):
+        columns.append(AVERAGE)
     sections = []
     for contrast, rows in analysis.contrasts.items():
-        gaps = [
-            (row.label, {**row.tasks, AVERAGE: row.average if row.averaged else None})
-            for row in rows
-        ]
-        lines = [[Field(label), *(_gap(own.get(c)) for c in columns)] for label, own in gaps]
-        sections.append(Section(wording.capitalized(contrast.title), lines))
-    judged = sum(gap.judged for row in analysis.differences for gap in row.tasks.values())
+        lines = []
+        for pairs in rows:
+            fields = {pair.one.at.task: _gap(pair.gap) for pair in pairs}
+            if analysis.is_averaged(contrast):
+                fields[AVERAGE] = _gap(average(pairs))
+            lines.append(_row(wording.pair_name(pairs[0])) + _across(columns, fields))
+        sections.append(Section(wording.capitalized(wording.contrast_name(contrast)), lines))
+    judged = sum(pair.gap.judged for pair in analysis.differences)
     caption = (
-        f"Differences in points of {wording.metric_name(analysis.study)}. The 95% intervals cover "
-        "the noise of test dialogs and of seeds, and are adjusted for "
+        f"Differences in points of {wording.metric_name(analysis)}. The 95% intervals cover the "
+        "noise of test dialogs and of seeds, and are adjusted for "
         f"{wording.counted(judged, 'comparison')}; bold where one excludes zero. There is none "
         "with a single seed or a single test dialog. An average covers the tasks shown in its row, "
         "and its bounds are the means of theirs. Models are compared task by task only."
     )
-    return Sheet(caption, ["", *columns], "l" + "r" * len(columns), sections, stacked=True)
+    return Sheet(caption, ["", *columns], 1, sections, stacked=True)
 
 
-def _gap(gap: Gap | None) -> Field:
-    if not gap:
-        return Field(wording.MISSING)
+def _gap(gap: Gap) -> Field:
     bounds = f"[{gap.low:+.1f}, {gap.high:+.1f}]" if gap.judged else ""
     return Field(f"{gap.size:+.1f}", gap.clear, small=bounds)
 
@@ -206,48 +271,40 @@ def _gap(gap: Gap | None) -> Field:
 def classes(analysis: Analysis) -> Sheet:
     sections = []
     for task, cell in analysis.best.items():
-        runs: dict[str, list[ClassScore]] = defaultdict(list)
-        for own in (own for run in cell.scored for own in class_scores(cell, run) if own.support):
-            runs[own.label].append(own)
-        rows = [
-            [Field(label), Field(f"{own[0].support:,}")]
-            + [Field(f"{fmean(figures):.1f}") for figures in list(zip(*own, strict=True))[2:]]
-            for label, own in runs.items()
-        ]
-        probe = f"{wording.model_name(*cell.at[:2])}: {wording.probe_name(cell.at)}"
+        scores = (own for run in cell.scored for own in class_scores(cell, run) if own.support)
+        rows = []
+        for (label, support), runs in grouped(scores, lambda s: (s.label, s.support)).items():
+            means = (
+                fmean(getattr(s, name) for s in runs) for name in ("precision", "recall", "f1")
+            )
+            rows.append(_row(label, f"{support:,}", *map(number, means)))
+        probe = f"{wording.model_name(cell.subject)}: {wording.probe_name(cell.at)}"
         sections.append(Section(task, rows, probe))
     caption = (
         "Each class of the test split, for the cell that is best on validation data. The figures "
         "are percentages, and means over the replicates."
     )
-    return Sheet(caption, ["class", "examples", "precision", "recall", "F1"], "lrrrr", sections)
+    return Sheet(caption, ["class", "examples", "precision", "recall", "F1"], 1, sections)
 
 
-def controls(study: Study) -> Sheet:
-    rows = defaultdict(list)
-    for cell in study.probes:
-        selectivity, bits = study.selectivity(cell), cell.mean_of("codelength")
+def controls(analysis: Analysis) -> Sheet:
+    rows: dict[str, list[list[Field]]] = {}
+    for cell in analysis.probes:
+        selectivity, bits = analysis.selectivity(cell), cell.mean_of("codelength")
         if cell.complete and (selectivity is not None or bits is not None):
-            texts = [
+            row = _row(
                 cell.at.task,
                 wording.probe_name(cell.at),
-                wording.number(cell.mean),
-                wording.number(selectivity, "+.1f"),
-                wording.number(bits and bits / 1000, ",.2f"),
-                wording.number(cell.mean_of("compression"), ".2f"),
-            ]
-            rows[wording.model_name(*cell.at[:2])].append([*map(Field, texts)])
+                number(cell.mean),
+                number(selectivity, "+.1f"),
+                number(bits and bits / 1000, ",.2f"),
+                number(cell.mean_of("compression"), ".2f"),
+            )
+            rows.setdefault(wording.model_name(cell.subject), []).append(row)
     caption = (
         "Selectivity: the score less that of the same probe trained on permuted labels. "
         "Codelength: the online code of the training labels. Compression: the uniform code's "
         "length over that."
     )
-    heads = [
-        "task",
-        "probe",
-        wording.metric_name(study),
-        "selectivity",
-        "codelength (kbit)",
-        "compression",
-    ]
-    return Sheet(caption, heads, "llrrrr", [Section(name, own) for name, own in rows.items()])
+    figures = [wording.metric_name(analysis), "selectivity", "codelength (kbit)", "compression"]
+    return Sheet(caption, ["task", "probe", *figures], 2, [Section(*own) for own in rows.items()])

@@ -30,9 +30,9 @@ def markdown(sheet: Sheet, caveats: Sequence[str]) -> str:
     return "\n".join([*lines, "", for_markdown(" ".join([sheet.caption, *caveats])), ""])
 
 
-def label(study: str, sheet: str) -> str:
-    """A table's LaTeX label. It names the study, since a paper may include tables of several."""
-    return f"tab:{for_file_name(f'{study[:50]} {sheet}')}"
+def label(title: str, sheet: str) -> str:
+    """A table's LaTeX label. It names the sweep, since a paper may include tables of several."""
+    return f"tab:{for_file_name(f'{title[:50]} {sheet}')}"
 
 
 def latex(sheet: Sheet, caveats: Sequence[str], label: str = "") -> str:

@@ -1,52 +1,67 @@
 """What makes a comparison unfair before any training. The plan and the report both say it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
-from sweeper.inputs.pinned import Reading
+from sweeper.report.text.notices import Notice
+from sweeper.report.text.wording import percent
+from sweeper.results.outcome import DataOutcome, ModelOutcome, Outcome
+from sweeper.stats.merged import Cell, grouped
 
-UNLIKE = (
+UNLIKE_READERS = Notice(
+    "serious",
+    "Compared models read the text differently",
     "A difference between them may come from the separators or the chat template, and not from the "
-    "weights. Set `format: plain` to give every model the same text."
+    "weights. Set `format: plain` to give every model the same text.",
 )
-IMBALANCED = (
+FOREIGN_SEPARATOR = Notice(
+    "caveat",
+    "A perplexity is measured with an unfamiliar separator",
+    "It is too high for a model that was not trained on dialogs in this form. Set `format: plain`.",
+)
+IMBALANCE = Notice(
+    "warning",
+    "An imbalanced task is judged by accuracy",
     "Accuracy mostly reflects the commonest class. Set `metric: macro_f1` or `metric: mcc`, and "
-    "`probe: {class_weight: balanced}` to train for it."
+    "`probe: {class_weight: balanced}` to train for it.",
 )
 
 
-def unlike_readers(readings: Mapping[str, Reading]) -> str | None:
-    """The models in groups that read alike, if there are several such groups."""
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for model, reading in readings.items():
-        groups.setdefault(reading.marks, []).append(model)
-    return " against ".join(map(", ".join, groups.values())) if len(groups) > 1 else None
+def plan_notes(outcome: Outcome) -> Iterator[str]:
+    """The warnings that can be given before any training."""
+    models = [(model.name, model) for model in outcome.models if not model.snapshot]
+    found = [
+        UNLIKE_READERS.of(unlike_readers(models)),
+        FOREIGN_SEPARATOR.of(foreign_separators(models)),
+        IMBALANCE.of(case for task in outcome.tasks for case in imbalance(task)),
+    ]
+    yield from (f"Warning: {notice}" for notice in found if notice.cases)
 
 
-def foreign_separators(by_model: Mapping[str, str | None]) -> Iterator[str]:
-    for separator in dict.fromkeys(filter(None, by_model.values())):
-        models = ", ".join(model for model, own in by_model.items() if own == separator)
-        yield (
-            f"The perplexity of {models} is measured with {separator}. That is too high for a "
-            "model that was not trained on dialogs in this form; set `format: plain`."
-        )
+def models_of(cells: Iterable[Cell]) -> list[tuple[str, ModelOutcome]]:
+    return [(cell.at.model, cell.model) for cell in cells if cell.model]
 
 
-def percent(share: float) -> str:
-    """The share with two digits, or with more where two would round it to 100%."""
-    return f"{100 * share:.{2 if share < 0.995 else 5}g}%"
+def unlike_readers(models: Iterable[tuple[str, ModelOutcome]]) -> list[str]:
+    """The named models in groups that read alike, if there are several such groups."""
+    marks = {name: model.reading.marks for name, model in models if model.reading}
+    groups = grouped(marks, marks.get)
+    return [" against ".join(map(", ".join, groups.values()))] if len(groups) > 1 else []
 
 
-def imbalance(labels: Iterable[str]) -> str | None:
-    """A description of the class imbalance, or None if there is little.
+def foreign_separators(models: Iterable[tuple[str, ModelOutcome]]) -> list[str]:
+    marks = {name: model.foreign_separator for name, model in models if model.foreign_separator}
+    return [f"{', '.join(names)} with {mark}" for mark, names in grouped(marks, marks.get).items()]
 
-    It counts if one class has at least a third of the examples, and three times as many as another.
-    """
-    sizes = Counter(labels)
+
+def imbalance(task: DataOutcome) -> Iterator[str]:
+    """A case if one class has a third of the examples, and three times as many as another."""
+    if task.metric != "accuracy":
+        return
+    sizes = Counter(task.test_labels())
     (common, most), (rare, fewest) = sizes.most_common()[0], sizes.most_common()[-1]
-    if 3 * most < sizes.total() or most < 3 * fewest:
-        return None
-    shares = (percent(size / sizes.total()) for size in (most, fewest))
-    return "{} of the test examples are `{common}` and {} are `{rare}`".format(
-        *shares, common=common, rare=rare
-    )
+    if 3 * most >= sizes.total() and most >= 3 * fewest:
+        yield (
+            f"in {task.name}, {percent(most / sizes.total())} of the test examples are `{common}` "
+            f"and {percent(fewest / sizes.total())} are `{rare}`"
+        )

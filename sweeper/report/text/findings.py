@@ -5,27 +5,21 @@ from statistics import fmean, median
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.text import wording
-from sweeper.report.text.contrast_findings import contrast_findings
-from sweeper.report.text.model_findings import model_findings
+from sweeper.report.text.comparisons import contrast_findings, model_findings
 from sweeper.stats import published
-from sweeper.stats.correlation import ENOUGH_MODELS, MEASURES, REVERSED, Correlation
+from sweeper.stats.correlation import ENOUGH_MODELS, Correlation, settings
+from sweeper.stats.merged import AVERAGE, overlaps
 from sweeper.stats.significance import LEVEL
-from sweeper.stats.study import AVERAGE, overlaps
-
-
-def findings(analysis: Analysis) -> list[str]:
-    return [answer for own in questions(analysis).values() for answer in own]
 
 
 def questions(analysis: Analysis) -> dict[str, list[str]]:
     """The findings, under the questions that they answer."""
-    study = analysis.study
-    if not any(cell.complete for cell in study.probes):
+    if not any(cell.complete for cell in analysis.probes):
         return {"": ["No probe has finished, so there is nothing to conclude yet."]}
     asked = {
-        "Which model is better?": model_findings(study, analysis.differences),
+        "Which model is better?": model_findings(analysis),
         "How well can each task be probed?": _best(analysis),
-        "What changes the score?": contrast_findings(study, analysis.differences),
+        "What changes the score?": contrast_findings(analysis),
         "Do models that predict dialogs better score higher?": _correlation(analysis),
         "Do the figures match the papers'?": _against_papers(analysis),
     }
@@ -39,26 +33,26 @@ def _best(analysis: Analysis) -> Iterator[str]:
         unseen = f" {wording.unseen_score(cell)}" if overlaps(cell.task) else ""
         yield (
             f"On {task}, the best probe of any model on validation data is "
-            f"{wording.probe_name(cell.at)} of {wording.model_name(*cell.at[:2])}. Its test "
+            f"{wording.probe_name(cell.at)} of {wording.model_name(cell.subject)}. Its test "
             f"{wording.METRICS[cell.task.metric]} is "
             f"{cell.mean:.1f}{baseline}.{unseen}"
         )
 
 
 def _correlation(analysis: Analysis) -> Iterator[str]:
-    if not (settings := analysis.settings):
-        yield wording.no_correlation(analysis.study)
+    if not (probes := settings(analysis.correlations)):
+        yield wording.no_correlation(analysis)
         return
     *groups, pooled = [
         row
         for row in analysis.correlations
-        if row.setting == settings[0] and row.task == AVERAGE and row.leading
+        if row.setting == probes[0] and row.task == AVERAGE and row.leading
     ]
-    probe = wording.setting_name(pooled.setting, analysis.study)
-    subject = f"{MEASURES[pooled.measure]} and {wording.METRICS[pooled.metric]} "
+    probe = wording.setting_name(pooled.setting, analysis)
+    subject = f"{wording.MEASURES[pooled.measure]} and {wording.METRICS[pooled.metric]} "
     subject += f"({probe}, {wording.task_name(pooled)})"
     if pooled.pearson_r is None:
-        yield f"No correlation between {subject} can be given: {pooled.notes[0]}."
+        yield f"No correlation between {subject} can be given: {wording.notes(pooled)[0]}."
         return
     bounds = wording.interval(pooled.pearson_low, pooled.pearson_high)
     interval = "" if pooled.pearson_low is None else f" (95% interval {bounds})"
@@ -84,7 +78,7 @@ def _verdict(row: Correlation) -> str:
         )
     if row.n < ENOUGH_MODELS:
         return f"{row.n} points are too few to establish a relation."
-    if REVERSED in row.notes:
+    if "reversed" in row.notes:
         return "Within groups the sign is the opposite, so the pooled figure misleads."
     tests = {"Pearson's": row.pearson_p, "Spearman's": row.spearman_p}
     doubts = [f"{name} p is {p:.2f}" for name, p in tests.items() if p and p >= LEVEL]
@@ -93,8 +87,8 @@ def _verdict(row: Correlation) -> str:
 
 def _against_papers(analysis: Analysis) -> Iterator[str]:
     gaps = [
-        (fmean(cell.accuracies()) - theirs.value, cell)
-        for cell in analysis.study.probes
+        (fmean(cell.scores()) - theirs.value, cell)
+        for cell in analysis.probes
         if (theirs := published.accuracy_of(cell))
     ]
     if gaps:
@@ -102,5 +96,5 @@ def _against_papers(analysis: Analysis) -> Iterator[str]:
         yield (
             f"The papers have a figure for {wording.counted(len(gaps), 'cell')}. Ours lie a median "
             f"of {median(abs(gap) for gap, _ in gaps):.1f} points from theirs, and furthest "
-            f"({widest:+.1f}) for {wording.cell_name(cell.at)}."
+            f"({widest:+.1f}) for {wording.cell_name(cell)}."
         )

@@ -1,36 +1,55 @@
-"""How names, numbers and caveats are put into words, the same way in every output."""
+"""How names and numbers are put into words, the same way in every output."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
 
-from sweeper.report.text import fairness
+from sweeper.report.analysis import Analysis
 from sweeper.results.outcome import DataOutcome
 from sweeper.space.coordinates import Coordinates
-from sweeper.stats.correlation import Correlation, Setting
-from sweeper.stats.study import (
-    DATA_CAVEATS,
-    Cell,
-    Study,
-    TrainedModel,
-    caveats_of,
-    task_caveats,
-    unseen,
-)
+from sweeper.stats.contrasts import BEST, PERTURBATIONS, Contrast, Pair
+from sweeper.stats.correlation import Correlation, Note, Setting
+from sweeper.stats.differences import Gap
+from sweeper.stats.merged import Cell, Subject, TrainedModel, unseen
 
 MISSING = "-"
 METRICS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "mcc": "MCC"}
-NO_VERDICT = "that takes at least two seeds and two test dialogs"
-ONE_TRAINING = "A model was trained only once, so another training run could differ."
-_UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1}
-_CAVEATS = {
-    "synthetic": "Results on synthetic data ({}) say nothing about real dialogs.",
-    "partial": "The data is partial ({}): the files do not have the publisher's counts.",
-    "limited": "The data is limited to a sample ({}).",
+MEASURES = {"perplexity": "perplexity", "bits_per_byte": "bits per byte"}
+SIDES = {  # by the name of a contrast
+    "embeddings": ("embeddings", "states"),
+    "glove": ("combined", "GloVe"),
+    "order": ("ordered", "shuffled"),
+    "msp": ("MSP", "MLP"),
+    "weights": ("trained weights", "random weights"),
+    "labels": ("true labels", "permuted labels"),
+    "history": ("the whole dialog", "the current turn alone"),
+    "models": ("one model", "another"),
+    "best": ("one model's best probe", "another's"),
+    "snapshots": ("a snapshot", "its model"),
+    "words": ("a model's best probe", "bag-of-words"),
+    "methods": ("one method", "another"),
+    "layers": ("a layer", "the last"),
+    "poolings": ("another pooling", "the mean"),
+    "perturbations": ("unperturbed", "perturbed"),
 }
+_NOTES: dict[Note, str] = {
+    "few_points": "fewer than three models",
+    "flat_fit": "no variance in {fit}",
+    "flat_score": "no variance in {score}",
+    "few_models": "too few independent models for a verdict",
+    "related": "related models count once in p and the interval",
+    "mixed": "tokenizers differ",
+    "reversed": "the pooled sign differs from the groups'",
+}
+_UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1}
 
 
 def number(value: float | None, spec: str = ".1f") -> str:
     return MISSING if value is None else format(value, spec)
+
+
+def percent(share: float) -> str:
+    """The share with two digits, or with more where two would round it to 100%."""
+    return f"{100 * share:.{2 if share < 0.995 else 5}g}%"
 
 
 def p_value(p: float | None) -> str:
@@ -39,6 +58,17 @@ def p_value(p: float | None) -> str:
 
 def interval(low: float | None, high: float | None, spec: str = "+.2f") -> str:
     return MISSING if low is None else f"{number(low, spec)} to {number(high, spec)}"
+
+
+def points(gap: Gap) -> str:
+    bounds = f" (95% interval {interval(gap.low, gap.high, '+.1f')})" if gap.judged else ""
+    return f"{gap.size:.1f} points{bounds}"
+
+
+def duration(seconds: float) -> str:
+    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
+    count = seconds / _UNITS[unit]
+    return f"{count:,.{int(count < 10)}f} {unit}"
 
 
 def counted(n: int, noun: str) -> str:
@@ -51,8 +81,13 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(unique[:most]) + rest
 
 
-def metric_name(study: Study) -> str:
-    first, *others = study.metrics or ["accuracy"]
+def capitalized(text: str) -> str:
+    """Capitalize only the first letter, since `str.capitalize` would turn GloVe into Glove."""
+    return text[:1].upper() + text[1:]
+
+
+def metric_name(analysis: Analysis) -> str:
+    first, *others = analysis.metrics or ["accuracy"]
     return "score" if others else METRICS[first]
 
 
@@ -60,16 +95,69 @@ def axis_name(metric: str) -> str:
     return "test accuracy (%)" if metric == "accuracy" else f"test {METRICS[metric]} (x 100)"
 
 
-def scale(study: Study) -> str:
-    """The caption that says which metric a table's figures are, and on what scale."""
-    if set(study.metrics) <= {"accuracy"}:
-        return "Test accuracy in percent"
-    tasks = defaultdict(list)
-    for task in study.tasks.values():
-        tasks[METRICS[task.metric]].append(task.name)
-    each = (f"{metric} for {', '.join(names)}" for metric, names in tasks.items())
-    which = f" ({'; '.join(each)})" if study.metrics[1:] else ""
-    return f"Test {metric_name(study)} times 100{which}"
+def model_name(subject: Subject) -> str:
+    return subject.model if subject.dialog_training == "none" else ", ".join(subject)
+
+
+def short_name(subject: Subject, analysis: Analysis) -> str:
+    """A model's name, with its dialog training only where a reader would not assume it."""
+    has_twin = sum(other.model == subject.model for other in analysis.trainings) > 1
+    is_shuffled = subject.dialog_training == "shuffled"
+    return model_name(subject) if has_twin or is_shuffled else subject.model
+
+
+def trained_name(model: TrainedModel, analysis: Analysis) -> str:
+    seed = f", seed {model.outcome.model_seed}" if analysis.trainings[model.subject][1:] else ""
+    return short_name(model.subject, analysis) + seed
+
+
+def task_name(row: Correlation) -> str:
+    return row.tasks[0] if len(row.tasks) == 1 else f"average of {len(row.tasks)} tasks"
+
+
+def perturbed(name: str, at: Coordinates | Setting) -> str:
+    return name if at.perturbation == "none" else f"{name}, {at.perturbation}"
+
+
+def probe_name(at: Coordinates | Setting) -> str:
+    return perturbed(f"{at.method} on {at.representation}", at)
+
+
+def setting_name(setting: Setting, analysis: Analysis) -> str:
+    return probe_name(setting) + (f" ({setting.corpus})" if len(analysis.corpora) > 1 else "")
+
+
+def cell_name(cell: Cell) -> str:
+    return f"{model_name(cell.subject)}: {probe_name(cell.at)}, {cell.at.task}"
+
+
+def contrast_name(contrast: Contrast) -> str:
+    return " minus ".join(SIDES[contrast.name])
+
+
+def pair_name(pair: Pair) -> str:
+    """Names what the two sides have in common, and the sides where the contrast does not."""
+    contrast, (at, rival) = pair.contrast, pair.sides
+    name = at.model if contrast.axis == "dialog_training" else model_name(pair.one.subject)
+    axes = ["method", "representation", "perturbation"]
+    if contrast.axis == "model":
+        name, axes = f"{at.model} minus {rival.model}", ["dialog_training", *axes]
+    shared = [getattr(at, axis) for axis in axes if axis != contrast.axis]
+    if contrast.axis == "representation" and contrast.values and pair.one.readout.pooling:
+        shared.append(f"pooled as :{pair.one.readout.pooling}")
+    if contrast is BEST:
+        shared.append(f"against {probe_name(rival)}")
+    elif contrast is PERTURBATIONS:
+        shared.append(f"against {rival.perturbation}")
+    elif contrast.values and rival.model != at.model:
+        shared.append(f"against {rival.model}")
+    elif not contrast.values and contrast.axis != "model":
+        shared.append(" minus ".join(getattr(side, contrast.axis) for side in pair.sides))
+    return f"{name}: {', '.join(part for part in shared if part != 'none')}"
+
+
+def notes(row: Correlation) -> list[str]:
+    return [_NOTES[note].format(fit=MEASURES[row.measure], score=row.metric) for note in row.notes]
 
 
 def overlap(task: DataOutcome) -> str:
@@ -95,160 +183,24 @@ def unseen_score(cell: Cell) -> str:
     )
 
 
-def model_name(name: str, dialog_training: str) -> str:
-    return name if dialog_training == "none" else f"{name}, {dialog_training}"
-
-
-def point_name(model: TrainedModel, study: Study) -> str:
-    """The shortest unambiguous name for all of a model's seeds together."""
-    name, training, _ = model.slot
-    twins = any(slot[0] == name and slot[1] != training for slot in study.models)
-    return model_name(name, training) if twins or training == "shuffled" else name
-
-
-def trained_name(model: TrainedModel, study: Study) -> str:
-    seeds = sum(slot[:2] == model.slot[:2] for slot in study.models)
-    return point_name(model, study) + (f", seed {model.slot[2]}" if seeds > 1 else "")
-
-
-def task_name(row: Correlation) -> str:
-    return row.tasks[0] if len(row.tasks) == 1 else f"average of {len(row.tasks)} tasks"
-
-
-def perturbed(name: str, at: Coordinates | Setting) -> str:
-    return name if at.perturbation == "none" else f"{name}, {at.perturbation}"
-
-
-def probe_name(at: Coordinates | Setting) -> str:
-    return perturbed(f"{at.method} on {at.representation}", at)
-
-
-def setting_name(setting: Setting, study: Study) -> str:
-    return probe_name(setting) + (f" ({setting.corpus})" if len(study.corpora) > 1 else "")
-
-
-def cell_name(at: Coordinates) -> str:
-    return f"{model_name(at.model, at.dialog_training)}: {probe_name(at)}, {at.task}"
-
-
-def estimates(row: Correlation) -> list[str]:
-    """The entries under `ESTIMATE_HEADS`."""
-    return [
-        str(row.n),
-        number(row.pearson_r, "+.2f"),
-        interval(row.pearson_low, row.pearson_high),
-        p_value(row.pearson_p),
-        number(row.spearman_r, "+.2f"),
-        p_value(row.spearman_p),
-    ]
-
-
-ESTIMATE_HEADS = ("n", "r", "95% interval", "p", "rho", "p")
-UNADJUSTED = (
-    "The p-values are not adjusted for the number of rows, so a small one alone is no finding."
-)
-
-
-def no_correlation(study: Study) -> str:
-    """Why a study has no point to correlate."""
-    scored = [m for m in study.models.values() if m.outcome.fit and not m.outcome.snapshot]
+def no_correlation(analysis: Analysis) -> str:
+    """Why there is no point to correlate."""
+    scored = [model for model, _ in analysis.fits if not model.outcome.snapshot]
     if outside := [model.name for model in scored if model.outcome.group is None]:
-        return (
-            f"No correlation was computed, because it leaves out {listed(outside)}. Set "
-            "`correlate: true` on a model to include it. That is the default only for models that "
-            "were trained on dialog."
+        reason = (
+            f"it leaves out {listed(outside)}. Set `correlate: true` on a model to include it. "
+            "That is the default only for models that were trained on dialog"
         )
-    if scored:
-        return "No correlation was computed, because no model with a perplexity has been probed."
-    if study.corpora:
-        return "No correlation was computed, because no model's scoring has finished."
-    return (
-        "No correlation was computed, because no model has a perplexity. That takes a `corpus`, "
-        "and models that can generate text."
-    )
+    elif scored:
+        reason = "no model with a perplexity has been probed"
+    elif analysis.corpora:
+        reason = "no model's scoring has finished"
+    else:
+        reason = "no model has a perplexity. That takes a `corpus`, and models that generate text"
+    return f"No correlation was computed, because {reason}."
 
 
-def progress(study: Study) -> str:
-    states = Counter(cell.outcome.state for cell in study.cells.values())
+def progress(analysis: Analysis) -> str:
+    states = Counter(cell.outcome.state for cell in analysis.cells.values())
     rest = "".join(f", {states[s]:,} {s}" for s in ("pending", "failed") if states[s])
-    return f"{states['complete']:,} of {counted(len(study.cells), 'cell')} complete{rest}"
-
-
-def caveats(study: Study) -> list[str]:
-    """What a reader must know before taking any figure for a full-size result."""
-    used = [*study.tasks.values(), *study.corpora.values()]
-    lines = []
-    for caveat, sentence in _CAVEATS.items():
-        among = study.tasks.values() if caveat == "limited" else used
-        if names := [data.name for data in among if caveat in caveats_of(data)]:
-            lines.append(sentence.format(listed(names, most=len(names))))
-    if names := [corpus.name for corpus in study.corpora.values() if corpus.limited]:
-        lines.append(f"Dialog training or scoring used a sample of the corpus ({listed(names)}).")
-    for sweep in study.sweeps:
-        if sweep.limit is not None:
-            lines.append(f"{sweep.name} is a rehearsal, limited to {sweep.limit:,} per split.")
-        if sweep.overrides:
-            lines.append(f"{sweep.name} was overridden: {'; '.join(sweep.overrides)}.")
-    return list(dict.fromkeys([*lines, *_cut_decoders(study), *_foreign_separators(study)]))
-
-
-def _foreign_separators(study: Study) -> Iterator[str]:
-    scored = (model for model in study.models.values() if model.outcome.fit)
-    return fairness.foreign_separators({m.name: m.outcome.foreign_separator for m in scored})
-
-
-def _cut_decoders(study: Study) -> Iterator[str]:
-    """A sentence for each decoder that was cut.
-
-    The tasks are named only where sweeps with different decoders share a row.
-    """
-    rows: dict[tuple[str, str], dict[int | None, list[str]]] = defaultdict(dict)
-    for at, cell in study.cells.items():
-        rows[at.model, at.method].setdefault(cell.outcome.decoder_layers, []).append(at.task)
-    methods: dict[tuple[str, int], list[str]] = defaultdict(list)
-    for (model, method), cuts in rows.items():
-        for layers in filter(None, cuts):
-            tasks = f" ({listed(cuts[layers], most=len(cuts[layers]))})" if len(cuts) > 1 else ""
-            methods[model, layers].append(method + tasks)
-    for (model, layers), names in methods.items():
-        blocks = "block" if layers == 1 else f"{layers} blocks"
-        yield f"The decoder of {model} was cut to its first {blocks} for {', '.join(names)}."
-
-
-def left_out(study: Study) -> list[str]:
-    several = len(study.sweeps) > 1
-    return [
-        f"In {sweep.name}, {line}" if several else line
-        for sweep in study.sweeps
-        for line in sweep.left_out
-    ]
-
-
-def stamp(study: Study, *, of_fit: bool = False) -> str:
-    """The caveats in a few words, for a figure that may be used without its report.
-
-    The corpus's caveats belong only on a figure `of_fit`, which shows how well models predict the
-    corpus.
-    """
-    of_tasks = task_caveats(study.tasks.values(), study.sweeps)
-    of_corpora = {c for corpus in study.corpora.values() for c in caveats_of(corpus) if of_fit}
-    parts = [
-        f"{' and '.join(c for c in DATA_CAVEATS if c in found)} {noun}"
-        for noun, found in (("data", of_tasks), ("corpus", of_corpora - of_tasks))
-        if found
-    ]
-    parts += ["a decoder was cut"] if any(_cut_decoders(study)) else []
-    if of_fit and any(_foreign_separators(study)):
-        parts.append("a perplexity under an unfamiliar separator")
-    return "; ".join(parts).capitalize()
-
-
-def capitalized(text: str) -> str:
-    """Capitalize only the first letter, since `str.capitalize` would turn GloVe into Glove."""
-    return text[:1].upper() + text[1:]
-
-
-def duration(seconds: float) -> str:
-    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
-    count = seconds / _UNITS[unit]
-    return f"{count:,.{int(count < 10)}f} {unit}"
+    return f"{states['complete']:,} of {counted(len(analysis.cells), 'cell')} complete{rest}"

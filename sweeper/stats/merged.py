@@ -1,17 +1,24 @@
 """Merges the outcomes of one or more sweeps, so that every name means one thing."""
 
 import statistics
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
+from typing import NamedTuple, TypeVar
 
-from sweeper.inputs.pinned import Reading
 from sweeper.results.answers import tally
-from sweeper.results.outcome import CellOutcome, DataOutcome, ModelOutcome, Outcome, Replicate
+from sweeper.results.outcome import (
+    CellOutcome,
+    DataOutcome,
+    ModelOutcome,
+    Outcome,
+    Replicate,
+    Trial,
+)
 from sweeper.space.cells import TF_IDF
 from sweeper.space.coordinates import Coordinates
+from trainables.models.readout import Readout
 from trainables.probes.methods import Metric
 from trainables.probes.metrics import METRICS
 
@@ -20,6 +27,9 @@ DATA_CAVEATS = ("synthetic", "partial", "limited")
 CAVEATS = (*DATA_CAVEATS, "overridden")
 FEW_REPEATS = 0.05  # of the test examples
 FIT = ("perplexity", "perplexity_unseen", "bits_per_byte", "unknown_share")
+
+Thing = TypeVar("Thing")
+Key = TypeVar("Key")
 
 
 def caveats_of(data: DataOutcome) -> list[str]:
@@ -45,30 +55,90 @@ def task_caveats(tasks: Iterable[DataOutcome], sweeps: Iterable[Outcome]) -> set
     return found | {"limited" for sweep in sweeps if sweep.limit is not None}
 
 
+def grouped(things: Iterable[Thing], key: Callable[[Thing], Key]) -> dict[Key, list[Thing]]:
+    """The things by their keys, both in the order in which they first occur."""
+    groups: dict[Key, list[Thing]] = {}
+    for thing in things:
+        groups.setdefault(key(thing), []).append(thing)
+    return groups
+
+
+def mean_and_sd(scores: Sequence[float]) -> tuple[float | None, float | None]:
+    # `statistics` is exact, so equal replicates have a deviation of 0 and not of 1e-14.
+    mean = statistics.mean(scores) if scores else None
+    return mean, statistics.stdev(scores) if scores[1:] else None
+
+
+class Subject(NamedTuple):
+    """A model under one dialog training, with all of its model seeds."""
+
+    model: str
+    dialog_training: str
+
+
 @dataclass(frozen=True)
 class TrainedModel:
-    name: str  # unique in the study; `outcome.name` is the name in its own space
+    name: str  # unique in the report; `outcome.name` is the name in its own space
     outcome: ModelOutcome
     corpus: DataOutcome | None  # the one that its fit was measured on
 
     @property
-    def slot(self) -> tuple[str, str, int]:
-        return self.name, self.outcome.dialog_training, self.outcome.model_seed
+    def subject(self) -> Subject:
+        return Subject(self.name, self.outcome.dialog_training)
+
+    @property
+    def slot(self) -> tuple[Subject, int]:
+        return self.subject, self.outcome.model_seed
 
     @property
     def weights(self) -> object:
         """An identity of the trained weights, the same whatever two spaces call the model."""
-        model = self.outcome
-        return model.chosen or (model.source, model.parameters, *self.slot[1:])
+        own = self.outcome
+        return own.chosen or (own.source, own.parameters, own.dialog_training, own.model_seed)
+
+    @property
+    def chosen_run(self) -> Trial | None:
+        return next((run for run in self.outcome.training if run.key == self.outcome.chosen), None)
 
 
 @dataclass(frozen=True)
 class Cell:
-    at: Coordinates  # unique in the study; `outcome.coordinates` holds its own space's names
+    at: Coordinates  # unique in the report; `outcome.coordinates` holds its own space's names
     outcome: CellOutcome
     sweep: Outcome
     task: DataOutcome
-    models: Mapping[int, TrainedModel]  # by model seed; the majority baseline may have none
+    models: Mapping[int, TrainedModel]  # by model seed; a baseline has none
+
+    @cached_property
+    def subject(self) -> Subject:
+        return Subject(self.at.model, self.at.dialog_training)
+
+    @cached_property
+    def row(self) -> Coordinates:
+        """What the cell shares with those of the same probe on other tasks."""
+        return self.at._replace(task="")
+
+    @property
+    def readout(self) -> Readout:
+        return Readout.of(self.at.representation)
+
+    def with_vectors(self, vectors: str) -> Coordinates:
+        """The cell that reads other vectors under the same pooling."""
+        return self.at._replace(representation=self.readout.with_vectors(vectors))
+
+    @property
+    def model(self) -> ModelOutcome | None:
+        """One of the model's trainings, for what all of them have in common."""
+        return next((model.outcome for model in self.models.values()), None)
+
+    @property
+    def snapshot(self) -> tuple[str, float] | None:
+        return self.model.snapshot if self.model else None
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it reads the text itself, and no model's vectors."""
+        return self.at.representation == TF_IDF
 
     @property
     def complete(self) -> bool:
@@ -81,10 +151,6 @@ class Cell:
     @cached_property
     def scored(self) -> list[Replicate]:
         return [r for r in self.replicates if not r.diverged and r.test_accuracy is not None]
-
-    def accuracies(self, model_seed: int | None = None) -> list[float]:
-        runs = (run for run in self.scored if model_seed in (None, run.model_seed))
-        return [run.test_accuracy for run in runs if run.test_accuracy is not None]
 
     def score(self, run: Replicate, metric: Metric) -> float | None:
         """A replicate's test score. Only accuracy is stored; others come from the predictions."""
@@ -117,11 +183,7 @@ class Cell:
 
     @property
     def mean_unseen(self) -> float | None:
-        return statistics.mean(self.unseen_scores) if self.unseen_scores else None
-
-    @property
-    def sd_unseen(self) -> float | None:
-        return statistics.stdev(self.unseen_scores) if self.unseen_scores[1:] else None
+        return mean_and_sd(self.unseen_scores)[0]
 
     @property
     def figure(self) -> str:
@@ -133,22 +195,13 @@ class Cell:
         """The mean validation score of the scored replicates, by which cells may be chosen."""
         return statistics.fmean(getattr(run, self.figure) or 0 for run in self.scored)
 
-    @property
-    def reading(self) -> Reading | None:
-        return next((model.outcome.reading for model in self.models.values()), None)
-
-    @property
-    def is_bag_of_words(self) -> bool:
-        return self.at.representation == TF_IDF
-
-    # `statistics` is exact, so equal replicates have a deviation of 0 and not of 1e-14.
     @cached_property
     def mean(self) -> float | None:
-        return statistics.mean(self.scores()) if self.scored else None
+        return mean_and_sd(self.scores())[0]
 
     @cached_property
     def sd(self) -> float | None:
-        return statistics.stdev(self.scores()) if len(self.scored) > 1 else None
+        return mean_and_sd(self.scores())[1]
 
     def mean_of(self, figure: str) -> float | None:
         """The mean of a figure over the replicates, or None unless all of them have it."""
@@ -171,22 +224,38 @@ class Cell:
         )
 
 
-@dataclass(frozen=True)
-class Study:
-    sweeps: Sequence[Outcome]
-    cells: dict[Coordinates, Cell] = field(default_factory=dict)
-    models: dict[tuple[str, str, int], TrainedModel] = field(default_factory=dict)
-    tasks: dict[str, DataOutcome] = field(default_factory=dict)
-    corpora: dict[str, DataOutcome] = field(default_factory=dict)
+class Merged:
+    """The cells, models and data of all the sweeps.
+
+    What two sweeps share is kept once, and a name that is taken gets its space's name as a suffix:
+    `bart (b)`.
+    """
+
+    def __init__(self, *outcomes: Outcome) -> None:
+        self.outcomes = outcomes
+        self.title = " + ".join(dict.fromkeys(sweep.name for sweep in outcomes))
+        self.cells: dict[Coordinates, Cell] = {}
+        self.models: dict[tuple[Subject, int], TrainedModel] = {}
+        self.tasks: dict[str, DataOutcome] = {}
+        self.corpora: dict[str, DataOutcome] = {}
+        for sweep in outcomes:
+            tasks = _add_data(self.tasks, sweep.tasks, sweep.name)
+            corpora = _add_data(self.corpora, sweep.corpora, sweep.name)
+            names = [c.coordinates.model for c in sweep.cells] + [m.name for m in sweep.models]
+            for name in dict.fromkeys(names):
+                _add_model(self, sweep, name, tasks, corpora)
+
+        self.probes = [cell for cell in self.cells.values() if cell.at.method != "majority"]
+        self.data = [*self.tasks.values(), *self.corpora.values()]
+        self.metrics = list(dict.fromkeys(task.metric for task in self.tasks.values()))
+        self.trainings = grouped(self.models.values(), lambda model: model.subject)
+        self.fits = [(m, m.outcome.fit) for m in self.models.values() if m.outcome.fit]
 
     @property
-    def title(self) -> str:
-        return " + ".join(dict.fromkeys(sweep.name for sweep in self.sweeps))
-
-    @property
-    def probes(self) -> list[Cell]:
-        """Every cell but the majority baseline's."""
-        return [cell for cell in self.cells.values() if cell.at.method != "majority"]
+    def scored_on(self) -> dict[str, list[TrainedModel]]:
+        """The models that have a perplexity, by their corpus."""
+        models = grouped(self.models.values(), lambda model: model.corpus and model.corpus.name)
+        return {corpus: own for corpus, own in models.items() if corpus}
 
     def selectivity(self, cell: Cell) -> float | None:
         """The cell's mean score, less that of the same probe trained on permuted labels."""
@@ -195,30 +264,8 @@ class Study:
             return None
         return statistics.mean(cell.scores()) - statistics.mean(control.scores())
 
-    @property
-    def metrics(self) -> list[Metric]:
-        return list(dict.fromkeys(task.metric for task in self.tasks.values()))
-
-    def rests_on_one_training(self, one: Coordinates, other: Coordinates) -> bool:
-        """Whether two cells probe different models, of which one was trained here just once."""
-        sides, trainings = {one[:2], other[:2]}, Counter(slot[:2] for slot in self.models)
-        return len(sides) > 1 and any(s[1] != "none" and trainings[s] == 1 for s in sides)
-
-
-def merge(outcomes: Sequence[Outcome]) -> Study:
-    """One study of all the sweeps.
-
-    What two sweeps share is kept once, and a name that is taken gets its space's name as a suffix:
-    `bart (b)`.
-    """
-    study = Study(outcomes)
-    for sweep in outcomes:
-        tasks = _add_data(study.tasks, sweep.tasks, sweep.name)
-        corpora = _add_data(study.corpora, sweep.corpora, sweep.name)
-        names = [cell.coordinates.model for cell in sweep.cells] + [m.name for m in sweep.models]
-        for name in dict.fromkeys(names):
-            _add_model(study, sweep, name, tasks, corpora)
-    return study
+    def is_trained_once(self, subject: Subject) -> bool:
+        return subject.dialog_training != "none" and len(self.trainings.get(subject, ())) == 1
 
 
 def _free_name(name: str, space: str, taken: Callable[[str], bool]) -> str:
@@ -244,7 +291,7 @@ def _add_data(
 
 
 def _add_model(
-    study: Study,
+    merged: Merged,
     sweep: Outcome,
     own_name: str,
     tasks: Mapping[str, DataOutcome],
@@ -260,22 +307,22 @@ def _add_model(
             if cell.coordinates.model == own_name:
                 task = tasks[cell.coordinates.task]
                 at = cell.coordinates._replace(model=name, task=task.name)
-                seeds = {m.slot[2]: m for m in trained if m.slot[1] == at.dialog_training}
-                yield Cell(at, cell, sweep, task, seeds)
+                own = (m for m in trained if m.outcome.dialog_training == at.dialog_training)
+                yield Cell(at, cell, sweep, task, {m.outcome.model_seed: m for m in own})
 
     def taken(name: str) -> bool:
-        return any(_other_model(m, study.models.get(m.slot, m)) for m in models(name)) or any(
-            _other_cell(cell, study.cells.get(cell.at, cell)) for cell in cells(name)
+        return any(_other_model(m, merged.models.get(m.slot, m)) for m in models(name)) or any(
+            _other_cell(cell, merged.cells.get(cell.at, cell)) for cell in cells(name)
         )
 
     name = _free_name(own_name, sweep.name, taken)
     # Of two copies, keep the one that got further.
     for model in models(name):
-        copies = study.models.get(model.slot, model), model
-        study.models[model.slot] = max(copies, key=lambda m: m.outcome.fit is not None)
+        copies = merged.models.get(model.slot, model), model
+        merged.models[model.slot] = max(copies, key=lambda m: m.outcome.fit is not None)
     for cell in cells(name):
-        twins = study.cells.get(cell.at, cell), cell
-        study.cells[cell.at] = max(twins, key=lambda c: (c.complete, len(c.scored)))
+        twins = merged.cells.get(cell.at, cell), cell
+        merged.cells[cell.at] = max(twins, key=lambda c: (c.complete, len(c.scored)))
 
 
 def _other_model(one: TrainedModel, other: TrainedModel) -> bool:

@@ -9,8 +9,8 @@ from records import cell, data, fit, line_up, model, outcome, printed, replicate
 from sweeper.inputs.pinned import Reading
 from sweeper.report.analysis import Analysis
 from sweeper.report.text import fairness
-from sweeper.report.text.absurdities import ABSURDITIES
-from sweeper.report.text.cautions import CHECKS, cautions
+from sweeper.report.text.caveats import caveats
+from sweeper.report.text.checks import CHECKS, warnings
 from sweeper.space.coordinates import Point
 
 GRID = [trial(Point(*point)) for point in product((1e-4, 1e-3, 1e-2), (0, 0.2, 0.4))]
@@ -53,7 +53,7 @@ def reading(*marks):
 
 
 def found(sweep):
-    return {caution.title: caution.cases for caution in cautions(Analysis(sweep))}
+    return {own.title: own.cases for own in warnings(Analysis(sweep), "serious", "warning")}
 
 
 # Per warning: a sweep that earns it, its first case, and a near miss.
@@ -67,12 +67,12 @@ CASES = {
     "An imbalanced task is judged by accuracy": [
         (
             task(labels=[*"aaab"]),
-            "trec: 75% of the test examples are `a` and 25% are `b`",
+            "in trec, 75% of the test examples are `a` and 25% are `b`",
             task(labels=[*"aab"]),
         ),
         (
             task(labels=[*"aaab"]),
-            "trec: 75% of the test examples are `a` and 25% are `b`",
+            "in trec, 75% of the test examples are `a` and 25% are `b`",
             task(labels=[*"aaab"], metric="mcc"),
         ),
     ],
@@ -101,10 +101,10 @@ CASES = {
         (outcome([], tasks=[data(labels=["a"] * 9)]), "trec: every test label is a", one()),
     ],
     "Most test examples occur in training": [
-        (task(test_in_train=51), "trec: 51 of 100", task(test_in_train=50)),
+        (task(test_in_train=51), "trec: 51 of 100 test examples", task(test_in_train=50)),
     ],
     "Most test labels never occur in training": [
-        (task(unseen_labels=51), "trec: 51 of 100", task(unseen_labels=50)),
+        (task(unseen_labels=51), "trec: 51 of 100 test examples", task(unseen_labels=50)),
     ],
     "A probe is no better than majority": [
         (one(accuracies=[49, 51]), f"{CELL}: 50.0 against 50.0", one(accuracies=[50, 51])),
@@ -190,15 +190,15 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("title", CHECKS)
+@pytest.mark.parametrize("title", [notice.title for notice in CHECKS])
 def test_a_warning_fires_on_its_cause_and_not_on_a_near_miss(title):
     for guilty, case, innocent in CASES[title]:
-        assert found(guilty)[title][0] == case
+        assert found(guilty)[title][0].text == case
         assert title not in found(innocent)
 
 
-@pytest.mark.parametrize("title", ABSURDITIES)
-def test_an_absurd_figure_is_flagged_on_the_terminal_too(title):
+@pytest.mark.parametrize("title", [notice.title for notice in CHECKS if notice.level == "serious"])
+def test_a_serious_warning_is_on_the_terminal_too(title):
     for guilty, case, innocent in CASES[title]:
         assert f"Warning: {title}." in printed(guilty, 300)
         assert f"  {case}" in printed(guilty, 300).splitlines()
@@ -216,4 +216,17 @@ def test_a_case_knows_all_its_cells():
 
 
 def test_a_class_of_nearly_all_examples_keeps_a_readable_share():
-    assert fairness.imbalance("a" * 999 + "b").startswith("99.9% of the test examples")
+    [case] = fairness.imbalance(data(labels="a" * 999 + "b"))
+    assert case.startswith("in trec, 99.9% of the test examples")
+
+
+def test_the_plan_words_a_notice_as_the_report_does():
+    sweep = replace(reading("x", "y"), tasks=[data(labels=[*"aaab"] * 25)])
+    lent = [replace(own, foreign_separator="a chat template") for own in sweep.models]
+    sweep = replace(sweep, models=lent)
+    analysis = Analysis(sweep)
+    reported = [*warnings(analysis, "serious", "warning"), *caveats(analysis)]
+    planned = list(fairness.plan_notes(sweep))
+    assert len(planned) == 3
+    assert set(planned) <= {f"Warning: {notice}" for notice in reported}
+    assert not list(fairness.plan_notes(reading("x", "x")))

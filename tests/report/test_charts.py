@@ -11,11 +11,10 @@ from spaces import space
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.plots import panels
+from sweeper.report.plots.charts import MOST_LABELS, confusion_map, probe_training
 from sweeper.report.report import write_report
 from sweeper.results.collect import collect
 from sweeper.run.bundles import bundled
-from sweeper.stats.diagnostics import MOST_LABELS, confusion_map, probe_training
-from sweeper.stats.study import merge
 from trainables import worker
 
 HALVING = {
@@ -37,7 +36,7 @@ def halved(planned):
 
 
 def probed(plan):
-    (only,) = merge([collect(plan)]).probes
+    (only,) = Analysis(collect(plan)).probes
     return only
 
 

@@ -1,19 +1,15 @@
 """Searches, training curves and confusion matrices, as records that the page and figures draw."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-
 from sweeper.report.text import wording
-from sweeper.results.answers import answers, tally
-from sweeper.results.outcome import ModelOutcome, Replicate, Trial
+from sweeper.results.outcome import Trial
 from sweeper.space.coordinates import Point
-from sweeper.stats.study import Cell, Study
-from trainables.probes import metrics
+from sweeper.stats.merged import Cell, TrainedModel, grouped
 
 MOST_LABELS = 12
 MOST_SQUARES = 100
@@ -62,15 +58,11 @@ def probe_training(cell: Cell) -> Training:
     return Training(_search(cell.outcome.search, cell.outcome.winner, cell.figure), charts)
 
 
-def dialog_training(model: ModelOutcome) -> Training:
-    run = chosen_run(model)
+def dialog_training(model: TrainedModel) -> Training:
+    run = model.chosen_run
     losses = _losses([run] if run else [])
-    search = _search(model.training, run.point if run else None, "val_loss")
+    search = _search(model.outcome.training, run.point if run else None, "val_loss")
     return Training(search, [losses] if losses.lines else [])
-
-
-def chosen_run(model: ModelOutcome) -> Trial | None:
-    return next((run for run in model.training if run.key == model.chosen), None)
 
 
 def _losses(runs: Sequence[Trial]) -> Chart:
@@ -82,17 +74,16 @@ def _lines(runs: Sequence[Trial], metric: str) -> list[Line]:
     for run in runs:
         points = [(i, epoch[metric]) for i, epoch in enumerate(run.curve, 1) if metric in epoch]
         if points:
-            on_training_data = metric == "train_loss"
-            lines.append(
-                Line(points, on_training_data, None if on_training_data else run.best_epoch)
-            )
+            dashed = metric == "train_loss"
+            lines.append(Line(points, dashed, None if dashed else run.best_epoch))
     return lines
 
 
 def _search(trials: Sequence[Trial], winner: Point | None, metric: str) -> HeatMap | None:
-    if len({trial.point for trial in trials}) < 2:
+    runs = grouped(trials, lambda trial: trial.point)
+    if len(runs) < 2:
         return None
-    scores = _scores(trials, metric)
+    scores = {point: _mean(own, metric) for point, own in runs.items() if point}
     notes = {t.point: "pruned" if t.pruned else "paused" for t in trials if t.paused}
     finite = [score for at, score in scores.items() if score is not None and at not in notes]
     spec, worst, best = (".3f", max, min) if metric == "val_loss" else (".1f", min, max)
@@ -120,53 +111,10 @@ def _search(trials: Sequence[Trial], winner: Point | None, metric: str) -> HeatM
     )
 
 
-def _scores(trials: Sequence[Trial], metric: str) -> dict[Point, float | None]:
-    """Each point's mean over its seeds; None if one diverged."""
-    runs = defaultdict(list)
-    for trial in trials:
-        if trial.point:
-            runs[trial.point].append(trial)
-    scores = {}
-    for point, own in runs.items():
-        diverged = any(trial.diverged for trial in own)
-        scores[point] = None if diverged else fmean(getattr(trial, metric) for trial in own)
-    return scores
-
-
-def best_cells(study: Study) -> dict[str, Cell]:
-    """Per task, the finished cell that is best on validation data. A control or a baseline is
-    taken only where there is no other.
-    """
-    finished = [cell for cell in study.probes if cell.complete]
-    finished.sort(key=lambda c: (c.at.perturbation == "none", not c.is_bag_of_words, c.validation))
-    best = {cell.at.task: cell for cell in finished}
-    return {task: best[task] for task in study.tasks if task in best}
-
-
-def confusion(cell: Cell) -> Counter[tuple[str, str]]:
-    """Counts of (label, prediction), summed over the replicates."""
-    truth, counts = answers(cell.task.test_labels), Counter[tuple[str, str]]()
-    for run in cell.scored:
-        classes, guesses = answers(run.predictions).after(truth)
-        pairs = np.unique(truth.codes.astype(int) * len(classes) + guesses, return_counts=True)
-        for pair, count in np.transpose(pairs).tolist():
-            counts[classes[pair // len(classes)], classes[pair % len(classes)]] += count
-    return counts
-
-
-class ClassScore(NamedTuple):
-    label: str
-    support: int  # test examples
-    precision: float
-    recall: float
-    f1: float
-
-
-def class_scores(cell: Cell, run: Replicate) -> list[ClassScore]:
-    """The scores of each class that is in the test split or is predicted, sorted by label."""
-    classes, counts = tally(cell.task.test_labels, run.predictions)
-    figures = (score(counts).tolist() for score in (metrics.precision, metrics.recall, metrics.f1))
-    return sorted(map(ClassScore, classes, counts.true.astype(int).tolist(), *figures))
+def _mean(trials: Sequence[Trial], metric: str) -> float | None:
+    """A point's mean over its seeds; None if one diverged."""
+    diverged = any(trial.diverged for trial in trials)
+    return None if diverged else fmean(getattr(trial, metric) for trial in trials)
 
 
 def confusion_map(counts: Mapping[tuple[str, str], int], most: int = MOST_LABELS) -> HeatMap:
