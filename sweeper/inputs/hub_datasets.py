@@ -1,7 +1,6 @@
 """A dataset of the Hub: pinning its revision, and saving its splits as Parquet files, once."""
 
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -86,14 +85,11 @@ def _save(spec: DataSpec, commit: str, folder: Path) -> None:
             raise ConnectionError("the Hub did not deliver this revision")
         builder.download_and_prepare()
         splits = builder.as_dataset()
-    draft = Path(tempfile.mkdtemp(dir=folder.parent))
-    try:
+    with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
         for split, rows in splits.items():
-            rows.to_parquet(draft / f"{split}.parquet")
+            rows.to_parquet(Path(draft, f"{split}.parquet"))
         if not folder.is_dir():  # another sweep may have been faster
-            draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+            Path(draft).rename(folder)
 
 
 def _usual_splits(

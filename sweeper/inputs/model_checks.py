@@ -25,15 +25,8 @@ from trainables.models.checkpoint.weights import listed
 from trainables.models.dialog_model import DialogModel
 from trainables.models.families import family_of
 from trainables.models.stacks import NoDecoder, blocks_of, refusing, stack_of, weights_in
-from trainables.models.text.tokens import (
-    DATE_STRING,
-    TURN,
-    Ids,
-    Layout,
-    rendered,
-    tokenize,
-    words_with_a_role,
-)
+from trainables.models.text.template import DATE_STRING, TURN, rendered
+from trainables.models.text.tokens import Ids, Layout, tokenize, words_with_a_role
 from trainables.probes.msp.isolation import fault_of_shape
 
 CHAT = ("Hi", "<think>Who?</think> Hello", "Me", "OK", "Bye")

@@ -17,8 +17,7 @@ from trainables.models.families import Family, family_of
 from trainables.models.layers import Layers
 from trainables.models.stacks import stack_of
 from trainables.models.text.reader import Reader
-from trainables.models.text.template import Reading
-from trainables.models.text.tokens import Ids, Layout, Source
+from trainables.models.text.tokens import Ids, Layout, Reading, Source
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,22 @@ The template is rendered with placeholders, and the texts are tokenized apart fr
 of each turn is exact, and a text that spells a special token stays text.
 """
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date
 from functools import cache, partial
-from itertools import count, islice
+from itertools import count
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 
 from trainables.data.records import OTHER_SPEAKER, Dialog, Message, turns_of
-from trainables.models.text.tokens import DIALOGS_AT_ONCE, TURN, Ids, Layout, rendered, tokenize
+from trainables.models.text.tokens import Ids, Layout, Reading, batches, tokenize
 
-Reading = tuple[Layout, Sequence[Ids]]  # of one dialog, with its turns
+TURN = "\ue000"  # stands for a turn: a private-use character, which no template writes
+TODAY, DATE_STRING = date(2025, 1, 1), "1 Jan 2025"  # for every chat template
 FIRST_SYSTEM = 0xF0000  # the placeholders of system messages count from this private-use character
 
 
@@ -38,8 +41,7 @@ class Template:
 
         `edited` turns are as the template leaves them, which may be without old reasoning.
         """
-        remaining = iter(dialogs)
-        while chats := list(islice(remaining, DIALOGS_AT_ONCE)):
+        for chats in batches(dialogs):
             surroundings, texts = [], []
             for chat in chats:
                 frame = self.frame(tuple(message.role for message in chat))
@@ -119,3 +121,34 @@ def _alternating(messages: Iterable[Message]) -> Iterator[Message]:
             yield Message(OTHER_SPEAKER[previous], "")
         yield message
         previous = previous if message.role == "system" else message.role
+
+
+def rendered(tokenizer: Any, messages: Sequence[tuple[str, str]]) -> str:
+    """The chat template's text. A template for images may take content only as a list of parts."""
+    template = undated(tokenizer.get_chat_template())
+
+    def render(wrap: Callable[[str], Any]) -> str:
+        chat = [{"role": role, "content": wrap(content)} for role, content in messages]
+        return tokenizer.apply_chat_template(
+            chat, chat_template=template, tokenize=False, date_string=DATE_STRING
+        )
+
+    text = render(str)
+    return text if TURN in text else render(lambda text: [{"type": "text", "text": text}])
+
+
+def undated(template: str) -> str:
+    """Fix the date in a template that prints today's, so that results do not depend on the day."""
+    call = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
+    return re.sub(call, lambda found: json.dumps(TODAY.strftime(found[2])), template)
+
+
+def chat_layout(tokenizer: Any, positions: int) -> Layout:
+    """What the template puts around a user, an assistant and a user."""
+    text = rendered(tokenizer, [(role, TURN) for role in ("user", "assistant", "user")])
+    opening, after_user, after_assistant, _ = (
+        tokenizer.encode(part, add_special_tokens=False) for part in text.split(TURN)
+    )
+    if not after_user or not after_assistant:
+        raise ValueError("its chat template puts no token between turns")
+    return Layout(opening, [after_user, after_assistant], after_assistant[:1], positions)

@@ -1,21 +1,16 @@
 """From turns to token ids, with an exact border between the history and the current turn."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from trainables.models.families import Family
-
+T = TypeVar("T")
 Ids = Sequence[int]
 DIALOGS_AT_ONCE = 2000
-TURN = "\ue000"  # stands for a turn: a private-use character, which no template writes
-TODAY, DATE_STRING = date(2025, 1, 1), "1 Jan 2025"  # for every chat template
 MARKER = re.compile(r"<.*\w.*>|\[.*\w.*\]|__\w+__")  # as `</s>`, `[PAD]` and `__end__`
 
 
@@ -73,12 +68,20 @@ class Layout:
         )
 
 
+Reading = tuple[Layout, Sequence[Ids]]  # of one dialog, with its turns
+
+
+def batches(dialogs: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(dialogs)
+    return iter(lambda: list(islice(remaining, DIALOGS_AT_ONCE)), [])
+
+
 def tokenize(tokenizer: Any, dialogs: Iterable[Sequence[str]]) -> Iterator[list[list[int]]]:
     """Tokenize each turn by itself, so that no token spans two. A literal `</s>` stays text."""
-    remaining, harmless = iter(dialogs), stand_ins(tokenizer)
-    while part := list(islice(remaining, DIALOGS_AT_ONCE)):
-        ids = map(harmless, encoded(tokenizer, list(chain.from_iterable(part)))["input_ids"])
-        yield from ([next(ids) for _ in dialog] for dialog in part)
+    harmless = stand_ins(tokenizer)
+    for batch in batches(dialogs):
+        ids = map(harmless, encoded(tokenizer, list(chain.from_iterable(batch)))["input_ids"])
+        yield from ([next(ids) for _ in dialog] for dialog in batch)
 
 
 def encoded(tokenizer: Any, texts: list[str], **options: Any) -> Any:
@@ -120,66 +123,3 @@ def stand_ins(tokenizer: Any) -> Callable[[Ids], list[int]]:
 def _letters(tokenizer: Any, token: str) -> list[int]:
     ids = map(tokenizer.convert_tokens_to_ids, token)
     return [id for id in ids if id is not None]
-
-
-def has_template(tokenizer: Any, family: Family, separator: str | None) -> bool:
-    return separator is None and family.kind == "decoder" and bool(tokenizer.chat_template)
-
-
-def layout_of(tokenizer: Any, family: Family, positions: int, separator: str | None) -> Layout:
-    """The layout from a space's own `separator`, or else a chat template, or else the family."""
-    if has_template(tokenizer, family, separator):
-        return _chat_layout(tokenizer, positions)
-    text = family.separator if separator is None else separator
-    between = _ids(tokenizer, text)
-    # The text may spell the unknown token, which for GPT-2 and SmolLM2 is `<|endoftext|>`.
-    meant = _spelt(tokenizer, text).count(tokenizer.unk_token) if tokenizer.unk_token else 0
-    if text and (between.count(tokenizer.unk_token_id) > meant or not between):
-        raise ValueError(f"it has no token for the separator {text!r}")
-    closing = between if family.closing is None else _ids(tokenizer, family.closing)
-    return Layout(_ids(tokenizer, family.opening), [between], closing, positions)
-
-
-def _spelt(tokenizer: Any, text: str) -> str:
-    special = r"\{(eos|bos|sep|cls)\}"
-    return re.sub(special, lambda name: getattr(tokenizer, f"{name[1]}_token") or "", text)
-
-
-def _ids(tokenizer: Any, text: str) -> list[int]:
-    text = _spelt(tokenizer, text)
-    # Looked up whole first: BlenderBot-small's tokenizer would cut `__newln__` into pieces.
-    whole = tokenizer.convert_tokens_to_ids(text) if text else None
-    if whole not in (None, tokenizer.unk_token_id):
-        return [whole]
-    return tokenizer.encode(text, add_special_tokens=False)
-
-
-def rendered(tokenizer: Any, messages: Sequence[tuple[str, str]]) -> str:
-    """The chat template's text. A template for images may take content only as a list of parts."""
-    template = undated(tokenizer.get_chat_template())
-
-    def render(wrap: Callable[[str], Any]) -> str:
-        chat = [{"role": role, "content": wrap(content)} for role, content in messages]
-        return tokenizer.apply_chat_template(
-            chat, chat_template=template, tokenize=False, date_string=DATE_STRING
-        )
-
-    text = render(str)
-    return text if TURN in text else render(lambda text: [{"type": "text", "text": text}])
-
-
-def undated(template: str) -> str:
-    """Fix the date in a template that prints today's, so that results do not depend on the day."""
-    call = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
-    return re.sub(call, lambda found: json.dumps(TODAY.strftime(found[2])), template)
-
-
-def _chat_layout(tokenizer: Any, positions: int) -> Layout:
-    """What the template puts around a user, an assistant and a user. See also `Template`."""
-    text = rendered(tokenizer, [(role, TURN) for role in ("user", "assistant", "user")])
-    opening, after_user, after_assistant, _ = (
-        tokenizer.encode(part, add_special_tokens=False) for part in text.split(TURN)
-    )
-    if not after_user or not after_assistant:
-        raise ValueError("its chat template puts no token between turns")
-    return Layout(opening, [after_user, after_assistant], after_assistant[:1], positions)
