@@ -26,7 +26,7 @@ from sweeper.report.plots.canvas import shortened
 from sweeper.report.plots.controls import by_layer
 from sweeper.report.report import write_report
 from sweeper.report.text.caveats import stamp
-from sweeper.report.text.checks import CHECKS
+from sweeper.report.text.notices import NOTICES
 from sweeper.report.text.terms import TERMS
 from sweeper.space.coordinates import Point
 from sweeper.stats.mistakes import mistakes
@@ -45,9 +45,9 @@ def test_a_term_is_explained_once_in_the_part_where_it_first_occurs(tmp_path):
     assert "MCC" not in explained
 
 
-@pytest.mark.parametrize("notice", CHECKS, ids=lambda notice: notice.title)
-def test_a_warning_names_a_key(notice):
-    assert re.search("`[a-z]", notice.remedy)
+@pytest.mark.parametrize("key", [key for key in NOTICES if NOTICES[key].level != "caveat"])
+def test_a_warning_names_a_key(key):
+    assert re.search("`[a-z]", NOTICES[key].remedy)
 
 
 def test_a_cell_says_which_warnings_are_of_its_dialog_training(tmp_path):

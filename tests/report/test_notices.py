@@ -10,7 +10,8 @@ from sweeper.inputs.pinned import Reading
 from sweeper.report.analysis import Analysis
 from sweeper.report.text import fairness
 from sweeper.report.text.caveats import caveats
-from sweeper.report.text.checks import CHECKS, warnings
+from sweeper.report.text.checks import warnings
+from sweeper.report.text.notices import NOTICES
 from sweeper.space.coordinates import Point
 
 GRID = [trial(Point(*point)) for point in product((1e-4, 1e-3, 1e-2), (0, 0.2, 0.4))]
@@ -190,14 +191,18 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("title", [notice.title for notice in CHECKS])
+@pytest.mark.parametrize(
+    "title", [notice.title for notice in NOTICES.values() if notice.level != "caveat"]
+)
 def test_a_warning_fires_on_its_cause_and_not_on_a_near_miss(title):
     for guilty, case, innocent in CASES[title]:
         assert found(guilty)[title][0].text == case
         assert title not in found(innocent)
 
 
-@pytest.mark.parametrize("title", [notice.title for notice in CHECKS if notice.level == "serious"])
+@pytest.mark.parametrize(
+    "title", [notice.title for notice in NOTICES.values() if notice.level == "serious"]
+)
 def test_a_serious_warning_is_on_the_terminal_too(title):
     for guilty, case, innocent in CASES[title]:
         assert f"Warning: {title}." in printed(guilty, 300)

@@ -4,31 +4,23 @@ from collections.abc import Iterator
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.text import fairness, wording
-from sweeper.report.text.notices import Notice
+from sweeper.report.text.notices import Case, Notice, notices
 from sweeper.stats.merged import DATA_CAVEATS, caveats_of, grouped, task_caveats
-
-SYNTHETIC = Notice("caveat", "The data is synthetic", "Its results say nothing about real dialogs.")
-PARTIAL = Notice("caveat", "The data is partial", "The files do not have the publisher's counts.")
-LIMITED = Notice("caveat", "The data is limited to a sample")
-SAMPLED_CORPUS = Notice("caveat", "Dialog training or scoring used a sample of the corpus")
-REHEARSAL = Notice("caveat", "This is a rehearsal")
-OVERRIDDEN = Notice("caveat", "Settings were overridden")
-CUT_DECODER = Notice("caveat", "A decoder was cut")
 
 
 def caveats(analysis: Analysis) -> list[Notice]:
     sweeps = analysis.outcomes
-    found = [
-        SYNTHETIC.of(data.name for data in analysis.data if data.synthetic),
-        PARTIAL.of(data.name for data in analysis.data if data.partial),
-        LIMITED.of(task.name for task in analysis.tasks.values() if task.limited),
-        SAMPLED_CORPUS.of(corpus.name for corpus in analysis.corpora.values() if corpus.limited),
-        REHEARSAL.of(f"{s.name} is limited to {s.limit:,} per split" for s in sweeps if s.limit),
-        OVERRIDDEN.of(f"{' '.join(s.overrides)} in {s.name}" for s in sweeps if s.overrides),
-        CUT_DECODER.of(_cut_decoders(analysis)),
-        fairness.FOREIGN_SEPARATOR.of(_foreign_separators(analysis)),
-    ]
-    return [notice for notice in found if notice.cases]
+    found = {
+        "synthetic": (data.name for data in analysis.data if data.synthetic),
+        "partial": (data.name for data in analysis.data if data.partial),
+        "limited": (task.name for task in analysis.tasks.values() if task.limited),
+        "sampled_corpus": (corpus.name for corpus in analysis.corpora.values() if corpus.limited),
+        "rehearsal": (f"{s.name} is limited to {s.limit:,} per split" for s in sweeps if s.limit),
+        "overridden": (f"{' '.join(s.overrides)} in {s.name}" for s in sweeps if s.overrides),
+        "cut_decoder": _cut_decoders(analysis),
+        "separator": _foreign_separators(analysis),
+    }
+    return notices((key, Case(text)) for key, texts in found.items() for text in texts)
 
 
 def stamp(analysis: Analysis, *, of_fit: bool = False) -> str:
@@ -46,13 +38,13 @@ def stamp(analysis: Analysis, *, of_fit: bool = False) -> str:
     ]
     if any(_cut_decoders(analysis)):
         parts.append("a decoder was cut")
-    if of_fit and _foreign_separators(analysis):
+    if of_fit and any(_foreign_separators(analysis)):
         parts.append("a perplexity under an unfamiliar separator")
     return "; ".join(parts).capitalize()
 
 
-def _foreign_separators(analysis: Analysis) -> list[str]:
-    return fairness.foreign_separators((model.name, model.outcome) for model, _ in analysis.fits)
+def _foreign_separators(analysis: Analysis) -> Iterator[str]:
+    yield from fairness.foreign_separators((m.name, m.outcome) for m, _ in analysis.fits)
 
 
 def _cut_decoders(analysis: Analysis) -> Iterator[str]:

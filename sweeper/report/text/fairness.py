@@ -3,39 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from sweeper.report.text.notices import Notice
+from sweeper.report.text.notices import Case, notices
 from sweeper.report.text.wording import percent
 from sweeper.results.outcome import DataOutcome, ModelOutcome, Outcome
 from sweeper.stats.merged import Cell, grouped
-
-UNLIKE_READERS = Notice(
-    "serious",
-    "Compared models read the text differently",
-    "A difference between them may come from the separators or the chat template, and not from the "
-    "weights. Set `format: plain` to give every model the same text.",
-)
-FOREIGN_SEPARATOR = Notice(
-    "caveat",
-    "A perplexity is measured with an unfamiliar separator",
-    "It is too high for a model that was not trained on dialogs in this form. Set `format: plain`.",
-)
-IMBALANCE = Notice(
-    "warning",
-    "An imbalanced task is judged by accuracy",
-    "Accuracy mostly reflects the commonest class. Set `metric: macro_f1` or `metric: mcc`, and "
-    "`probe: {class_weight: balanced}` to train for it.",
-)
 
 
 def plan_notes(outcome: Outcome) -> Iterator[str]:
     """The warnings that can be given before any training."""
     models = [(model.name, model) for model in outcome.models if not model.snapshot]
-    found = [
-        UNLIKE_READERS.of(unlike_readers(models)),
-        FOREIGN_SEPARATOR.of(foreign_separators(models)),
-        IMBALANCE.of(case for task in outcome.tasks for case in imbalance(task)),
-    ]
-    yield from (f"Warning: {notice}" for notice in found if notice.cases)
+    found = [("readers", Case(text)) for text in unlike_readers(models)]
+    found += [("separator", Case(text)) for text in foreign_separators(models)]
+    found += [("imbalance", Case(text)) for task in outcome.tasks for text in imbalance(task)]
+    yield from (f"Warning: {notice}" for notice in notices(found))
 
 
 def models_of(cells: Iterable[Cell]) -> list[tuple[str, ModelOutcome]]:
