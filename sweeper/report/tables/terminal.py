@@ -29,7 +29,7 @@ def render(analysis: Analysis) -> RenderableType:
         *(_text(str(caveat), "yellow") for caveat in caveats(analysis)),
         _Fitted(sheets.accuracy(analysis)),
         *(line for answer in model_findings(analysis) for line in (_text(answer), Text())),
-        _correlations(analysis),
+        *_correlations(analysis),
         *_warnings(analysis),
     )
 
@@ -39,13 +39,16 @@ def _text(text: str, style: str = "") -> Text:
     return Text(one_line(text), style)
 
 
-def _correlations(analysis: Analysis) -> RenderableType:
-    rows = headlines(analysis.correlations)
-    if any(row.pearson_r is not None for row in rows):
-        return _Fitted(sheets.correlations(rows, analysis))
-    if reasons := wording.listed(note for row in rows for note in wording.notes(row)):
-        return _text(f"No correlation of fit with {wording.metric_name(analysis)}: {reasons}.")
-    return _text(wording.no_correlation(analysis))
+def _correlations(analysis: Analysis) -> Iterator[RenderableType]:
+    rows, score = headlines(analysis.correlations), wording.metric_name(analysis)
+    if not rows:
+        yield _text(wording.no_correlation(analysis))
+    if found := [row for row in rows if row.pearson_r is not None]:
+        yield _text(f"The models' fit against their {score}", "bold")
+        yield _Fitted(sheets.correlations(found, analysis))
+    lacking = (note for row in rows if row.pearson_r is None for note in wording.notes(row))
+    if reasons := wording.listed(lacking):
+        yield _text(f"No {'other ' if found else ''}correlation of fit with {score}: {reasons}.")
 
 
 def _warnings(analysis: Analysis) -> Iterator[Text]:
