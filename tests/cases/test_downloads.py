@@ -74,3 +74,14 @@ def test_what_was_downloaded_runs_and_then_answers_questions_without_the_hub(tmp
     assert not [path for path in server.requests if "telemetry" in path]
 
     ask(server, tmp_path, question("hotels.csv"), of_parts("other"))
+
+
+@pytest.mark.isolated
+def test_a_cache_without_xet_needs_no_hub_either(tmp_path):
+    publish(tiny.save("llama", tmp_path / "model"), tmp_path / "hub/org/m", SHORT)
+    examples("flights").to_csv(tmp_path / "flights.csv", index=False)
+    question = {"model": "org/m", "task": "flights.csv", "set": QUICK}
+    with serving(tmp_path / "hub") as server:
+        server.environment["HF_HUB_DISABLE_XET"] = "1"
+        ask(server, tmp_path, question | {"out": "first"})
+    ask(server, tmp_path, question | {"out": "other"})
