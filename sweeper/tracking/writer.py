@@ -2,6 +2,7 @@
 
 import math
 import re
+import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from sweeper.report.ownership import our_files
 from sweeper.tracking import database, experiments, views
 from sweeper.tracking.destination import Destination
 from sweeper.tracking.runs import Run
 from trainables.jobs import digest
+from trainables.permissions import allowed_in, restrict
 
 KEY, CONTENT = "sweeper.key", "sweeper.content"  # tags: which run it is, and what it last held
 PARENT, NOTE = "mlflow.parentRunId", "mlflow.note.content"
@@ -148,11 +151,12 @@ class Writer:
         for file in files:
             self.client.log_artifact(self.known["summary"].id, str(file))
         if self.folder / "report.html" in files:
-            linked = [*self.folder.glob("tables/*.*"), *self.folder.glob("figures/*.*")]
+            linked = [self.folder / name for name in sorted(our_files(self.folder))]
             with TemporaryDirectory() as scratch:
                 with ZipFile(archive := Path(scratch, "report.zip"), "w", ZIP_DEFLATED) as zipped:
                     for file in [*files, *linked]:
                         zipped.write(file, file.relative_to(self.folder.parent))
+                shutil.copymode(self.folder / "report.html", archive)  # which MLflow's copy keeps
                 self.attach([archive])
 
     def _tag_experiment(self, tags: Mapping[str, str]) -> None:
@@ -173,6 +177,8 @@ def write(
 ) -> list[str]:
     """Write runs, and return notes for the user. With `files`, they are all that there are."""
     writer = _connected(connection, folder, destination)
+    if not destination.uri:  # the reason of a failure can quote a private task
+        restrict(database.file_in(folder.parent), allowed_in(folder))
     writer.sync(runs)
     if files:
         writer.supersede_all_but(runs)

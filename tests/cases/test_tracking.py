@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import closing
 from pathlib import Path
 
@@ -207,3 +208,17 @@ def test_an_experiment_that_an_earlier_release_made_is_still_ours(run, tmp_path,
         summary.info.run_id,
         experiment,
     )
+
+
+def test_mlflow_gets_none_of_the_users_files_and_keeps_a_private_task_private(tmp_path):
+    rows = [f"{PRIVATE} {n},{'ab'[n % 2]}" for n in range(40)]
+    (task := tmp_path / "task.csv").write_text("\n".join(["text,label", *rows]))
+    task.chmod(0o600)
+    space, out = {"tasks": [{"name": "t", "file": task}], "corpus": None}, tmp_path / "out"
+    folder = sweeper.sweep(space | {"models": ["majority"]}, "s", out, inline=True).folder
+    (folder / "tables/salaries.csv").write_text("mine")
+    sweeper.sweep(space | {"models": ["bag-of-words"]}, "s", out, inline=True)
+    [archive] = out.glob("artifacts/s/*/artifacts/report.zip")
+    names = zipfile.ZipFile(archive).namelist()
+    assert "s/tables/accuracy.tex" in names and "s/tables/salaries.csv" not in names
+    assert [file.stat().st_mode & 0o077 for file in (archive, out / "mlflow.db")] == [0, 0]

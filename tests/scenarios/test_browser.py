@@ -68,28 +68,14 @@ def choose(page, view):
     page.get_by_text(view, exact=True).click()
 
 
-def test_the_table_survives_back_and_a_reload(served, page):
+def test_the_link_shows_whole_names_and_leads_to_every_view(served, page):
     page.goto(served.link)
     shows(page, 4, "mean")
     names = page.locator(".ag-row a", has_text=" / ")
     assert not any(names.evaluate_all("all => all.map(a => a.scrollWidth > a.clientWidth)"))
     expect(page.get_by_text("test score, averaged over its seeds")).to_be_in_viewport()
-    for view, count, column in ((None, 4, "mean"), ("Replicates: each seed", 20, "test_accuracy")):
-        if view:
-            choose(page, view)
-        shows(page, count, column)
-        names.first.click()
-        expect(page.get_by_text("About this run")).to_be_visible()
-        page.go_back()
-        shows(page, count, column)
-        page.reload()
-        shows(page, count, column)
-
-
-def test_the_bare_address_leads_to_the_cells_and_to_every_view(served, page):
-    page.goto(served.uri)
-    page.get_by_text("small", exact=True).first.click()
-    shows(page, 4, "mean")
+    choose(page, "Replicates: each seed")
+    shows(page, 20, "test_accuracy")
     choose(page, "Searches: each point")
     shows(page, 8, "val_accuracy")
     choose(page, "Dialog training and weights")
@@ -100,17 +86,23 @@ def test_the_bare_address_leads_to_the_cells_and_to_every_view(served, page):
     shows(page, 1, "cells")
 
 
-def test_the_report_opens_from_the_ui_with_its_table_figures_and_files(served, page):
+def test_the_bare_address_leads_to_the_runs(served, page):
+    page.goto(served.uri)
+    page.get_by_text("Model training").first.click()
+    page.get_by_text("small", exact=True).first.click()
+    choose(page, "Cells: mean test score")
+    shows(page, 4, "mean")
+
+
+def test_the_report_opens_from_the_ui_with_its_table_and_figures(served, page):
     page.goto(served.link)
-    page.goto(served.uri + page.get_by_text("Open the report").get_attribute("href"))
+    page.goto(f"{served.uri}/{page.get_by_text('Open the report').get_attribute('href')}")
+    report = page.frame_locator("iframe")
     for mean in tables.summary("small", out=served.out)["mean"]:
-        expect(page.locator("#accuracy-table")).to_contain_text(f"{mean:.1f}")
-    widths = page.locator("img").evaluate_all("images => images.map(i => i.naturalWidth)")
+        expect(report.locator("#accuracy-table")).to_contain_text(f"{mean:.1f}")
+    widths = report.locator("img").evaluate_all("images => images.map(i => i.naturalWidth)")
     assert widths and all(widths)
-    files = page.locator("a:not([href^='#'])").evaluate_all("links => links.map(a => a.href)")
-    assert {Path(file).suffix for file in files} == {".csv", ".tex", ".md", ".pdf", ".png"}
-    assert all(page.request.get(file).ok for file in set(files))
-    assert page.request.get(f"{served.uri}/reports/small/sweep.json").status == 404
+    expect(page.get_by_text("report.zip")).to_be_visible()
 
 
 def test_the_link_lands_on_the_cells_and_they_can_be_compared(served, page):

@@ -199,7 +199,8 @@ def test_a_folder_remembers_that_its_report_quotes_no_text(tmp_path):
     published(tmp_path, "seeds=3", **changes)
     for copy in (tmp_path / "out").rglob("report.html"):
         assert "<blockquote>" not in copy.read_text()
-    sweep("--space", "small.yaml", "--out", "out", "--inline", "--text", cwd=tmp_path)
+    flags = ["--name", "small", "--out", "out", "--inline", "--text"]
+    sweep("--space", "small.yaml", *flags, cwd=tmp_path)
     assert "<blockquote>" in report.read_text()
     assert f"<pre>sweeper --space {tmp_path / 'small.yaml'}</pre>" in report.read_text()
 
