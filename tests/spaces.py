@@ -6,6 +6,7 @@ import random
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
+from trainables.data.files.new_rows import TaskReading, read_new_rows
 
 MODEL = {
     "name": "tiny",
@@ -58,3 +59,9 @@ def table(plan):
     from sweeper.results.collect import collect
 
     return frames.results(Analysis(collect(plan)))
+
+
+def read_dialogs(path, context=None):
+    """Each row's dialog, as a probe reads it that was trained on whole dialogs."""
+    task = TaskReading({}, "utf-8", None, has_history=True, has_roles=True)
+    return list(read_new_rows(path, task, {}, "utf-8", context, note=lambda _: None).values())

@@ -42,8 +42,8 @@ def plain(value: Any, out: Path) -> Any:
 
 def dialogs_in(dialogs: Iterable[DialogLike]) -> list[Dialog]:
     """The dialogs, read exactly as those of a task file are."""
+    from trainables.data.files.dialogs import dialog_in
     from trainables.data.files.rows import Row
-    from trainables.data.files.turns import dialog_in
 
     if isinstance(dialogs, str | Mapping) or hasattr(dialogs, "columns"):
         raise BadInput(

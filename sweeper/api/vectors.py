@@ -10,14 +10,7 @@ import pandas as pd
 from sweeper.errors import BadInput
 from trainables.data.files.classes import check_held_out, check_labels
 from trainables.data.files.rows import Row
-from trainables.data.records import (
-    SPLITS,
-    DataError,
-    Example,
-    Split,
-    Splits,
-    dialog_of,
-)
+from trainables.data.records import SPLITS, DataError, Example, Split, Splits, dialog_of
 from trainables.data.splits import complete, hold_out_by_content, in_order
 
 Labelled = tuple[Any, Any]  # vectors [examples, features], and a label for each

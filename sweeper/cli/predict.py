@@ -7,7 +7,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import count
+from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from sweeper.space.data_spec import parse_columns, parse_context
 from sweeper.writing import write_whole
 from trainables.data.files.columns import plain_name
 from trainables.data.files.new_rows import TaskReading, encoding_of, read_new_rows
-from trainables.data.files.rows import Cells, all_cells
+from trainables.data.files.rows import Row
 from trainables.data.records import turns_of
 from trainables.permissions import allowed_by
 
@@ -44,8 +44,8 @@ def run(
     read = read_new_rows(
         file, task, parse_columns(columns), encoding, parse_context(context), _note
     )
-    dialogs = [dialog for _, dialog in read]
-    table = _make_room(_columns(all_cells(file, encoding, [row for row, _ in read])), "predicted")
+    dialogs = list(read.values())
+    table = _make_room(_columns(list(read)), "predicted")
     names = {plain_name(name) for name, _ in table}
     if "history" not in names:
         table.append(("history", [turns_of(dialog)[:-1] for dialog in dialogs]))
@@ -66,12 +66,12 @@ def _note(note: str) -> None:
     print(f"note: {one_line(note)}", file=sys.stderr)
 
 
-def _columns(rows: Sequence[Cells]) -> list[Column]:
+def _columns(rows: Sequence[Row]) -> list[Column]:
     """Every column that any row has. Two of one name stay apart."""
     columns: dict[tuple[str, int], list[Any]] = {}
-    for number, cells in enumerate(rows):
+    for number, row in enumerate(rows):
         seen: Counter[str] = Counter()
-        for name, value in cells:
+        for name, value in zip_longest(row.header, row.cells[: len(row.header)]):
             seen[name] += 1
             if (name, seen[name]) not in columns:
                 columns[name, seen[name]] = [None] * len(rows)
@@ -92,7 +92,7 @@ def _make_room(table: list[Column], ours: str) -> list[Column]:
 def _for_sheet(value: Any) -> str:
     """A cell's text, which neither a spreadsheet would run as a formula nor a terminal obey."""
     if isinstance(value, list | tuple | dict | bool):
-        value = json.dumps(value, ensure_ascii=False, default=str)
+        value = json.dumps(value, ensure_ascii=False, default=float)
     text = "" if value is None else _CONTROL.sub(" ", str(value).replace("\r\n", "\n"))
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
     return "'" + text if is_formula else text

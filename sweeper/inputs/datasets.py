@@ -17,7 +17,7 @@ from trainables.data import related, splits
 from trainables.data.builtin import download
 from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.files import dataset as files
-from trainables.data.files.file_rows import Files
+from trainables.data.files.table import Files
 from trainables.data.labels import commonest
 from trainables.data.records import SPLITS, DataError, Dataset, Example, Split, Splits
 from trainables.jobs import Data, digest
@@ -112,7 +112,7 @@ def _source(spec: DataSpec) -> list[Any]:
         return [dataset.name, dataset.version, *[later] * bool(later)]
     given = _files(spec) if spec.file else {}
     kinds = given.suffix if isinstance(given, Path) else {s: p.suffix for s, p in given.items()}
-    return [type(spec).__name__, kinds, str(spec.columns), spec.encoding, *[later] * bool(later)]
+    return [files.VERSION, type(spec).__name__, kinds, str(spec.columns), spec.encoding, later]
 
 
 def _files(spec: DataSpec) -> Files:

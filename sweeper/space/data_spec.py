@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from sweeper.errors import BadInput
 from sweeper.space.settings import Count, Named, Settings, Verbatim, suggestion
 from trainables.data.builtin.catalogue import CORPORA, TASKS
-from trainables.data.files.file_rows import FIELDS, Column
+from trainables.data.files.columns import FIELDS, Column
 from trainables.data.records import SPLITS, Split
 from trainables.jobs import Metric
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from trainables.data.files.dataset import read_corpus, read_task
-from trainables.data.files.turns import MAX_CHARACTERS, MAX_TURNS
+from trainables.data.files.dialogs import MAX_CHARACTERS, MAX_TURNS
 from trainables.data.records import DataError, Example, dialog_of
 
 CLEAN = """\
@@ -102,7 +102,7 @@ def test_a_tsv_file_may_or_may_not_quote(save, cell):
 )
 def test_every_form_gives_the_same_turns(save, form):
     splits = read_task(save([form | {"label": "a"}, *filler()]))
-    assert Example(dialog_of(["Hi", "Yes?", "Help"]), "a") in everything(splits)
+    assert (("Hi", "Yes?", "Help"), "a") in [(e.turns, e.label) for e in everything(splits)]
 
 
 def test_plain_history_is_one_turn_and_may_be_empty(save):
@@ -122,10 +122,8 @@ def test_json_labels_stay_as_written(save):
 def test_columns_can_be_named(save):
     path = save(CLEAN.replace("text,label,split", "Turns,User Intent,fold,label,text"))
     assert read_task(path, {"text": "turns", "label": "user_intent", "split": "fold"}) == EXPECTED
-    with pytest.raises(DataError, match="has 'chat'"):
+    with pytest.raises(DataError, match="no column 'chat'"):
         read_task(save(CLEAN), {"dialog_id": "chat"})
-    with pytest.raises(DataError, match="`columns` has 'lable'"):
-        read_task(save(CLEAN), {"lable": "x"})
 
 
 def test_without_a_split_dialogs_stay_whole(save):

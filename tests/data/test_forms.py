@@ -8,15 +8,15 @@ import datasets
 import openpyxl
 import pandas as pd
 import pytest
-from spaces import space
+from spaces import read_dialogs, space
 
 from sweeper.api.plain import dialogs_in
 from sweeper.errors import BadInput
 from sweeper.inputs.datasets import prepare, request_id
 from sweeper.space import space_file
 from sweeper.space.data_spec import Task, parse_columns
-from trainables.data.files import lines
-from trainables.data.files.dataset import read_dialogs, read_task
+from trainables.data.files import table
+from trainables.data.files.dataset import read_task
 from trainables.data.records import DataError
 from trainables.jobs import digest
 from trainables.store.entries import Store
@@ -49,8 +49,8 @@ def labels(examples):
 
 def numbered(path, numbers, names=("no", "yes")):
     rows = {"text": [f"{path.stem} {n}" for n in range(len(numbers))], "label": numbers}
-    table = datasets.Dataset.from_dict(rows)
-    table.cast_column("label", datasets.ClassLabel(names=list(names))).to_parquet(path)
+    dataset = datasets.Dataset.from_dict(rows)
+    dataset.cast_column("label", datasets.ClassLabel(names=list(names))).to_parquet(path)
     return path
 
 
@@ -85,7 +85,7 @@ def test_half_a_file_is_refused(save, name):
 
 
 def test_an_array_may_be_one_long_line(save, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 100)
+    monkeypatch.setattr(table, "MAX_LINE", 100)
     assert read_task(save(FRAME, "a.json")) == read_task(save(FRAME))
 
 
@@ -146,8 +146,8 @@ def test_chat_logs_keep_their_speakers(tmp_path, record, writer):
     if writer == "pandas":
         pd.DataFrame([record]).to_parquet(path := tmp_path / "a.parquet")
     if writer == "datasets":
-        table = datasets.Dataset.from_json(str(path), cache_dir=str(tmp_path))
-        table.to_parquet(path := tmp_path / "a.parquet")
+        dataset = datasets.Dataset.from_json(str(path), cache_dir=str(tmp_path))
+        dataset.to_parquet(path := tmp_path / "a.parquet")
     [dialog] = dialogs_in(read_dialogs(path))  # as `predict` hands them on
     assert [message[:2] for message in dialog] == [
         ("system", "Be brief."),
@@ -205,6 +205,7 @@ def test_a_file_per_split_is_found_from_the_space_and_known_by_content(save, tmp
         ({"file": {"train": "a.csv", "test": "./a.csv"}}, "the same examples"),
         ({"file": ["a.csv", "b.csv"]}, "one per split"),
         ({"file": "a.csv", "dataset": "org/a"}, "both given"),
+        ({"file": "a.csv", "columns": {"lable": "x"}}, "lable"),
         ({"file": "a.csv", "subset": "en"}, "`subset` is for a `dataset`"),
         ({"file": "a.csv", "context": True}, "context: should be `all` or a number"),
         ({"dataset": "https://hub/datasets/org/a"}, "a Hub id such as org/name"),

@@ -6,8 +6,9 @@ import sys
 
 import pandas as pd
 import pytest
+from spaces import read_dialogs
 
-from trainables.data.files import dataset as files
+from trainables.data.files import turn_rows
 from trainables.data.files.dataset import read_corpus, read_task
 from trainables.data.records import DataError
 
@@ -197,7 +198,6 @@ def under_a_cap(path, megabytes):
     script = f"""
 import pathlib, resource
 from trainables.data.files.dataset import read_task
-from trainables.data.records import Dialog, Message, dialog_of, turns_of
 resource.setrlimit(resource.RLIMIT_AS, ({megabytes} << 20,) * 2)
 read_task(pathlib.Path({str(path)!r}))
 """
@@ -227,7 +227,7 @@ def test_long_lines_below_the_limit_are_read(tmp_path):
 
 
 def test_running_out_of_memory_all_the_same_is_a_refusal(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "dialog_in", lambda row: bytes(1 << 60))
-    for read in (read_task, read_corpus, files.read_dialogs):
+    monkeypatch.setattr(turn_rows, "dialog_in", lambda row: bytes(1 << 60))
+    for read in (read_task, read_corpus, read_dialogs):
         with pytest.raises(DataError, match=r"mine\.csv is too large to read"):
             read(table(tmp_path, ROWS))

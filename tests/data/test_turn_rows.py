@@ -2,8 +2,9 @@
 
 import pandas as pd
 import pytest
+from spaces import read_dialogs
 
-from trainables.data.files.dataset import read_corpus, read_dialogs, read_task
+from trainables.data.files.dataset import read_corpus, read_task
 from trainables.data.records import DataError, turns_of
 from trainables.data.splits import complete
 

@@ -6,27 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from trainables.data.records import (
-    DataError,
-    Example,
-    Splits,
-)
+from trainables.data.records import DataError, Example, Split, Splits
 from trainables.data.related import Groups, chained, inseparable
 
 SEED = 1984
-TEST_SHARE = 0.15
-VALIDATION_SHARE = 0.1
+SHARES: dict[Split, float] = {"test": 0.15, "validation": 0.1}  # each of what is left by then
 
 T = TypeVar("T")
 Parts = tuple[list[Example], list[Example]]  # kept and held
+Grouping = Callable[[Sequence[Example]], Groups]
 HoldOut = Callable[[Sequence[Example], float], Parts]
 
 
-def hold_out(
-    examples: Sequence[Example],
-    share: float,
-    grouped: Callable[[Sequence[Example]], Groups] = chained,
-) -> Parts:
+def hold_out(examples: Sequence[Example], share: float, grouped: Grouping = chained) -> Parts:
     """Split into (kept, held), both in their original order, with `share` held, rounded up.
 
     Each class gives up its share, as nearly as groups and repeats allow, and never its last
@@ -103,7 +95,7 @@ def hold_out_at_random(examples: Sequence[Example], share: float) -> Parts:
 
 def train_and_test(examples: Sequence[Example], draw: HoldOut = hold_out) -> Splits:
     """The split of data that comes without one."""
-    train, test = draw(examples, TEST_SHARE)
+    train, test = draw(examples, SHARES["test"])
     return {"train": train, "test": test}
 
 
@@ -111,7 +103,7 @@ def complete(splits: Splits, draw: HoldOut = hold_out) -> Splits:
     """All three splits: a missing validation split is a tenth of train."""
     train, validation = splits["train"], splits.get("validation")
     if not validation:
-        train, validation = draw(train, VALIDATION_SHARE)
+        train, validation = draw(train, SHARES["validation"])
     return {"train": train, "validation": validation, "test": splits["test"]}
 
 

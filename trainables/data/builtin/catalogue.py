@@ -12,33 +12,10 @@ from trainables.data.builtin.wikitext import WIKITEXT_2, WIKITEXT_103
 from trainables.data.builtin.wnli import WNLI
 from trainables.data.records import Dataset, Splits
 
-TASKS: dict[str, Dataset] = {
-    task.name: task
-    for task in (
-        TREC,
-        DNLI,
-        MULTIWOZ,
-        SGD,
-        SNIPS,
-        WNLI,
-        SCENARIOSA,
-        SCENARIOSA_TURNS,
-        TOPIC,
-        ACT,
-        EMOTION,
-        SYNTHETIC_INTENT,
-        SYNTHETIC_TOPIC,
-    )
-}
-CORPORA: dict[str, Dataset] = {
-    corpus.name: corpus
-    for corpus in (
-        DAILYDIALOG,
-        WIKITEXT_103,
-        WIKITEXT_2,
-        SYNTHETIC,
-    )
-}
+_OF_THE_PAPERS = (TREC, DNLI, MULTIWOZ, SGD, SNIPS, WNLI, SCENARIOSA, SCENARIOSA_TURNS, TOPIC)
+_FURTHER = (ACT, EMOTION, SYNTHETIC_INTENT, SYNTHETIC_TOPIC)
+TASKS = {task.name: task for task in _OF_THE_PAPERS + _FURTHER}
+CORPORA = {corpus.name: corpus for corpus in (DAILYDIALOG, WIKITEXT_103, WIKITEXT_2, SYNTHETIC)}
 
 
 def is_partial(dataset: Dataset, splits: Splits) -> bool:

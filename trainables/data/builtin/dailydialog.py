@@ -8,17 +8,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from trainables.data.builtin.reading import damaged, parser, tidy
-from trainables.data.records import (
-    Dataset,
-    Dialog,
-    Download,
-    Example,
-    Split,
-    Splits,
-    dialog_of,
-    turns_of,
-)
+from trainables.data.builtin.reading import damaged, parser, tidy_dialog
+from trainables.data.records import Dataset, Dialog, Download, Example, Split, Splits, turns_of
 from trainables.data.splits import train_and_test
 
 _ARCHIVE = Download(
@@ -48,7 +39,7 @@ def _each_turn(annotation: str, record: Any) -> list[Example]:
 
 
 def _dialog(record: Any) -> Dialog:
-    return dialog_of(tidy(turn["text"]) for turn in record["dialogue"])
+    return tidy_dialog(turn["text"] for turn in record["dialogue"])
 
 
 @parser

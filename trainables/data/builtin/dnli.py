@@ -3,16 +3,8 @@
 import json
 from pathlib import Path
 
-from trainables.data.builtin.reading import parser, tidy
-from trainables.data.records import (
-    Dataset,
-    Dialog,
-    Download,
-    Example,
-    Split,
-    Splits,
-    dialog_of,
-)
+from trainables.data.builtin.reading import parser, tidy_dialog
+from trainables.data.records import Dataset, Dialog, Download, Example, Split, Splits
 
 _URL = (
     "https://raw.githubusercontent.com/jasonwu0731/GettingToKnowYou/"
@@ -44,7 +36,7 @@ _SECOND_PERSON = {
 
 def _dialog(pair: dict[str, str]) -> Dialog:
     addressed = " ".join(_SECOND_PERSON.get(word, word) for word in pair["sentence2"].split())
-    return dialog_of([tidy(pair["sentence1"]), addressed])
+    return tidy_dialog([pair["sentence1"], addressed])
 
 
 @parser

@@ -5,16 +5,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from trainables.data.builtin.reading import damaged, draws, parser, tidy
-from trainables.data.records import (
-    SPLITS,
-    Dataset,
-    Download,
-    Example,
-    Split,
-    Splits,
-    dialog_of,
-)
+from trainables.data.builtin.reading import damaged, draws, parser, tidy_dialog
+from trainables.data.records import SPLITS, Dataset, Download, Example, Split, Splits
 
 _ARCHIVE = Download(
     "multiwoz/MultiWOZ_2.1.zip",
@@ -32,7 +24,7 @@ def _example(dialog_id: str, log: list[dict[str, Any]]) -> Example | None:
         return None
     current = draws(dialog_id).choice(candidates)
     (act,) = log[current]["dialog_act"]
-    return Example(dialog_of(tidy(turn["text"]) for turn in log[: current + 1]), act)
+    return Example(tidy_dialog(turn["text"] for turn in log[: current + 1]), act)
 
 
 def _without_states(entry: dict[str, Any]) -> dict[str, Any]:

@@ -1,34 +1,24 @@
 """What the readers of files share."""
 
 import functools
-import math
 import random
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
-from trainables.data.records import DataError, Download
+from trainables.data.records import DataError, Dialog, Download, dialog_of
 from trainables.data.splits import SEED
 
 P = ParamSpec("P")
 Content = TypeVar("Content", bound=Sized)
 
 # A file of the wrong shape fails wherever the parser first trips over it.
-_DAMAGE = (
-    OSError,
-    EOFError,
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError)
+_BROKEN = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
 @contextmanager
@@ -43,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
     except PermissionError as error:
         raise DataError(f"{path} may not be read. Check its permissions.") from error
-    except _DAMAGE as error:
+    except _MISSHAPEN + _BROKEN as error:
         raise damaged(path, f"{type(error).__name__}: {str(error)[:200]}") from error
 
 
@@ -75,13 +65,8 @@ def tidy(text: str) -> str:
     return " ".join(text.split())
 
 
-def as_text(value: object) -> str | None:
-    """A typed cell as a text file has it. Excel and pandas keep whole numbers as floats."""
-    if isinstance(value, float):
-        return None if math.isnan(value) else str(int(value) if value.is_integer() else value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    return value.decode() if isinstance(value, bytes) else str(value)
+def tidy_dialog(turns: Iterable[str]) -> Dialog:
+    return dialog_of(map(tidy, turns))
 
 
 def draws(dialog_id: str) -> random.Random:

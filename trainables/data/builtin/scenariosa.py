@@ -4,15 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from trainables.data.builtin.reading import damaged, draws, parser, tidy
-from trainables.data.records import (
-    DataError,
-    Dataset,
-    Download,
-    Example,
-    Splits,
-    dialog_of,
-)
+from trainables.data.builtin.reading import damaged, draws, parser, tidy, tidy_dialog
+from trainables.data.records import DataError, Dataset, Download, Example, Splits
 from trainables.data.splits import train_and_test
 
 _ARCHIVE = Download(
@@ -54,7 +47,7 @@ def _labelled_turns(name: str, content: bytes) -> list[Example]:
     # The last line, the speakers' final sentiments, does not match. One turn has no label: it
     # serves as history only.
     turns = [turn for line in text.splitlines() if (turn := _TURN.fullmatch(tidy(line)))]
-    dialog = dialog_of(turn["text"] for turn in turns)
+    dialog = tidy_dialog(turn["text"] for turn in turns)
     return [
         Example(dialog[: i + 1], _LABELS[turn["label"]], group=name)
         for i, turn in enumerate(turns)

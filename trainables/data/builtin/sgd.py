@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from trainables.data.builtin.reading import draws, listed_downloads, parser, tidy
-from trainables.data.records import Dataset, Example, Splits, dialog_of
+from trainables.data.builtin.reading import draws, listed_downloads, parser, tidy_dialog
+from trainables.data.records import Dataset, Example, Splits
 
 # The revision of March 2020, when the first paper was written. Later ones order a turn's frames
 # differently, which changes the label somewhere in a quarter of the dialogs.
@@ -18,13 +18,13 @@ _FILES = listed_downloads(
 @parser
 def _examples(path: Path, part: str) -> list[Example]:
     examples = []
-    for dialog in sorted(json.loads(path.read_bytes()), key=lambda d: d["dialogue_id"]):
-        turns = dialog["turns"]
+    for record in sorted(json.loads(path.read_bytes()), key=lambda d: d["dialogue_id"]):
+        turns = record["turns"]
         by_user = [i for i, turn in enumerate(turns) if turn["speaker"] == "USER"]
-        current = draws(f"{part} {dialog['dialogue_id']}").choice(by_user)  # ids restart per part
+        current = draws(f"{part} {record['dialogue_id']}").choice(by_user)  # ids restart per part
         intent = turns[current]["frames"][0]["state"]["active_intent"]
-        said = (tidy(turn["utterance"]) for turn in turns[: current + 1])
-        examples.append(Example(dialog_of(said), intent))
+        dialog = tidy_dialog(turn["utterance"] for turn in turns[: current + 1])
+        examples.append(Example(dialog, intent))
     return examples
 
 

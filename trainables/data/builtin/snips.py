@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from trainables.data.builtin.reading import listed_downloads, parser, tidy
-from trainables.data.records import Dataset, Example, Splits, dialog_of
+from trainables.data.builtin.reading import listed_downloads, parser, tidy_dialog
+from trainables.data.records import Dataset, Example, Splits
 
 _FILES = listed_downloads(
     "snips",
@@ -20,7 +20,7 @@ def _queries(path: Path) -> list[Example]:
     text = text.encode("utf-16", "surrogatepass").decode("utf-16")
     intent = path.parent.name
     return [
-        Example(dialog_of([tidy("".join(piece["text"] for piece in query["data"]))]), intent)
+        Example(tidy_dialog(["".join(piece["text"] for piece in query["data"])]), intent)
         for query in json.loads(text)[intent]
     ]
 

@@ -16,14 +16,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainables.data.records import (
-    Dataset,
-    Dialog,
-    Example,
-    Split,
-    Splits,
-    dialog_of,
-)
+from trainables.data.records import Dataset, Dialog, Example, Split, Splits, dialog_of
 
 # The share of callers who leave the topic unsaid, and likewise the intent. With four classes, no
 # probe can expect more than 1 - 0.15 * 3/4 = 89%.
@@ -50,10 +43,7 @@ _OPENINGS = ("about a", "about my", "about our")
 _OFFERS = ("go ahead", "tell me")
 _PLEAS = ("please", "just", "kindly")
 _TIMES = ("today", "tomorrow", "tonight", "now", "soon")
-_THANKS = {
-    "many thanks": "my pleasure",
-    "that is all": "goodbye then",
-}
+_THANKS = {"many thanks": "my pleasure", "that is all": "goodbye then"}
 
 
 @dataclass(frozen=True)

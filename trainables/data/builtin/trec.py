@@ -2,14 +2,8 @@
 
 from pathlib import Path
 
-from trainables.data.builtin.reading import parser, tidy
-from trainables.data.records import (
-    Dataset,
-    Download,
-    Example,
-    Splits,
-    dialog_of,
-)
+from trainables.data.builtin.reading import parser, tidy_dialog
+from trainables.data.records import Dataset, Download, Example, Splits
 
 _URL = (
     "https://raw.githubusercontent.com/brmson/question-classification/"
@@ -42,7 +36,7 @@ def _questions(path: Path) -> list[Example]:
         for line in filter(str.strip, lines):
             label, question = line.split(maxsplit=1)
             coarse, _fine = label.split(":")
-            examples.append(Example(dialog_of([tidy(question)]), _LABELS[coarse]))
+            examples.append(Example(tidy_dialog([question]), _LABELS[coarse]))
     return examples
 
 

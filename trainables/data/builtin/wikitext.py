@@ -7,14 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trainables.data.builtin.reading import damaged, parser
-from trainables.data.records import (
-    Dataset,
-    Download,
-    Example,
-    Split,
-    Splits,
-    dialog_of,
-)
+from trainables.data.records import Dataset, Download, Example, Split, Splits, dialog_of
 
 _PARTS: dict[Split, str] = {"train": "train", "validation": "valid", "test": "test"}
 # `<unk>` is a special token to many tokenizers, and here it is only a rare word.

@@ -3,14 +3,8 @@
 import zipfile
 from pathlib import Path
 
-from trainables.data.builtin.reading import parser, tidy
-from trainables.data.records import (
-    Dataset,
-    Download,
-    Example,
-    Splits,
-    dialog_of,
-)
+from trainables.data.builtin.reading import parser, tidy, tidy_dialog
+from trainables.data.records import Dataset, Download, Example, Splits
 
 _ARCHIVE = Download(
     "wnli/WNLI.zip",
@@ -29,7 +23,7 @@ def _pairs(path: Path, part: str) -> list[Example]:
     # A premise comes with opposite hypotheses, so a validation split that shared premises with
     # train would reward the probe that learned least.
     return [
-        Example(dialog_of([premise, hypothesis]), _LABELS[label], group=premise)
+        Example(tidy_dialog([premise, hypothesis]), _LABELS[label], group=premise)
         for _index, premise, hypothesis, label in rows
     ]
 

@@ -1,14 +1,15 @@
-"""Refusing the labels of a user's task that would make a class by accident."""
+"""The labels of a user's task. Those that would make a class by accident are refused."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
-from trainables.data.files.rows import Row
-from trainables.data.records import SPLITS, DataError, Example, Splits
+from trainables.data.files.rows import Note, Row
+from trainables.data.records import NO_LABEL, SPLITS, DataError, Example, Splits
 
+MAX_LABEL_CHARACTERS = 200
 MAX_SCORES = 10  # a rating in half stars has ten values, and they can serve as classes
 IF_HIDDEN = (
     "Give its rows their true labels, spelled as in train. If those are not published, remove "
@@ -30,9 +31,32 @@ _SPACED_ITEMS = re.compile(r"""[-\d.]+( [-\d.]+)+|["'].*["'] ["'].*""")  # as Nu
 _SEPARATOR = re.compile(r"[,;|]|(?<=\d) (?=\d)")
 
 
-def check_labels(
-    rows: Sequence[Row], examples: Sequence[Example], note: Callable[[str], None]
-) -> None:
+def labels_of(rows: Sequence[Row], per_turn: bool, note: Note, remedy: str) -> dict[Row, str]:
+    """The label of each row but those that serve as history or that `datasets` marks unlabelled."""
+    labels = {row: label for row in rows if (label := row.value("label")) not in ("", NO_LABEL)}
+    unlabelled, splits = [row for row in rows if row not in labels], {row.split for row in labels}
+    advice = "or name the right column with `columns: {label: ...}`"
+    if not labels:
+        raise rows[0].error(f"there is no label in this or any other row. Fill them in, {advice}.")
+    for row in unlabelled:
+        if row.split in SPLITS and row.split not in splits:
+            raise _hidden(row, f"no row of the {row.split} split has a label", remedy)
+        if not per_turn and not row.value("label"):
+            raise row.error(f"there is no label. Fill it in, remove the row, {advice}.")
+    for row, label in labels.items():
+        if len(label) > MAX_LABEL_CHARACTERS:
+            raise row.error(
+                f"the label is over {MAX_LABEL_CHARACTERS} characters long. "
+                "Shorten it, or check that the columns are in the header's order."
+            )
+    if unlabelled:
+        share = f"this row has no label, like {len(unlabelled):,} of the {len(rows):,} rows in all"
+        fate = "serve as history only" if per_turn else "have the class -1, and are left out"
+        note(unlabelled[0].about(f"{share}. They {fate}."))
+    return labels
+
+
+def check_labels(rows: Sequence[Row], examples: Sequence[Example], note: Note) -> None:
     """Every label must name one class, and every class must have one label."""
     first: dict[str, Row] = {}
     for row, example in zip(rows, examples, strict=True):
@@ -47,24 +71,20 @@ def check_labels(
             f"this and every other label is {examples[0].label!r}. A task needs two classes or "
             "more: add examples, or name the right column with `columns: {label: ...}`."
         )
-    if (single := [label for label in first if sizes[label] == 1]) and sizes.total() > 20 * len(
-        sizes
-    ):
+    single = [label for label in first if sizes[label] == 1]
+    if single and sizes.total() > 20 * len(sizes):
         others = f", like {len(single) - 1} other labels" if single[1:] else ""
         problem = f"the label {single[0]!r} occurs only once{others}. Correct it if it is mistyped."
-        note(str(first[single[0]].error(problem)))
+        note(first[single[0]].about(problem))
 
 
 def check_class_sizes(rows: Sequence[Row], examples: Sequence[Example]) -> None:
     """Check that each class has an example for every split, in a file that we split."""
-    classes: dict[str, list[Row]] = {}
-    for row, example in zip(rows, examples, strict=True):
-        classes.setdefault(example.label, []).append(row)
-    rare = [label for label, members in classes.items() if len(members) < len(SPLITS)]
-    if rare:
+    sizes = Counter(example.label for example in examples)
+    if rare := [label for label, size in sizes.items() if size < len(SPLITS)]:
         others = f" ({len(rare) - 1} more labels are as rare)" if rare[1:] else ""
-        raise classes[rare[0]][0].error(
-            f"the label {rare[0]!r} is too rare to split: it has {len(classes[rare[0]])} of the "
+        raise rows[[example.label for example in examples].index(rare[0])].error(
+            f"the label {rare[0]!r} is too rare to split: it has {sizes[rare[0]]} of the "
             f"{len(SPLITS)} examples needed{others}. Add examples, merge or remove the class, or "
             "give a `split` column."
         )
@@ -73,17 +93,22 @@ def check_class_sizes(rows: Sequence[Row], examples: Sequence[Example]) -> None:
 def check_held_out(
     rows: Sequence[Row], examples: Sequence[Example], splits: Splits, remedy: str = IF_HIDDEN
 ) -> None:
-    """Refuse a file's own validation or test split if its labels seem to be placeholders."""
+    """Refuse a file's own splits if train has one class, or the others' seem to be placeholders."""
     trained = Counter(example.label for example in splits["train"])
+    if len(trained) == 1:
+        raise DataError(
+            f"{rows[0].source}: every training example has the label {min(trained)!r}. "
+            "Put examples of two classes or more in the train split."
+        )
     for split in SPLITS[1:]:
-        held = splits.get(split, [])
-        if found := _stand_in(held, trained, split):
+        if found := _stand_in(splits.get(split, []), trained, split):
             example, problem = found
-            row = next(row for row, other in zip(rows, examples, strict=True) if other is example)
-            raise hidden_labels(row, problem, remedy)
+            # Not by equality: an example may have been given another group since.
+            row = next(r for r, e in zip(rows, examples, strict=True) if e.dialog is example.dialog)
+            raise _hidden(row, problem, remedy)
 
 
-def hidden_labels(row: Row, problem: str, remedy: str) -> DataError:
+def _hidden(row: Row, problem: str, remedy: str) -> DataError:
     return row.error(f"{problem}, so an accuracy on that split would mean nothing. {remedy}")
 
 
@@ -176,7 +201,7 @@ def _check_spellings(first: Mapping[str, Row]) -> None:
             )
 
 
-def _check_missing(first: Mapping[str, Row], note: Callable[[str], None]) -> None:
+def _check_missing(first: Mapping[str, Row], note: Note) -> None:
     certain = [label for label in first if _MISSING.fullmatch(_folded(label))]
     doubtful = [label for label in first if _MAYBE_MISSING.fullmatch(_folded(label))]
     others = [_meaning(label) for label in first if label not in doubtful]
@@ -192,7 +217,7 @@ def _check_missing(first: Mapping[str, Row], note: Callable[[str], None]) -> Non
         doubtful = [label for label in first if _HIDDEN.fullmatch(_folded(label))]
     for label in doubtful:
         problem = f"{label!r} is read as a class. If it marks rows without a label, remove them."
-        note(str(first[label].error(problem)))
+        note(first[label].about(problem))
 
 
 def _check_scores(first: Mapping[str, Row], sizes: Counter[str]) -> None:

@@ -1,122 +1,241 @@
-"""A CSV or TSV file cut into its header and its records."""
+"""A user's file of any kind as one table: a list of rows with our fields."""
 
-import csv
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
 
-from trainables.data.files.column_guess import SAMPLE_ROWS, missing_column, synonyms
-from trainables.data.files.columns import plain_name, positions_in
-from trainables.data.files.lines import Origin, error_at
+from trainables import machine
+from trainables.data.files import delimited
+from trainables.data.files.columns import FIELDS, FORMS, TURN_FIELDS, Columns, header_of, plain_name
+from trainables.data.files.rows import SURROGATE, Note, Row
+from trainables.data.records import SPLIT_NAMES, SPLITS, DataError, Split
 
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 50  # lines; a title and notes may stand above the header
+Files = Path | Mapping[Split, Path]
 
-
-class Record(NamedTuple):
-    line: int
-    last_line: int  # a quoted cell may span several
-    cells: list[str]
-
-
-@dataclass(frozen=True)
-class Table:
-    path: Origin
-    lines: list[str]
-    delimiter: str
-    header: Record
-    positions: dict[str, int]  # of our fields
-    records: list[Record]  # those under the header that are not empty
-
-    def cell(self, cells: list[str], field: str) -> str:
-        """The row's `field`, or empty if there is no such column or the row is too short."""
-        position = self.positions.get(field, len(cells))
-        return cells[position] if position < len(cells) else ""
+MAX_LINE = 10_000_000  # characters; an example is far shorter, but other columns may be beside it
+# The memory that reading and splitting a file takes at their peak.
+_MEMORY_PER_CHARACTER = 6
+_MEMORY_PER_LINE = 1000
+_KEYS_READ = (*FIELDS, "conversations", "role", "content", "from", "value")
 
 
-def read_table(
-    path: Origin, lines: list[str], names: Mapping[str, str], needs: Collection[Collection[str]]
-) -> Table:
-    line, delimiter, header = _header(path, lines, names, needs)
-    positions = positions_in(path, line, header, names)
-    records = _records(path, lines[line:], line + 1, delimiter)
-    return Table(path, lines, delimiter, Record(line, line, header), positions, records)
-
-
-def has_header(
-    lines: list[str], names: Mapping[str, str], needs: Collection[Collection[str]]
-) -> bool:
-    return any(all(_met(cells, names, needs)) for _, _, cells in _candidates(lines))
-
-
-def cells_of(line: str, delimiter: str) -> list[str]:
-    """The cells of one line taken alone, whether or not its quotation marks close."""
-    reader = csv.reader(
-        [line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True
-    )
-    return [cell.strip() for cell in next(reader, [])]
-
-
-def _records(
-    path: Origin, lines: list[str], first: int, delimiter: str, *, quoted: bool = True
-) -> list[Record]:
-    reader = csv.reader(
-        lines,
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,  # or one stray quotation mark would swallow the rows after it
-    )
-    records, line = [], first
+@contextmanager
+def reading(files: Files) -> Iterator[str]:
+    """Gives the files' name, and words what the system may raise while they are read and split."""
+    name = str(files) if isinstance(files, Path) else " and ".join(map(str, files.values()))
     try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells):
-                records.append(Record(line, first + reader.line_num - 1, cells))
-            line = first + reader.line_num
-    except csv.Error as error:
-        # Spreadsheets quote the cells of a TSV file, but in most others a quotation mark is text.
-        if quoted and delimiter == "\t":
-            records.clear()
-            return _records(path, lines, first, delimiter, quoted=False)
-        raise error_at(
-            path,
-            line,
-            f"cannot read this row ({error}). Close its quotation marks, double those inside a "
-            'quoted cell (""), or shorten the cell.',
+        yield name
+    except OSError as error:
+        file, reason = error.filename or name, error.strerror or error
+        raise DataError(f"Cannot read {file}: {reason}. Check the path.") from error
+    except MemoryError:
+        raise DataError(
+            f"{name} is too large to read in the memory that this process may use. Save a sample "
+            "of its rows as a smaller file, or give the process more memory."
+        ) from None
+
+
+def read_table(files: Files, columns: Columns, encoding: str, note: Note) -> list[Row]:
+    """The rows that are not empty. A split's own file overrules its `split` column."""
+    if isinstance(files, Path):
+        return _file_rows(files, columns, encoding, note)
+    rows = []
+    for split in (split for split in SPLITS if split in files):
+        rows += (own := _file_rows(files[split], columns, encoding, note))
+        if len(files) > 1:
+            if len({row.split for row in own} & {*SPLITS}) > 1:
+                note(f"{files[split]} names several splits, but all its rows are read as {split}.")
+            for row in own:
+                row.fields["split"] = split
+    return rows
+
+
+def _file_rows(path: Path, columns: Columns, encoding: str, note: Note) -> list[Row]:
+    unused = FORMS[1:] if columns.per_turn else TURN_FIELDS
+    if (odd := min(columns.named.keys() & unused, default=None)) and not columns.keeps_all:
+        raise DataError(
+            f"{path}: `columns` names `{odd}`, which is {'not ' * columns.per_turn}for a file with "
+            "a row per turn. Set `context` if each row is one turn, and only then."
+        )
+    match path.suffix.lower():
+        case ".csv" | ".tsv" | ".tab" | ".txt":
+            rows = delimited.text_rows(path, read_lines(path, encoding), columns)
+        case ".jsonl" | ".ndjson" | ".json":
+            rows = _json_rows(path, read_lines(path, encoding), columns)
+        case ".parquet" | ".pq":
+            rows = _parquet_rows(path, columns)
+        case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
+            rows = _workbook_rows(path, columns, note)
+        case _:
+            raise DataError(
+                f"{path}: cannot read this kind of file. Save it as .csv, .tsv, .jsonl, .json, "
+                ".parquet or .xlsx."
+            )
+    if not rows:
+        raise DataError(f"{path} has no examples. Write one per line.")
+    found, known = columns.find(header_of(rows)), {*unused, *columns.named, *columns.inherited}
+    usual = [o for o in found if o not in known and plain_name(found[o]) != plain_name(o)]
+    if usual:
+        said = ", ".join(f"{found[ours]!r} as `{ours}`" for ours in usual)
+        note(f"{path}: reading {said}. To choose other columns, name them in `columns`.")
+    return rows
+
+
+def _within_memory(readline: Callable[[int], Any], longest: int) -> Iterator[Any]:
+    """The lines of an open file, for as long as all that is made of them would fit in memory."""
+    left = machine.free_memory()
+    while line := readline(min(longest, max(left, 0) // _MEMORY_PER_CHARACTER) + 1):
+        left -= len(line) * _MEMORY_PER_CHARACTER + _MEMORY_PER_LINE
+        if left < 0:
+            raise MemoryError
+        yield line
+
+
+def read_lines(path: Path, encoding: str) -> list[str]:
+    """The file's lines, with their line ends. A `.json` file may be one line of any length."""
+    lines: list[str] = []
+    longest = sys.maxsize if path.suffix.lower() == ".json" else MAX_LINE
+    try:
+        with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
+            for line in _within_memory(file.readline, longest):
+                if len(line) > longest:
+                    raise Row(path, len(lines) + 1).error(
+                        f"this line has over {MAX_LINE:,} characters. Write one example per line, "
+                        "and leave out the columns that are not needed."
+                    )
+                if SURROGATE.search(line):  # a byte that could not be decoded
+                    raise UnicodeError
+                lines.append(line.removeprefix("\ufeff"))  # joined files each bring their own
+    except UnicodeError as error:
+        raise Row(path, len(lines) + 1).error(
+            f"this is not {encoding}. Save the file as UTF-8, or name its encoding with the "
+            "`encoding` key, such as `encoding: cp1252` or `encoding: utf-16`."
         ) from error
-    return records
+    except (LookupError, ValueError) as error:
+        raise DataError(
+            f"{path}: {encoding!r} is not a text encoding. Try utf-8, utf-16 or cp1252."
+        ) from error
+    return lines
 
 
-def _header(
-    path: Origin, lines: list[str], names: Mapping[str, str], needs: Collection[Collection[str]]
-) -> tuple[int, str, list[str]]:
-    """The header's line number, the delimiter, and the header's cells."""
-    candidates = _candidates(lines)
-    for candidate in candidates:
-        if all(_met(candidate[2], names, needs)):
-            return candidate
+def _json_rows(path: Path, lines: list[str], columns: Columns) -> list[Row]:
+    """The items of one array, or the object on each line."""
 
-    def nearness(cells: list[str]) -> tuple[int, bool, int]:
-        several = sum(map(bool, cells)) > 1
-        return sum(_met(cells, names, needs)), several, len(synonyms(cells, ("text", "label")))
+    def parsed(number: int, text: str) -> Any:
+        try:
+            return parse_json(Row(path, number), text, columns.named.values())
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            raise Row(path, number or getattr(error, "lineno", 0)).error(
+                f"this is not JSON ({getattr(error, 'msg', 'too deep, or too long a number')}, at "
+                f"character {getattr(error, 'colno', 1)}). Write one whole JSON object per line, "
+                "or one array of objects."
+            ) from error
 
-    line, delimiter, cells = max(candidates, key=lambda candidate: nearness(candidate[2]))
-    below = [cells_of(content, delimiter) for content in lines[line : line + SAMPLE_ROWS]]
-    sample = {name: [row[i] for row in below if i < len(row)] for i, name in enumerate(cells)}
-    raise error_at(path, line, str(missing_column(sample, names, needs)))
+    filled = {number: line for number, line in enumerate(lines, start=1) if line.strip()}
+    if next(iter(filled.values()), "").lstrip().startswith("["):
+        unit, records = "item", dict(enumerate(parsed(0, "".join(lines)), start=1))
+    else:
+        unit, records = "line", {number: parsed(number, line) for number, line in filled.items()}
+    rows = []
+    for number, record in records.items():
+        rows.append(row := Row(path, number, unit=unit))
+        if not isinstance(record, dict):
+            raise row.error("this is not a JSON object. Write each example as {...}.")
+        row.header, row.cells = tuple(record), tuple(record.values())
+    if rows:
+        columns.fill(rows, rows[0])
+    return rows
 
 
-def _candidates(lines: list[str]) -> list[tuple[int, str, list[str]]]:
-    return [
-        (line, delimiter, cells_of(content, delimiter))
-        for line, content in enumerate(lines[:_HEADER_WITHIN], start=1)
-        for delimiter in _DELIMITERS
+def parse_json(row: Row, text: str, also_read: Collection[str] = ()) -> Any:
+    """Parse JSON, and refuse a duplicate of a key that we read, whose first value would be lost."""
+
+    def checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        record = dict(pairs)
+        for key, value in pairs if len(record) < len(pairs) else ():
+            is_read = plain_name(key) in map(plain_name, (*_KEYS_READ, *also_read))
+            if is_read and value != record[key]:
+                raise row.error(
+                    f"one object has the key {key!r} twice, with {value!r:.60} and "
+                    f"{record[key]!r:.60}. Remove one of them, or give each its own {{...}}."
+                )
+        return record
+
+    # A Decimal keeps a number as it is written, as a table does. NaN is how pandas spells "none".
+    return json.loads(
+        text, parse_float=Decimal, parse_constant=lambda _: None, object_pairs_hook=checked
+    )
+
+
+def _parquet_rows(path: Path, columns: Columns) -> list[Row]:
+    names, *records = _unpacked(path, "a Parquet file", asdict(columns))
+    header = tuple(names)
+    rows = [
+        Row(path, number, header=header, cells=cells, unit="row")
+        for number, cells in enumerate(records, start=1)
+        if any(cell not in (None, "") for cell in cells)
     ]
+    columns.fill(rows, Row(path, 0, header=header))
+    return rows
 
 
-def _met(
-    cells: list[str], names: Mapping[str, str], needs: Collection[Collection[str]]
-) -> list[bool]:
-    plain = set(map(plain_name, cells))
-    return [any(plain_name(names[f]) in plain for f in group if f in names) for group in needs]
+def _workbook_rows(path: Path, columns: Columns, note: Note) -> list[Row]:
+    """The one sheet with our columns, or several that are named after splits."""
+    sheets: dict[str, list[Row]] = {}
+    for name, number, cells in _unpacked(path, "a workbook without a password"):
+        row = Row(f"{path}, sheet {name!r}", number, cells=cells, unit="row")
+        sheets.setdefault(name, []).append(row)
+    headers = {name: delimited.header_among(rows, columns) for name, rows in sheets.items()}
+    splits = [name for name in sheets if plain_name(name) in SPLIT_NAMES]
+    used = [name for name in sheets if name in splits or not columns.lacking(headers[name].cells)]
+    if len(used) > 1 and used != splits:
+        raise DataError(
+            f"{path} has examples in several sheets: {', '.join(map(repr, used))}. Name them "
+            "train, validation and test if they are splits. Otherwise put the examples in one "
+            "sheet, and hide or remove the others."
+        )
+    used = used or sorted(sheets, key=lambda name: len(sheets[name]))[-1:]  # for its message
+    rows = []
+    for name in used:
+        rows += (own := delimited.under_header(sheets[name], columns, headers[name]))
+        for row in own if len(used) > 1 else ():
+            row.fields["split"] = plain_name(name)
+    if others := [repr(name) for name in sheets if name not in used]:
+        note(f"{path}: sheets without the needed columns are left out: {', '.join(others)}.")
+    return rows
+
+
+def _unpacked(path: Path, kind: str, wanted: dict[str, Any] | None = None) -> list[Any]:
+    """What `unpacking` makes of the file, in a process of its own."""
+    with (
+        path.open("rb") as file,
+        subprocess.Popen(
+            [sys.executable, "-m", f"{__package__}.unpacking", json.dumps(wanted)],
+            stdin=file,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=Path(machine.__file__).parents[1],
+            # Arrow's own allocator reserves a gigabyte of addresses at once.
+            env=os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"},
+        ) as process,
+    ):
+        assert process.stdout and process.stderr
+        try:
+            lines = list(_within_memory(process.stdout.readline, sys.maxsize))
+            said, status = process.stderr.read().decode(errors="replace").strip(), process.wait()
+        finally:
+            process.kill()
+    if status < 0 or (status and re.search("MemoryError|bad_alloc|limit exceeded", said)):
+        raise MemoryError
+    if status:
+        reason = said.rpartition("\n")[2].split(": ", 1)[-1]
+        raise DataError(f"{path} is damaged, or is not {kind} ({reason:.200}). Save it again.")
+    return list(map(json.loads, lines))

@@ -1,63 +1,105 @@
-"""Unpacking a compressed file in a process of its own, which may take only a part of the memory.
+"""The program that writes a Parquet file or a workbook as JSON Lines, within a part of the memory.
 
-A small file can unpack to any size: a workbook or a Parquet file stores a repeated text once. No
-header tells that size reliably, and the library that reads workbooks aborts when memory runs out.
+A small file can unpack to any size, since it stores a repeated text once. No header tells that size
+reliably, and the library that reads workbooks aborts when memory runs out.
 """
 
 import json
-import os
-import re
-import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+import zipfile
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from trainables import machine
-from trainables.data.files.lines import too_large, unreadable
+from trainables.data.files.columns import SAMPLE_ROWS, Columns
+from trainables.data.files.rows import as_text
+from trainables.data.records import NO_LABEL
 
-# What unpacks to more than this could not be read in the rest either.
-_SHARE_OF_FREE_MEMORY = 0.25
-_OUT_OF_MEMORY = re.compile("MemoryError|bad_alloc|limit exceeded")
-
-
-def unpacked(
-    path: Path, kind: str, unpack: Callable[..., Iterator[Any]], *arguments: Any
-) -> Iterator[Any]:
-    """What `unpack(file, *arguments)` yields in that process. All of it travels as JSON."""
-    size = int(machine.free_memory() * _SHARE_OF_FREE_MEMORY)
-    call = json.dumps([size, unpack.__module__, unpack.__name__, *arguments])
-    with (
-        path.open("rb") as file,
-        subprocess.Popen(
-            [sys.executable, "-m", __name__, call],
-            stdin=file,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            cwd=Path(machine.__file__).parents[1],
-            # Arrow's own allocator reserves a gigabyte of addresses at once.
-            env=os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"},
-        ) as process,
-    ):
-        assert process.stdout and process.stderr
-        try:
-            yield from (json.loads(line) for line in process.stdout if line.endswith(b"\n"))
-            said, status = process.stderr.read().decode(errors="replace").strip(), process.wait()
-        finally:
-            process.kill()
-    if status < 0 or (status and _OUT_OF_MEMORY.search(said)):
-        raise too_large(path)
-    if status:
-        raise unreadable(path, kind, ValueError(said.rpartition("\n")[2].split(": ", 1)[-1]))
+SHARE_OF_FREE_MEMORY = 0.25  # what unpacks to more could not be read in the rest either
 
 
-def _serve(size: int, module: str, name: str, *arguments: Any) -> None:
-    unpack = getattr(import_module(module), name)
-    machine.limit_growth(size)
-    for item in unpack(sys.stdin.buffer, *arguments):
-        sys.stdout.write(json.dumps(item) + "\n")
+def parquet_rows(raw: BinaryIO, columns: Columns) -> Iterator[Any]:
+    """The header, and then each row's cells. A column that is not wanted stays empty."""
+    file = pq.ParquetFile(raw, pre_buffer=False, buffer_size=2**20)
+    yield (header := file.schema_arrow.names)
+    described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+    features = described.get("info", {}).get("features", {})
+    is_sample = bool(columns.lacking(header))  # for the message that guesses the columns
+    wanted = header if is_sample or columns.keeps_all else list({*columns.find(header).values()})
+    for part in file.iter_batches(SAMPLE_ROWS, columns=wanted, use_threads=False):
+        arrays = zip(part.schema.names, part.columns, strict=True)
+        values = {name: _values(array, features.get(name)) for name, array in arrays}
+        yield from zip(*(values.get(name, [None] * len(part)) for name in header), strict=True)
+        if is_sample:
+            return
+
+
+def _values(array: pa.Array, feature: Any) -> list[Any]:
+    """A column's values. Classes that `datasets` has numbered get their names back."""
+    is_class = isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    if not is_class or not pa.types.is_integer(array.type):
+        return [_plain(value, array.type) for value in array.to_pylist()]
+    names: dict[Any, Any] = {None: None, -1: NO_LABEL, **dict(enumerate(feature["names"]))}
+    if unnamed := set(array.to_pylist()) - names.keys():
+        raise ValueError(f"its metadata has no name for the class {min(unnamed)}")
+    return [names[number] for number in array.to_pylist()]
+
+
+def _plain(value: Any, kind: pa.DataType) -> Any:
+    """A value as JSON would hold it."""
+    if value is None:
+        return None
+    if isinstance(kind, pa.JsonType):  # as `datasets` keeps messages whose keys differ
+        return json.loads(value)
+    if pa.types.is_map(kind):
+        return {str(key): _plain(item, kind.item_type) for key, item in value}
+    if isinstance(value, list):
+        return [_plain(item, kind.value_type) for item in value]
+    if isinstance(value, dict):  # a struct has every key that any row has
+        return {f.name: _plain(value[f.name], f.type) for f in kind if value[f.name] is not None}
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return None if value != value else value  # NaN is how pandas spells "none"
+
+
+def workbook_rows(raw: BinaryIO) -> Iterator[Any]:
+    """The sheet, the number and the cells of each filled row, in the sheets that are shown."""
+    parts = zipfile.ZipFile(raw).infolist() if zipfile.is_zipfile(raw) else []
+    if sum(part.file_size for part in parts) > machine.free_memory():
+        raise MemoryError  # and it would take minutes to get that far
+    raw.seek(0)
+    book = CalamineWorkbook.from_filelike(raw)
+    for name in [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]:
+        for number, cells in enumerate(_sheet_rows(book.get_sheet_by_name(name)), start=1):
+            if any(cells):
+                yield name, number, cells
+
+
+def _sheet_rows(sheet: CalamineSheet) -> Iterator[list[str]]:
+    """A cell that is merged over several rows, as a dialog's id may be, belongs to each of them."""
+    if sheet.start is None:
+        return
+    bottoms = {corner: bottom for corner, (bottom, _) in sheet.merged_cell_ranges or ()}
+    merged: dict[int, tuple[int, str]] = {}  # by column, the last row and the text
+    for row, values in enumerate(sheet.iter_rows()):
+        cells = [""] * sheet.start[1] + [as_text(value).strip() for value in values]
+        merged = {column: span for column, span in merged.items() if span[0] >= row}
+        for column, (_, text) in merged.items() if any(cells) else ():
+            cells[column] = text
+        for column, text in enumerate(cells):
+            if (row, column) in bottoms:
+                merged[column] = bottoms[row, column], text
+        yield cells
 
 
 if __name__ == "__main__":
-    _serve(*json.loads(sys.argv[1]))
+    wanted = json.loads(sys.argv[1])  # the `Columns` of a Parquet file; a workbook has none
+    machine.limit_growth(int(machine.free_memory() * SHARE_OF_FREE_MEMORY))
+    file = sys.stdin.buffer
+    for item in parquet_rows(file, Columns(**wanted)) if wanted else workbook_rows(file):
+        line = json.dumps(item, ensure_ascii=False, default=str) + "\n"
+        sys.stdout.buffer.write(line.encode(errors="surrogatepass"))
