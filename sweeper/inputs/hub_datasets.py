@@ -73,6 +73,7 @@ def _save(spec: DataSpec, commit: str, folder: Path) -> None:
     import datasets
     from datasets.packaged_modules.cache.cache import Cache
 
+    datasets.disable_progress_bar()  # until `quiet` ends
     with (
         _failing(spec, "cannot be loaded"),
         # `datasets` would report each load to a host of its own, whatever HF_ENDPOINT says.

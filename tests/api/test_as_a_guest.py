@@ -98,3 +98,31 @@ def test_the_public_names_are_there_and_cost_nothing_until_they_are_used():
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "pandas", "numpy", "optuna", "ray"} & set(imported)
     assert all(getattr(sweeper, name).__doc__ for name in sweeper.__all__)
+
+
+QUIET = """
+import logging, warnings
+from sweeper.environment import quiet
+
+logging.basicConfig(format="%(message)s")
+for when in ("meanwhile", "before"):
+    with quiet("log"):
+        import transformers
+
+        list(transformers.logging.tqdm([1]))
+        logging.getLogger("transformers.a").warning(f"imported {when} at http://me:secret@host")
+        warnings.warn(f"warned {when}")
+        logging.getLogger("program").warning("mine")
+    assert transformers.logging.is_progress_bar_enabled()
+logging.getLogger("transformers.a").warning("afterwards")
+"""
+
+
+def test_only_the_libraries_are_silenced_and_only_for_the_time_of_a_call(tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "CI": ""}
+    command = [sys.executable, "-c", QUIET]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.stderr.splitlines() == ["mine", "mine", "[transformers] afterwards"]
+    log = (tmp_path / "log").read_text()
+    assert all(f"{v} {w}" in log for v in ("imported", "warned") for w in ("meanwhile", "before"))
+    assert "secret" not in log and "mine" not in log
