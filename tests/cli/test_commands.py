@@ -170,6 +170,8 @@ def test_a_tracking_servers_password_is_sent_to_it_and_shown_nowhere(tmp_path, c
             credentials.append(self.headers["Authorization"])
             self.send_error(403)
 
+        do_POST = do_GET
+
     with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         uri, file = f"http://me:s3cret@127.0.0.1:{server.server_port}", space(tmp_path, **BASELINE)

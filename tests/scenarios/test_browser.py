@@ -58,9 +58,9 @@ def page(browser):
 
 def shows(page, count, column):
     expect(page.get_by_text(f"{count} matching run")).to_be_visible()
-    cells = page.locator(f".ag-row [col-id='metrics.`{column}`']")
-    expect(cells.first).to_have_text(re.compile(r"\d"))
-    expect(cells.first).to_be_in_viewport()
+    top = page.locator(f".ag-row[row-index='0'] [col-id='metrics.`{column}`']")
+    expect(top).to_have_text(re.compile(r"\d"))
+    expect(top).to_be_in_viewport()
 
 
 def choose(page, view):
@@ -70,6 +70,7 @@ def choose(page, view):
 
 def test_the_link_shows_whole_names_and_leads_to_every_view(served, page):
     page.goto(served.link)
+    page.locator("[data-component-id='mlflow.assistant.chat_panel.close']").click()
     shows(page, 4, "mean")
     names = page.locator(".ag-row a", has_text=" / ")
     assert not any(names.evaluate_all("all => all.map(a => a.scrollWidth > a.clientWidth)"))
