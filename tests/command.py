@@ -8,7 +8,6 @@ from pathlib import Path
 
 import psutil
 
-from sweeper.tracking.database import uri_of
 from sweeper.tracking.destination import Destination
 from sweeper.tracking.tracker import ATTACHED, Tracker
 
@@ -72,6 +71,8 @@ def track(outcome, folder):
 
 def mlflow_runs(out, experiment, uri=None):
     from mlflow import MlflowClient
+
+    from sweeper.tracking.database import uri_of
 
     client = MlflowClient(uri or uri_of(out / "mlflow.db"))
     ids = [client.get_experiment_by_name(experiment).experiment_id]

@@ -1,5 +1,9 @@
-"""The command line: a file for each command. It is a client of `sweeper.api`."""
+"""The command line: a file for each command. It is a client of `sweeper.api`.
 
+A command imports what is slow only when it runs, so that --help answers at once.
+"""
+
+from sweeper.cli import doctor, predict, spaces, sweep, ui  # noqa: F401
 from sweeper.cli.app import main
 
 __all__ = ["main"]

@@ -1,20 +1,33 @@
 """The command `doctor`: whether this machine, or each kind of node, can run every stage."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from sweeper.cli.app import app
 from sweeper.display import terminal
 from sweeper.environment import quiet
 from sweeper.errors import BadInput
-from sweeper.run import ray_runtime
-from trainables.doctor.trial import TOLERANCE, Diagnosis, examine
+
+if TYPE_CHECKING:
+    from trainables.doctor.trial import Diagnosis
 
 
-def run(address: str | None) -> bool:
+@app.command
+def doctor(*, address: str | None = None) -> int:
+    """Try every stage and model family at tiny size on this machine's device. It downloads nothing.
+
+    Parameters
+    ----------
+    address
+        A Ray cluster, to try each kind of its nodes instead. It is found as for a sweep.
+    """
+    from sweeper.run import ray_runtime
+    from trainables.doctor.trial import examine
+
     screen, is_sound = terminal.console(), True
     screen.print("Trying every stage on tiny models of each family. This takes a minute or two.")
     address = ray_runtime.address_of(address)
@@ -24,15 +37,17 @@ def run(address: str | None) -> bool:
             screen.print(f"\n{title}: {diagnosis.machine}")
             _show(diagnosis, screen)
             is_sound &= diagnosis.is_sound
-    return is_sound
+    return 0 if is_sound else 1
 
 
-def _on_nodes(address: str, say: Callable[[str], None]) -> Iterator[tuple[str, Diagnosis]]:
+def _on_nodes(address: str, say: Callable[[str], None]) -> Iterator[tuple[str, "Diagnosis"]]:
     """Examine one node of each kind that takes jobs. The autoscaler starts any that is not up."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+    from sweeper.run import ray_runtime
     from sweeper.run.backends import answer_of, machines_of
+    from trainables.doctor.trial import examine
 
     with ray_runtime.joined(address, worker_output=False):
         kinds: dict[tuple[float, float, str], dict[str, Any]] = {}
@@ -59,7 +74,7 @@ def _on_nodes(address: str, say: Callable[[str], None]) -> Iterator[tuple[str, D
             yield title, answer_of(task, say)
 
 
-def _show(diagnosis: Diagnosis, screen: Console) -> None:
+def _show(diagnosis: "Diagnosis", screen: Console) -> None:
     if diagnosis.fault:
         screen.print(diagnosis.fault, style="red")
         return
@@ -89,7 +104,9 @@ def _show(diagnosis: Diagnosis, screen: Console) -> None:
         )
 
 
-def _gaps(diagnosis: Diagnosis) -> str:
+def _gaps(diagnosis: "Diagnosis") -> str:
+    from trainables.doctor.trial import TOLERANCE
+
     largest: dict[str, float] = {}
     for found in diagnosis.findings:
         largest[found.precision] = max(largest.get(found.precision, 0), found.gap or 0)

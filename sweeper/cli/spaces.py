@@ -2,11 +2,15 @@
 
 from rich.table import Table
 
+from sweeper.cli.app import app
 from sweeper.display import terminal
-from sweeper.space import cells, space_file
 
 
-def run() -> None:
+@app.command
+def spaces() -> None:
+    """List the built-in spaces."""
+    from sweeper.space import cells, space_file
+
     table = Table(box=None, pad_edge=False)
     table.add_column("space", no_wrap=True)
     for heading in ("models", "tasks", "cells"):

@@ -7,31 +7,38 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlencode
+from typing import Annotated
 
-import requests
-from rich.console import Console
+from cyclopts import Parameter, validators
 
+from sweeper.api.plain import absolute
+from sweeper.cli.app import RUNS, app
 from sweeper.display import terminal
 from sweeper.environment import NO_TELEMETRY, quiet
 from sweeper.errors import BadInput
-from sweeper.results import folder
-from sweeper.run.publish import Publisher
-from sweeper.tracking import database, experiments
 from sweeper.tracking.destination import Destination
-from sweeper.tracking.views import VIEW
 
 HOST = "127.0.0.1"
 SECONDS_TO_START = 120
 
+Port = Annotated[int, Parameter(validator=validators.Number(gt=0, lt=65536))]
 
-def run(out: Path, port: int, tracking_uri: str | None) -> None:
+
+@app.command
+def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: str | None = None) -> None:
+    """Start the MLflow UI on this machine."""
+    from mlflow import MlflowClient
+
+    from sweeper.results import folder
+    from sweeper.run.publish import Publisher
+    from sweeper.tracking import database, experiments, views
+
+    out, destination = absolute(out), Destination.of(tracking_uri)
     plans, log = folder.saved_plans(out), out / "sweeper-ui.log"
     with terminal.chatter_to(log) as screen, quiet(log):
-        destination = Destination.of(tracking_uri)
         for line in destination.announcement():
             screen.print(line)
         # This rebuilds a database that was deleted. A running sweep keeps its own up to date.
@@ -42,38 +49,23 @@ def run(out: Path, port: int, tracking_uri: str | None) -> None:
                     raise BadInput(f"MLflow cannot be updated: {publisher.tracker.trouble}")
                 for line in publisher.tracker.notes():
                     screen.print(line)
-        serve(out, [plan.inputs.name for plan in plans], destination, port, log, screen)
-
-
-def serve(
-    out: Path, names: Sequence[str], destination: Destination, port: int, log: Path, screen: Console
-) -> None:
-    """Print the links of these sweeps, and run MLflow's server unless they are on one already."""
-    from mlflow import MlflowClient
-
-    if not (destination.uri or database.file_in(out).exists()):
-        raise BadInput(f"The sweep in {out} has not written to MLflow yet. Try again in a moment.")
-    uri = destination.uri or database.uri_of(database.file_in(out))
-    address = re.sub("//[^/]*@", "//", uri) if destination.is_server else f"http://{HOST}:{port}"
-    lines = []
-    for name in names:
-        if experiment := experiments.find(MlflowClient(uri), out / name, destination):
-            lines.append(f"{name}: {address.rstrip('/')}{route(experiment.experiment_id)}")
-        if (report := out / name / "report.html").exists():
-            lines.append(f"  report: {report}")
-    if destination.is_server:
-        screen.print("\n".join(lines))
-        return
-    screen.print("Starting MLflow...")
-    with _server(uri, port, log) as server, suppress(KeyboardInterrupt):
-        screen.print("\n".join([*lines, "Ctrl-C stops it."]))
-        server.wait()
-
-
-def route(experiment: str) -> str:
-    """The URL path of the current cells with their scores. MLflow would open on its GenAI view."""
-    view = {"workflowType": "machine_learning", "viewStateShareKey": VIEW}
-    return f"/#/experiments/{experiment}/runs?{urlencode(view)}"
+        if not (destination.uri or database.file_in(out).exists()):
+            raise BadInput(f"The sweep in {out} has not written to MLflow yet. Try again soon.")
+        uri = destination.uri or database.uri_of(database.file_in(out))
+        site = re.sub("//[^/]*@", "//", uri) if destination.is_server else f"http://{HOST}:{port}"
+        lines = []
+        for name in (plan.inputs.name for plan in plans):
+            if found := experiments.find(MlflowClient(uri), out / name, destination):
+                lines.append(f"{name}: {site.rstrip('/')}{views.route(found.experiment_id)}")
+            if (report := out / name / "report.html").exists():
+                lines.append(f"  report: {report}")
+        if destination.is_server:
+            screen.print("\n".join(lines))
+            return
+        screen.print("Starting MLflow...")
+        with _server(uri, port, log) as server, suppress(KeyboardInterrupt):
+            screen.print("\n".join([*lines, "Ctrl-C stops it."]))
+            server.wait()
 
 
 @contextmanager
@@ -109,7 +101,5 @@ def _server(uri: str, port: int, log: Path) -> Iterator[subprocess.Popen[bytes]]
 
 
 def _answers(port: int) -> bool:
-    with suppress(requests.RequestException), requests.Session() as session:
-        session.trust_env = False  # no proxy
-        return session.get(f"http://{HOST}:{port}/health", timeout=2).ok
-    return False
+    with socket.socket() as client:
+        return client.connect_ex((HOST, port)) == 0

@@ -1,4 +1,4 @@
-"""A second process, for work that must not slow the jobs down.
+"""The second process, which alone imports MLflow and writes to it, so that no job is slowed down.
 
 A thread would hold Python's lock while an inline job needs it, and `multiprocessing` would run the
 user's script again. The process serves every sweep of its parent, and ends when the parent does.
@@ -10,24 +10,25 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn
 
+from sweeper.environment import NO_TELEMETRY
 from trainables.passwords import hidden
 
-T = TypeVar("T")
+IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
 
 
-def submit(function: Callable[[], T], environment: Mapping[str, str]) -> Future[T]:
-    """Call `function` in the other process. An error comes back as its message and traceback."""
+def write(*arguments: object) -> Future[list[str]]:
+    """Call `writer.write` in that process. An error comes back as its message and traceback."""
     if _started(os.getpid())[0].poll() is not None:
         _started.cache_clear()
     process, thread = _started(os.getpid())
-    return thread.submit(_call, process, (function, environment, Path.cwd()))
+    environment = {**IMPATIENT, **os.environ, **NO_TELEMETRY}
+    return thread.submit(_call, process, (arguments, environment, Path.cwd()))
 
 
 def stop() -> None:
@@ -46,31 +47,33 @@ def _started(parent: int) -> tuple[Popen[bytes], ThreadPoolExecutor]:
     return process, ThreadPoolExecutor(1)
 
 
-def _call(process: Popen[bytes], request: object) -> Any:
+def _call(process: Popen[bytes], request: object) -> list[str]:
     assert process.stdin and process.stdout
     try:
         pickle.dump(request, process.stdin)
         process.stdin.flush()
-        result, error = pickle.load(process.stdout)
+        notes, error = pickle.load(process.stdout)
     except (BrokenPipeError, EOFError):
-        result, error = None, f"its process ended with status {process.wait()}"
+        notes, error = [], f"its process ended with status {process.wait()}"
     if error:
         raise RuntimeError(error)
-    return result
+    return notes
 
 
 def _serve() -> NoReturn:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing that is printed gets among the replies
     while True:
-        function, environment, folder = pickle.load(sys.stdin.buffer)
+        arguments, environment, folder = pickle.load(sys.stdin.buffer)
         try:
             os.environ.clear()
             os.environ.update(environment)
             os.chdir(folder)
-            reply = function(), ""
+            from sweeper.tracking import writer  # only now that its telemetry is off
+
+            reply = writer.write(*arguments), ""
         except Exception as error:
-            reply = None, hidden(f"{str(error) or repr(error)}\n{traceback.format_exc()}")
+            reply = [], hidden(f"{str(error) or repr(error)}\n{traceback.format_exc()}")
         pickle.dump(reply, replies)
         replies.flush()
 

@@ -4,11 +4,9 @@ import sqlite3
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
+from mlflow import MlflowClient
 
 IS_THE_USERS = """SELECT (EXISTS (SELECT * FROM runs) OR (SELECT count(*) FROM experiments) > 1)
     AND NOT EXISTS (SELECT * FROM tags WHERE key = 'sweeper.key')
@@ -28,14 +26,12 @@ def uri_of(file: Path) -> str:
     return f"sqlite:///{quote(str(file))}"
 
 
-def connect(out: Path, connection: str) -> tuple["MlflowClient", list[str]]:
+def connect(out: Path, connection: str) -> tuple[MlflowClient, list[str]]:
     """A client of a sound database, and notes for the user. `connection` is a new name each time.
 
     MLflow stays connected to a URI for good, even when its file has been replaced. So each URI
     here ends in a query that SQLite ignores.
     """
-    from mlflow import MlflowClient
-
     file, notes = file_in(out), []
     if file.name != "mlflow.db":
         notes.append(f"The mlflow.db in {out} is left alone. This sweep is tracked in {file.name}.")

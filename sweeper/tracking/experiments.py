@@ -6,16 +6,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote, unquote
+
+from mlflow import MlflowClient
+from mlflow.entities import Experiment, ViewType
 
 from sweeper.tracking.destination import Destination
 from sweeper.tracking.views import PREFIX, VIEW
 from sweeper.writing import write_whole
-
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
-    from mlflow.entities import Experiment
 
 SPACE, OWNER = "sweeper.space", "sweeper.folder"  # tags, which outlast a change of name
 IDENTITY = ".tracking-id"
@@ -28,10 +27,8 @@ def everything(search: Callable[..., Any]) -> Iterator[Any]:
         yield from (page := search(page_token=page.token))
 
 
-def find(client: "MlflowClient", folder: Path, destination: Destination) -> "Experiment | None":
+def find(client: MlflowClient, folder: Path, destination: Destination) -> Experiment | None:
     """The newest experiment that this folder has made, even if it was renamed or deleted."""
-    from mlflow.entities import ViewType
-
     owner = _identity(folder.parent) if destination.uri else None
     search = partial(client.search_experiments, ViewType.ALL, order_by=["creation_time DESC"])
     for each in everything(search):
@@ -43,7 +40,7 @@ def find(client: "MlflowClient", folder: Path, destination: Destination) -> "Exp
     return None
 
 
-def create(client: "MlflowClient", folder: Path, destination: Destination, name: str) -> str:
+def create(client: MlflowClient, folder: Path, destination: Destination, name: str) -> str:
     artifacts = None if destination.is_server else _artifacts(folder).as_uri()
     tags = tags_of(folder, destination)
     return client.create_experiment(free_name(client, name), artifacts, tags)
@@ -55,12 +52,12 @@ def tags_of(folder: Path, destination: Destination) -> dict[str, str]:
     return {SPACE: folder.name, **owner, **kind}
 
 
-def free_name(client: "MlflowClient", wanted: str) -> str:
+def free_name(client: MlflowClient, wanted: str) -> str:
     names = (f"{wanted} ({number})" if number > 1 else wanted for number in count(1))
     return next(name for name in names if not client.get_experiment_by_name(name))
 
 
-def is_at_home(experiment: "Experiment", folder: Path) -> bool:
+def is_at_home(experiment: Experiment, folder: Path) -> bool:
     """Whether the experiment keeps its artifacts in this output folder."""
     path = Path(unquote(experiment.artifact_location.removeprefix("file://")))
     return path.resolve() == _artifacts(folder).resolve()

@@ -1,27 +1,23 @@
 """Keeping MLflow in step with a sweep. It holds a copy, so no result and no job waits for it."""
 
 import logging
-import os
 import uuid
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
-from sweeper.environment import NO_TELEMETRY
 from sweeper.report.tables.csv_files import TABLES
 from sweeper.results.outcome import Outcome
-from sweeper.tracking import background, writer
+from sweeper.tracking import background
 from sweeper.tracking.destination import Destination
 from sweeper.tracking.runs import Run, runs_of
 from trainables.jobs import digest
 
 ATTACHED = ("report.html", *TABLES)
 WITHOUT_TEXT = ("results.csv", "correlations.csv", "comparisons.csv")
-IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +76,7 @@ class Tracker:
     def _send(self, runs: Sequence[Run], files: Sequence[Path] = ()) -> None:
         self._wait()
         place = self._connection, self.folder, self.destination
-        write = partial(writer.write, *place, runs, files)
-        self._writing = background.submit(write, {**IMPATIENT, **os.environ, **NO_TELEMETRY})
+        self._writing = background.write(*place, runs, files)
 
     def _wait(self) -> None:
         if self._writing is None:

@@ -54,6 +54,12 @@ def tags_of(runs: Sequence[Run]) -> dict[str, str]:
     return tags
 
 
+def route(experiment: str) -> str:
+    """The URL path of the current cells with their scores. MLflow would open on its GenAI view."""
+    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return f"/#/experiments/{experiment}/runs?{query}"
+
+
 def _state(view: View, letters: int) -> dict[str, Any]:
     """A table that shows whole run names of so many letters, with the scores beside them."""
     kinds = ("metrics", "params", "tags")

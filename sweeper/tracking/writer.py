@@ -11,6 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag, ViewType
+
 from sweeper.report.ownership import our_files
 from sweeper.tracking import database, experiments, views
 from sweeper.tracking.destination import Destination
@@ -43,8 +46,6 @@ class Writer:
     """Writes one experiment, and remembers what is in it."""
 
     def __init__(self, connection: str, folder: Path, destination: Destination) -> None:
-        from mlflow import MlflowClient
-
         self.folder = folder
         if destination.uri:
             self.client, self.notes = MlflowClient(destination.uri), list[str]()
@@ -77,8 +78,6 @@ class Writer:
         self._tag_experiment(tags)
 
     def _existing(self) -> dict[str, _Known]:
-        from mlflow.entities import ViewType
-
         found = {}
         search = partial(self.client.search_runs, [self.experiment], "", ViewType.ALL)
         for run in experiments.everything(search):
@@ -103,8 +102,6 @@ class Writer:
             self.client.set_tag(summary.id, NOTE, linked(summary.tags.get(NOTE, LINK)))
 
     def _update(self, run: Run) -> None:
-        from mlflow.entities import Metric, Param, RunTag
-
         tags = {KEY: run.key, CONTENT: digest(vars(run)), "role": run.role, **_texts(run.tags)}
         tags |= {"mlflow.runName": run.name}
         tags |= {PARENT: self.known[run.parent].id} if run.parent else {}
