@@ -38,7 +38,7 @@ class Calls(TorchDispatchMode):
 
 def _calls(store: Store, jobs: Sequence[Probe]) -> Counter[str]:
     with Calls() as calls, patch.dict(STACKS_DECODERS, cpu=True):
-        for bundle in bundled(((job, 0) for job in jobs), stacks_decoders=True):
+        for bundle in bundled(((job, 0) for job in jobs), on_gpu=True):
             stages.run_jobs(store, bundle)
     return calls.counts
 
@@ -53,12 +53,10 @@ def run(setup: Setup) -> None:
         for count in (steps * BATCH, 2 * steps * BATCH):
             rows = [Example(dialog_of(["hi", "how are you ?"]), "ab"[n % 2]) for n in range(count)]
             task = {"train": rows, "validation": rows[:2], "test": rows[:2]}
-            features = stages.features_of(store, model, task, "bf16", pooled=method == "mlp")
-            stages.run_jobs(store, [features])
             settings = {"batch_size": BATCH, "max_epochs": 1, "patience": 1, "precision": "bf16"}
-            job = Probe(features=features, method=method, seed=0, **settings, **points[0]._asdict())
+            job = stages.probe_of(store, model, task, method, **settings, **points[0]._asdict())
             search = [job.but(**point._asdict()) for point in points]
-            replicates = [job.but(seed=seed, tested=True) for seed in setup.seeds]
+            replicates = [job.replicate(seed) for seed in setup.seeds]
             epochs.append([_calls(store, jobs) for jobs in (search, replicates)])
         kinds = {"a search": len(points), "replicates": len(setup.seeds)}
         for (kind, probes), fewer, more in zip(kinds.items(), *epochs, strict=True):

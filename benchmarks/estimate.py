@@ -19,7 +19,6 @@ from sweeper.plan.forecast import Forecast
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.plan import Plan
 from sweeper.space import space_file
-from trainables.models.budgets import DECODERS_AT_ONCE
 from trainables.store.entries import Store
 
 SHAPES = {
@@ -67,8 +66,7 @@ def steps_of(plan: Plan) -> list[Step]:
     for cell in plan.cells:
         encode = (cell.subject, cell.at.task)  # its first cell bears the whole cost
         steps.setdefault(encode, Step(jobs(cell, "encode", math.inf), steps[cell.subject]))
-        kind = "frozen" if cell.at.method == "prompt" else "trained"
-        at_once = math.inf if cell.pooled else DECODERS_AT_ONCE[kind]
+        _, at_once = cell.method.at_once
         steps[cell] = Step(jobs(cell, "search", at_once), steps[encode])
         steps[cell, "replicate"] = Step(jobs(cell, "replicate", at_once), steps[cell])
     return list(steps.values())

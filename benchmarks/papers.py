@@ -17,6 +17,7 @@ from trainables.doctor import samples
 from trainables.doctor.trial import seconds_of_a_step
 from trainables.jobs import Probe
 from trainables.models.scratch import learn_vocabulary
+from trainables.store import texts
 from trainables.training import gpu
 from trainables.training.device import describe
 
@@ -52,17 +53,18 @@ def run(setup: Setup) -> None:
     splits, store = _dialogs(16 if setup.tiny else 2048), new_store(setup)
     turns = (turn for dialog in splits["train"] for turn in dialog.turns)
     tokenizer, data = learn_vocabulary(turns, 1000), samples.stored(store, splits)
+    task = texts.index(store, data)
     print(f"\nA step at the papers' shapes on the {describe()}, in {setup.precision}")
     for name, (kind, sizes, batch_size) in MODELS.items():
         sizes = samples.TINY[kind] if setup.tiny else sizes
         sample = samples.saved(kind, sizes, tokenizer, setup.scratch / name)
         size, epochs = (8, 1) if setup.tiny else (batch_size, 20)
-        for stage, jobs in samples.bundles(sample, data, data, setup.precision, size, epochs):
+        for stage, jobs in samples.bundles(sample, data, task, setup.precision, size, epochs):
             if stage in ("lora", "snapshot", "mdl"):
                 continue
             teams = {stage: jobs}
             if isinstance(first := jobs[0], Probe):
-                first = first.but(tested=False, dropout=0.1)
+                first = first.but(test=None, dropout=0.1)
                 first = first.but(batch_size=128) if stage == "mlp" else first
                 teams = {
                     f"{stage}, one probe": [first],

@@ -8,12 +8,14 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from sweeper.api.arrays import finish
-from sweeper.plan.cell_plan import CellPlan
-from sweeper.plan.job_results import JobResults
+from sweeper.plan.cell_plan import FIRST_SEARCH_SEED
+from sweeper.plan.job_results import JobResults, Process
 from sweeper.plan.pruning import sample_of
 from sweeper.plan.search import SearchPlan
-from sweeper.results.folder import saved_plans
+from sweeper.results.folder import Recorded, opened
+from sweeper.results.outcome import CellOutcome
+from sweeper.run.inline import finish
+from sweeper.space.schema import Space
 from trainables.jobs import Probe
 
 
@@ -22,14 +24,18 @@ class Side(NamedTuple):
     epochs: float  # of the search, in passes over all the training data
 
 
-def side(cell: CellPlan, prune: str) -> Side:
-    assert cell.study
-    results, examples = JobResults(cell.results.store), cell.task.counts["train"]
-    search = cell.search.model_copy(update={"prune": prune})
-    study = SearchPlan(search, cell.study.template, results, sample_of(search, examples))
-    process = finish(study.steps(), results)
-    assert study.winner
-    replicates = [job.but(**study.winner._asdict()) for _, job in cell.replicates]
+def side(cell: CellOutcome, sweep: Recorded, prune: str) -> Side:
+    assert cell.probe
+    at, space = cell.coordinates, Space.model_validate(sweep.record.space)
+    [method] = (method for method in space.methods if method.name == at.method)
+    [examples] = (task.counts["train"] for task in sweep.record.tasks if task.name == at.task)
+    search = space.search_of(method).model_copy(update={"prune": prune})
+    template = cell.probe.but(features=cell.features[0], test=None, seed=FIRST_SEARCH_SEED)
+    results, sample = JobResults(sweep.results.store), sample_of(search, examples)
+    finish(SearchPlan(search, template, results, sample).steps(), results)
+    study = SearchPlan(search, template, results, sample)
+    (process := Process(study.steps(), results)).wanted()  # a replay, which lists the jobs
+    replicates = [study.winning().replicate(seed) for seed in range(space.seeds)]
     finish(iter([replicates]), results)
     # A job that carries on from a pause has the earlier epochs in its curve too.
     runs = {
@@ -41,13 +47,15 @@ def side(cell: CellPlan, prune: str) -> Side:
 
 def run(out: Path, spaces: list[str], prune: str) -> None:
     losses, savings = [], []
-    cells = [cell for plan in saved_plans(out, spaces) for cell in plan.cells if cell.process.done]
-    for cell in (cell for cell in cells if cell.study and len(cell.study.jobs) > 1):
-        full, pruned = side(cell, "none"), side(cell, prune)
+    cells = [(cell, sweep) for sweep in opened(out, spaces) for cell in sweep.outcome.cells]
+    for cell, sweep in cells:
+        if cell.state != "complete" or len(cell.tried) < 2:
+            continue
+        full, pruned = side(cell, sweep, "none"), side(cell, sweep, prune)
         losses.append(fmean(full.scores) - fmean(pruned.scores))
         savings.append(full.epochs / pruned.epochs)
         both = (f"{fmean(each.scores):.1f} ±{stdev(each.scores):.1f}" for each in (full, pruned))
-        name = " ".join(part for part in cell.at if part != "none")
+        name = " ".join(part for part in cell.coordinates if part != "none")
         print(f"{name:<56} {' to '.join(both)}  {savings[-1]:.1f}x", flush=True)
     print(
         f"Over {len(losses)} cells `{prune}` loses {fmean(losses):.2f} points of test accuracy "

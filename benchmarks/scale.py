@@ -23,10 +23,10 @@ from sweeper.space import catalogue, space_file
 from trainables import worker
 from trainables.data.records import Example, dialog_of
 from trainables.doctor import samples
-from trainables.jobs import Encode, Finetune, Probe, Scratch, Vocabulary
+from trainables.jobs import Features, Finetune, Probe, Scratch, Vocabulary
 from trainables.models.shapes import Shape
 from trainables.stages import finetune
-from trainables.store import examples
+from trainables.store import examples, texts
 from trainables.store.entries import Store
 from trainables.training.device import accelerator
 from trainables.training.learner import Learner
@@ -76,7 +76,7 @@ def corpus(setup: Setup) -> None:
         on = accelerator("fp32")
         model, goal = finetune.set_up(job, store, on)
         short = replace(goal, batches=lambda random: goal.batches(random)[:4])
-        list(train([Learner(model.network, 1e-3, 1, 1, keeps_best=True)], short, 0, on))
+        train(Learner(model.network, 1e-3, 1, 1, keeps_best=True), short, on)
 
 
 def task(setup: Setup) -> None:
@@ -87,15 +87,16 @@ def task(setup: Setup) -> None:
         made = _generated(count, 2, 10)
         data = samples.stored(store, {"train": made, "validation": made[:20], "test": made[:20]})
         model = Scratch(shape=shape, vocabulary=Vocabulary(corpora=(data.test,), size=1000))
-        settings = {"representation": "states", "perturbation": "none", "precision": "fp32"}
-        features = [Encode(model=model, task=data, pooled=p, **settings) for p in (True, False)]
         with watched(f"Encoding and probing {count:,} examples"):
-            worker.run(worker.Bundle(tuple(features), store.uri))
-            for method, own in zip(("mlp", "msp"), features, strict=True):
-                job = Probe(
-                    features=own, method=method, batch_size=128, precision="fp32", **ONE_EPOCH
-                )
-                worker.run(worker.Bundle((job,), store.uri))
+            indexed = texts.index(store, data)
+            pooled = Features(model=model, representation="states", history=True)
+            probes = [
+                Probe.of(indexed, method, features=features, batch_size=128, **ONE_EPOCH)
+                for method, features in (("mlp", pooled), ("msp", pooled.but(per_token=True)))
+            ]
+            encodings = (job for probe in probes for job in probe.encodings)
+            for jobs in (encodings, probes[:1], probes[1:]):
+                worker.run(worker.Bundle(tuple(jobs), store.uri))
 
 
 def cells(setup: Setup) -> None:
@@ -117,5 +118,5 @@ def cells(setup: Setup) -> None:
                 store.put(job.key, {})
                 plan.results.ran([job], "")
             forecast = Forecast(plan, gpu=False)
-            bundled((job, forecast.seconds(job, owner)) for job, owner in plan.wanted())
+            bundled(forecast.wanted())
             forecast.tallies()

@@ -13,15 +13,19 @@ from benchmarks import material, usual
 from benchmarks.measure import Setup, show, timed
 from sweeper import tables
 from sweeper.display import terminal
-from sweeper.plan.cell_plan import DECODER, FIRST_SEARCH_SEED, POOLED
+from sweeper.plan.cell_plan import FIRST_SEARCH_SEED
 from sweeper.run import ray_runtime
 from sweeper.space.schema import Search
 from trainables.data.records import Splits
 from trainables.models.shapes import Shape
+from trainables.probes.methods import METHODS
 
 SHAPE = Shape(architecture="transformer", layers=2, width=64, heads=2, feed_forward=256)
 SWEEP = Path(__file__).parent.parent / "sweep.py"
-TRAININGS = {"mlp": POOLED, "msp": DECODER.model_copy(update={"batch_size": 32, "max_epochs": 8})}
+TRAININGS = {
+    "mlp": METHODS["mlp"].schedule,
+    "msp": {**METHODS["msp"].schedule, "batch_size": 32, "max_epochs": 8},
+}
 
 
 def _grid(setup: Setup) -> dict[str, list[float]]:
@@ -30,8 +34,7 @@ def _grid(setup: Setup) -> dict[str, list[float]]:
 
 
 def _training(setup: Setup, method: str) -> dict[str, int]:
-    settings = TRAININGS[method].model_dump(include={"batch_size", "max_epochs", "patience"})
-    return settings | ({"max_epochs": 1} if setup.tiny else {})
+    return {**TRAININGS[method], **({"max_epochs": 1} if setup.tiny else {})}
 
 
 def _trial(config: dict[str, Any], method: str, data: usual.Cached) -> dict[str, float]:

@@ -8,17 +8,19 @@ from typing import Any
 
 from benchmarks import material, usual
 from benchmarks.measure import Setup, rate_of, show, timed
-from sweeper.api.arrays import finish
-from sweeper.plan.cell_plan import DECODER, FIRST_SEARCH_SEED, POOLED
+from sweeper.plan.cell_plan import FIRST_SEARCH_SEED
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.pruning import grid, sample_of
-from sweeper.plan.search import NO_POINT, SearchPlan
+from sweeper.plan.search import SearchPlan
+from sweeper.run.inline import finish
 from sweeper.space.schema import Search
 from trainables import worker
 from trainables.data.records import Splits
 from trainables.doctor import samples
-from trainables.jobs import Encode, Finetune, Job, Pretrained, Probe
+from trainables.jobs import Features, Finetune, Job, Pretrained, Probe
 from trainables.models.shapes import Shape
+from trainables.probes.methods import METHODS
+from trainables.store import texts
 from trainables.store.entries import Result, Store
 
 # Two means of width 768 give the 1,536 features of a base-sized model.
@@ -40,12 +42,19 @@ def new_store(setup: Setup) -> Store:
     return Store(tempfile.mkdtemp(dir=setup.scratch))
 
 
-def features_of(
-    store: Store, model: Pretrained, task: Splits, precision: str, pooled: bool
-) -> Encode:
-    data = samples.stored(store, task)
-    settings = {"representation": "states", "perturbation": "none", "precision": precision}
-    return Encode.model_validate({"model": model, "task": data, "pooled": pooled} | settings)
+def probe_of(store: Store, model: Pretrained, task: Splits, method: str, **settings: Any) -> Probe:
+    """A probe of the model's states, which this encodes."""
+    features = Features(
+        model=model,
+        representation="states",
+        per_token=METHODS[method].reads == "tokens",
+        history=any(len(example.turns) > 1 for example in task["train"]),
+        precision=settings["precision"],
+    )
+    indexed = texts.index(store, samples.stored(store, task))
+    job = Probe.of(indexed, method, features=features, **settings)
+    run_jobs(store, job.encodings)
+    return job
 
 
 def cell(
@@ -59,19 +68,12 @@ def cell(
     pooled = method == "mlp"
     model = material.transformer(setup, f"{method}-{name}", WIDE if pooled else PROBED, words=8000)
     task, store = material.task(setup, name, *sizes), new_store(setup)
-    usual_settings = POOLED if pooled else DECODER
-    settings: dict[str, Any] = {
-        "batch_size": usual_settings.batch_size or 32,
-        "max_epochs": 2 if setup.tiny else epochs or usual_settings.max_epochs,
-        "patience": usual_settings.patience,
-        "precision": setup.precision,
-    }
+    settings: dict[str, Any] = {"batch_size": 32, **METHODS[method].schedule}
+    settings["max_epochs"] = 2 if setup.tiny else epochs or settings["max_epochs"]
+    settings["precision"] = setup.precision
     search = Search(learning_rate=[1e-3], dropout=[0.1, 0.2]) if setup.tiny else Search()
     cached = usual.Cached(model.path, task, setup.precision)
-    features = features_of(store, model, task, setup.precision, pooled)
-    run_jobs(store, [features])
-
-    job = Probe(features=features, method=method, seed=FIRST_SEARCH_SEED, **settings, **NO_POINT)
+    job = probe_of(store, model, task, method, seed=FIRST_SEARCH_SEED, **settings)
 
     def baseline() -> list[float]:
         def fit(point: Any, seed: int, tested: bool = False) -> usual.Scores:
@@ -82,12 +84,11 @@ def cell(
         return [fit(winner, seed, tested=True).test for seed in setup.seeds]
 
     def ours(prune: str) -> list[float]:
-        for stage in ("probe", "searched"):
-            store.remove(stage)
+        store.remove("probe")
         results, own = JobResults(store), search.model_copy(update={"prune": prune})
         study = SearchPlan(own, job, results, sample_of(own, len(task["train"])))
         finish(study.steps(), results)
-        replicates = [study.winning().but(seed=seed, tested=True) for seed in setup.seeds]
+        replicates = [study.winning().replicate(seed) for seed in setup.seeds]
         finish(iter([replicates]), results)
         return [results[job]["test_accuracy"] for job in replicates]
 

@@ -13,8 +13,7 @@ import pandas as pd
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
-from sweeper.results.collect import collect
-from sweeper.results.folder import saved_plans
+from sweeper.results.folder import opened
 
 
 def results(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:
@@ -33,4 +32,4 @@ def correlations(*spaces: str, out: Path | str = "runs") -> pd.DataFrame:
 
 
 def _analysis(spaces: tuple[str, ...], out: Path | str) -> Analysis:
-    return Analysis(*map(collect, saved_plans(Path(out).resolve(), spaces)))
+    return Analysis(*(sweep.outcome for sweep in opened(Path(out).resolve(), spaces)))

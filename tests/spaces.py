@@ -56,7 +56,7 @@ def task_file(file, labels=("yes", "no"), scramble_test=False):
 
 
 def table(plan):
-    from sweeper.results.collect import collect
+    from inline import collect
 
     return frames.results(Analysis(collect(plan)))
 

@@ -1,23 +1,25 @@
 """What a job is. Its key is a hash of everything that can change its result, and of nothing else.
 
-A field at its default stays out of the key, so a new setting leaves old keys valid. A default here
-must therefore never change; the defaults that users see are in `sweeper.space`.
+That is its resolved settings, and the version of its stage. A field at its default stays out of
+the key, so that a new setting leaves old keys valid. A default here must therefore never change;
+the defaults that users see are in `sweeper.space`.
 """
 
 import hashlib
 import json
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from trainables.models.shapes import Lora, Shape, Words
-from trainables.probes.methods import Metric, method_kind, needs_decoder
+from trainables.probes.methods import Metric, method_named
 
 Precision = Literal["fp32", "bf16"]
 WEIGHTS = "probe.safetensors"  # in a replicate's entry
-MOMENTS = "moments.npy"  # in the entries of standardized features, and of their replicates
+MOMENTS = "moments.npy"  # beside them, if the probe standardizes
+NOT_IN_KEY = "not in the key"  # marks a field that cannot change the result
 
 
 def digest(value: Any) -> str:
@@ -25,36 +27,44 @@ def digest(value: Any) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()[:24]
 
 
-class Record(BaseModel):
+class Keyed(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     stage: ClassVar[str]
     version: ClassVar[int] = 1  # raise it when the same settings give another result
 
+    # In a sweep's record: the key that it had then, which holds whatever the versions are today.
+    entry: Annotated[str, NOT_IN_KEY] = ""
+
+    @property
+    def keyed(self) -> dict[str, Any]:
+        """The fields that make its key."""
+        return {
+            name: getattr(self, name)
+            for name, field in type(self).model_fields.items()
+            if NOT_IN_KEY not in field.metadata and getattr(self, name) != field.default
+        }
+
     @cached_property
     def key(self) -> str:
-        settings = {
-            name: _keyed(getattr(self, name))
-            for name, field in type(self).model_fields.items()
-            if not field.exclude and getattr(self, name) != field.default
-        }
-        return f"{self.stage}/{digest([self.version, settings])}"
+        settings = {name: _plain(value) for name, value in self.keyed.items()}
+        return self.entry or f"{self.stage}/{digest([self.version, settings])}"
 
     def but(self, **changes: Any) -> Any:
         """A copy with other settings. `model_copy` would carry the old key along."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
-        return type(self)(**fields | changes)
+        return type(self)(**fields | {"entry": ""} | changes)
 
 
-def _keyed(value: Any) -> Any:
-    if isinstance(value, Record):
+def _plain(value: Any) -> Any:
+    if isinstance(value, Keyed):
         return value.key
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_defaults=True)
     return value
 
 
-class Data(Record):
+class Data(Keyed):
     """The store's keys of a dataset's splits, which are hashes of their content."""
 
     stage = "data"
@@ -63,19 +73,20 @@ class Data(Record):
     test: str
 
 
-class Untrained(Record):
+class Untrained(Keyed):
     """A model before any training here."""
 
-    definition: tuple[str, ...] = ()  # of its family; see `trainables.definitions`
+    version = 2
+    layout: dict[str, str | None] = {}  # how its family is loaded, and what stands around a turn
 
 
-class Companion(Record):
+class Companion(Keyed):
     """An adapter or a tokenizer that goes with a checkpoint, on the Hub or in a folder."""
 
     stage = "companion"
     identity: str
-    path: str = Field(exclude=True)
-    hub_files: tuple[str, ...] = Field((), exclude=True)
+    path: Annotated[str, NOT_IN_KEY]
+    hub_files: Annotated[tuple[str, ...], NOT_IN_KEY] = ()
 
 
 class Pretrained(Untrained):
@@ -85,16 +96,15 @@ class Pretrained(Untrained):
     identity: str  # the Hub revision, or a hash of the folder's files
     separator: str | None = None
     trust_remote_code: bool = False
-    corrections: tuple[str, ...] = ()  # the bug fixes that changed this model's results
     adapter: Companion | None = None
     tokenizer: Companion | None = None  # in place of the checkpoint's own
     dtype: Precision = "fp32"  # of the weights, wherever they are frozen
     plain: bool = False  # `format: plain`
-    path: str = Field(exclude=True)
-    hub_files: tuple[str, ...] = Field((), exclude=True)  # at least one; none for a folder
+    path: Annotated[str, NOT_IN_KEY]
+    hub_files: Annotated[tuple[str, ...], NOT_IN_KEY] = ()  # at least one; none for a folder
 
 
-class Vocabulary(Record):
+class Vocabulary(Keyed):
     stage = "vocabulary"
     corpora: tuple[str, ...]  # keys of training splits
     size: int
@@ -114,23 +124,23 @@ class Glove(Untrained):
     name: str
     identity: str  # a hash of the archive
     vocabulary: Vocabulary
-    path: str = Field(exclude=True)
+    path: Annotated[str, NOT_IN_KEY]
 
 
-class Training(Record):
-    """What the jobs that train have in common."""
+class Training(Keyed):
+    """What the jobs that train have in common. A method leaves at 0 what it has no use for."""
 
-    learning_rate: float
-    dropout: float
-    seed: int
-    batch_size: int
-    max_epochs: int
-    patience: int
-    precision: Precision
-    definition: tuple[str, ...] = ()  # of the probe and the dropouts; see `trainables.definitions`
+    learning_rate: float = 0.0
+    dropout: float = 0.0
+    seed: int = 0
+    batch_size: int = 0
+    max_epochs: int = 0
+    patience: int = 0
+    precision: Precision = "fp32"
+    dropouts: tuple[str, ...] = ()  # the keys of the model's configuration that `dropout` sets
     pause: int | None = None  # stop after this epoch and keep the state, for successive halving
     # The checkpoint of a paused job to carry on from. That saves time and gives the same result.
-    resume: str | None = Field(None, exclude=True)
+    resume: Annotated[str | None, NOT_IN_KEY] = None
 
     @property
     def checkpoint(self) -> str:
@@ -152,7 +162,7 @@ class Finetune(Training):
     first_turns: bool = False  # predict each dialog's first turn too, from an empty history
 
 
-class Snapshot(Record):
+class Snapshot(Keyed):
     """A model as it was after `epochs` of its training, which may be a fraction."""
 
     stage = "snapshot"
@@ -165,7 +175,7 @@ Finetune.model_rebuild()
 Snapshot.model_rebuild()
 
 
-class Score(Record):
+class Score(Keyed):
     """Measure a model's perplexity, in fp32: logits rounded to bf16 would inflate it."""
 
     stage = "score"
@@ -174,81 +184,108 @@ class Score(Record):
     first_turns: bool = False
 
 
-class Encode(Record):
-    """Run the frozen encoder over a task and keep one representation."""
+class Features(Keyed):
+    """What a frozen model makes of any dialog."""
+
+    stage = "features"
+    model: Model
+    representation: str
+    perturbation: str = "none"
+    per_token: bool = False  # otherwise one pooled vector
+    history: bool = False  # whether a pooled vector has the history's mean too
+    precision: Precision = "fp32"
+
+
+class Given(Keyed):
+    """The user's own vectors in place of a model's features. Each split has an entry."""
+
+    stage = "given"
+    task: Data
+
+
+class Texts(Keyed):
+    """The distinct dialogs of a task. Its entry says where each example lies among them."""
+
+    stage = "texts"
+    task: Data
+    chunks: Annotated[tuple[str, ...], NOT_IN_KEY] = ()  # the hash of each chunk's dialogs
+
+
+class Encode(Keyed):
+    """Compute the features of one chunk of dialogs, whichever tasks and splits they are in."""
 
     stage = "encode"
-    model: Model
-    task: Data
-    representation: str
-    perturbation: str
-    pooled: bool  # a vector per example; otherwise one per token
-    precision: Precision
-    standardized: bool = False  # give each feature mean 0 and variance 1 on the training split
-
-    @cached_property
-    def without_test(self) -> "Encode":
-        return self.but(task=self.task.but(test=""))
+    version = 2
+    features: Features
+    chunk: str
+    texts: Annotated[Texts, NOT_IN_KEY]  # where to find the dialogs
 
 
-class Code(Record):
+class Code(Keyed):
     """A probe of the user's own. A job carries the file's text, so every worker has it."""
 
     stage = "code"
     source: str
     name: str  # of the class
-    file: str = Field("<probe>", exclude=True)  # for tracebacks and debuggers
+    file: Annotated[str, NOT_IN_KEY] = "<probe>"  # for tracebacks and debuggers
 
 
 class Probe(Training):
-    """Train one classifier. Only a replicate is `tested`; a search never opens the test split."""
+    """Fit one probe of any method. Only a replicate is `tested`: a search never sees `test`."""
 
     stage = "probe"
-    features: Encode
+    version = 2
     method: str
-    tested: bool = False
-    permuted: bool = False  # permute the labels of train and validation, as a control
+    settings: dict[str, Any] = {}  # the method's own
+    code: Code | None = None
+    train: str
+    validation: str
+    test: str | None = None
+    texts: Annotated[Texts, NOT_IN_KEY]
+    features: Features | Given | None = None  # a baseline has none
+    standardize: bool = False  # give each feature mean 0 and variance 1 on the training split
+    control: Literal["none", "permuted-labels", "no-history"] = "none"  # that needs no features
     online_code: bool = False  # measure the description length of the training labels instead
-    code: Code | None = None  # in place of one of our methods
-    decoder_layers: int | None = None  # set only if the decoder has more blocks than this
     metric: Metric = "accuracy"  # chooses the best epoch
     by_loss: bool = False  # the validation loss chooses the epoch, in place of the metric
     balanced: bool = False  # every class weighs the same in the loss
     sample: int | None = None  # train on only this many examples, to rank the points of a search
-    # Whether to store the trained weights. The probe is the same either way, and so is the key.
-    keep_weights: bool = Field(False, exclude=True)
+    # Whether to store even a large probe's weights. The probe is the same either way.
+    keep_weights: Annotated[bool, NOT_IN_KEY] = False
+
+    @classmethod
+    def of(cls, texts: Texts, method: str, **fields: Any) -> "Probe":
+        """A probe of the task of `texts`, which is not yet tested."""
+        splits = {"train": texts.task.train, "validation": texts.task.validation}
+        return cls(
+            method=method, settings=method_named(method).settings, texts=texts, **splits, **fields
+        )
 
     @property
-    def alias(self) -> str | None:
-        """A second key that leaves out the test split, or None for a job that reads that split.
+    def tested(self) -> bool:
+        return self.test is not None
 
-        The entry under this key points to the job's own entry.
-        """
-        if self.tested:
-            return None
-        return f"searched/{digest(self.but(features=self.features.without_test).key)}"
+    def replicate(self, seed: int) -> "Probe":
+        return self.but(test=self.texts.task.test, seed=seed)
 
-
-class Majority(Record):
-    """Answer every example with the commonest training label."""
-
-    stage = "majority"
-    task: Data
+    @property
+    def encodings(self) -> list[Encode]:
+        """The jobs whose results it reads."""
+        return encodings(self.features, self.texts) if isinstance(self.features, Features) else []
 
 
-class BagOfWords(Record):
-    """Answer by a logistic regression on the TF-IDF of a task's commonest words."""
-
-    stage = "bag_of_words"
-    task: Data
-    vocabulary: int
-    metric: Metric  # chooses the penalty
-    balanced: bool
-    history: bool
+Job = Finetune | Snapshot | Score | Encode | Probe
 
 
-Baseline = Majority | BagOfWords
-Job = Finetune | Snapshot | Score | Encode | Probe | Baseline
+def encodings(features: Features, texts: Texts) -> list[Encode]:
+    return [Encode(features=features, chunk=chunk, texts=texts) for chunk in texts.chunks]
+
+
+def origin_of(model: Model) -> Untrained:
+    """The model before any of its trainings."""
+    if isinstance(model, Snapshot):
+        return origin_of(model.of)
+    return origin_of(model.base) if isinstance(model, Finetune) else model
 
 
 def is_done(job: Job, result: Mapping[str, Any] | None) -> bool:
@@ -259,8 +296,8 @@ def is_done(job: Job, result: Mapping[str, Any] | None) -> bool:
 
 
 def is_light(job: Job) -> bool:
-    """Whether the job is a pooled probe that needs no decoder, so that many fit in memory."""
-    return isinstance(job, Probe) and not needs_decoder(method_kind(job.method))
+    """Whether the job is a probe that loads no model, so that many fit in memory."""
+    return isinstance(job, Probe) and not method_named(job.method).needs_decoder
 
 
 def data_parallel(job: Job) -> int:

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from trainables.failures import cause_of
-from trainables.jobs import Job, Probe, data_parallel, is_done, is_light
+from trainables.jobs import Job, data_parallel, is_done, is_light
 from trainables.permissions import EVERYBODY
 from trainables.store.entries import MachineError, Store
-from trainables.training import pulse
+from trainables.training import progress
 
 RETRIES = 3  # of a job whose worker was lost
 MINUTES_TO_GATHER = 120  # to wait for a data-parallel job's workers; one try a minute
-SECONDS_BETWEEN_PULSES = 3
+SECONDS_BETWEEN_UPDATES = 3
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,6 @@ class Bundle:
     threads: int = 1
     gpus: float = 0
     memory: float = 0  # bytes
-    shares: int = 0  # the number of parts, if several workers divide an encoding
-    share: int | None = None  # the part that this bundle computes; with None it joins the parts
     allowed: int = EVERYBODY  # the permissions that its entries may have
 
 
@@ -54,15 +52,7 @@ def run(bundle: Bundle) -> None:
                 "seconds": (time.monotonic() - started) * data_parallel(jobs[0]) / len(jobs),
                 "host": socket.gethostname(),
             }
-            if not bundle.shares:
-                stage.run(jobs, store)
-            elif bundle.share is None:
-                stage.run(jobs, store, bundle.shares)
-            else:
-                stage.run_share(jobs, store, bundle.share, bundle.shares)
-            for job in jobs:
-                if isinstance(job, Probe) and job.alias:
-                    store.put(job.alias, {"entry": job.key})
+            stage.run(jobs, store)
         for job in bundle.jobs if is_main_process() else ():
             checkpoints.release(job, store)
 
@@ -90,17 +80,17 @@ def trainable(config: dict[str, Any]) -> dict[str, Any]:
     return report
 
 
-def telling(config: dict[str, Any], hear: pulse.Hear) -> dict[str, Any]:
+def telling(config: dict[str, Any], hear: progress.Hear) -> dict[str, Any]:
     """Run `trainable`, and pass the bundle's progress to `hear` every few seconds."""
-    due = time.monotonic() + SECONDS_BETWEEN_PULSES
+    due = time.monotonic() + SECONDS_BETWEEN_UPDATES
 
-    def when_due(news: pulse.Pulse) -> None:
+    def when_due(news: progress.Update) -> None:
         nonlocal due
         if time.monotonic() >= due:
             hear(news)
-            due = time.monotonic() + SECONDS_BETWEEN_PULSES
+            due = time.monotonic() + SECONDS_BETWEEN_UPDATES
 
-    with pulse.listening(when_due):
+    with progress.listening(when_due):
         return trainable(config)
 
 
@@ -112,7 +102,7 @@ def on_tune(config: dict[str, Any], store: str) -> dict[str, Any]:
     from ray import tune
 
     config = {"bundle": replace(config["bundle"], store=store)}
-    return telling(config, lambda news: tune.report({"pulse": tuple(news)}))
+    return telling(config, lambda news: tune.report({"progress": tuple(news)}))
 
 
 def check_sees(uri: str, key: str) -> None:

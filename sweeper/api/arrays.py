@@ -21,26 +21,24 @@ from sweeper.errors import BadInput
 from sweeper.inputs import own_probes, pretrained
 from sweeper.inputs.pinned import SweepInputs
 from sweeper.inputs.pins import Pins
-from sweeper.plan.cell_plan import FIRST_SEARCH_SEED, OWN_METHOD, POOLED
-from sweeper.plan.job_results import JobResults, Process, Steps
+from sweeper.plan.cell_plan import FIRST_SEARCH_SEED
+from sweeper.plan.job_results import JobResults, Steps
 from sweeper.plan.pruning import sample_of
-from sweeper.plan.search import NO_POINT, SearchPlan
+from sweeper.plan.search import SearchPlan
 from sweeper.results.answers import tally
-from sweeper.run.bundles import bundled
-from sweeper.run.inline import borrowed_torch
+from sweeper.run import inline
 from sweeper.space import cells, question, space_file
 from sweeper.space.layering import layered
-from sweeper.space.schema import Space
-from trainables import worker
+from sweeper.space.schema import ProbeSettings, Probing
 from trainables.data.records import Split, turns_of
-from trainables.jobs import Code, Data, Encode, Pretrained, Probe
+from trainables.jobs import Code, Data, Features, Given, Probe, Texts
 from trainables.models.readout import Readout
-from trainables.probes.methods import method_kind, needs_decoder
+from trainables.probes.methods import OWN, method_named
 from trainables.probes.metrics import METRICS
-from trainables.store import examples
+from trainables.store import examples, predictions
 from trainables.store.entries import Store
-from trainables.store.predictions import read_predictions
 
+TRIAL = ("seed", "learning_rate", "dropout")
 FIGURES = (
     "val_accuracy",
     "test_accuracy",
@@ -76,12 +74,16 @@ def encode(
         the second. By default it has both if any dialog has several turns; set it when several
         calls must give vectors of one width. It does not change `:last`.
     """
-    if not (read := dialogs_in(dialogs)):
+    if not (given := dialogs_in(dialogs)):
         raise BadInput("There is no dialog to encode.")
     with _scratch() as (folder, store):
         entry = model if isinstance(model, Mapping) else question.model_entry(os.fspath(model))
         models = [{"name": "model", **plain(entry, folder)}]
-        space = _space(models=models, representations=[representation], methods=["linear"])
+        # Its task is never read.
+        keys = {"tasks": ["trec"], "corpus": None, "methods": ["linear"]}
+        space = space_file.from_mapping(
+            {"models": models, "representations": [representation], **keys}
+        )
         [spec], [name] = space.models, space.representations
         if not spec.path or Readout.of(name).vectors == "layers":
             raise BadInput("`encode` takes a model that has a `path`, and one representation.")
@@ -90,13 +92,13 @@ def encode(
         cells.select(space, {spec.name: checkpoint.config})  # raises if the layer does not exist
         checkpoint = pretrained.fetch(spec, checkpoint, pins)
         inputs = SweepInputs(name="encode", space=space, checkpoints={spec.name: checkpoint})
-        job = _features(inputs.pretrained(spec), Data(train="", validation="", test=""), name)
         if history is None:
-            history = any(len(turns_of(dialog)) > 1 for dialog in read)
+            history = any(len(turns_of(dialog)) > 1 for dialog in given)
 
         from trainables.stages import inference
 
-        return inference.vectors(job, read, store, has_history=history)
+        wanted = Features(model=inputs.pretrained(spec), representation=name, history=history)
+        return inference.vectors(wanted, given, store)
 
 
 def probe(
@@ -126,87 +128,72 @@ def probe(
         given = {"search": search or {}, "probe": probe or {}, "seeds": seeds, "metric": metric}
         keys = layered({"search": question.DEFAULTS["search"]}, plain(given, folder))
         entry = "mlp" if isinstance(method, type) else plain(method, folder)
-        space = _space(models=["majority"], methods=[entry], **keys)
-        [spec] = space.methods
-        if needs_decoder(method_kind(spec.name)):
+        probing = space_file.validated(
+            Probing, space_file.anchored(keys | {"methods": entry}, Path.cwd()), "The space"
+        )
+        [spec] = probing.methods
+        kind = method_named(spec.name)
+        if kind.needs_decoder or kind.reads != "vectors":
             raise BadInput(f"`{spec.name}` needs the model's decoder, so it runs only in a sweep.")
         code = _code_of(method) if isinstance(method, type) else None
         code = own_probes.read(spec.code).record() if spec.code else code
-        settings, splits = (
-            POOLED.under(space.probe, spec.probe),
-            given_splits(train, test, validation),
-        )
-        template = Probe(
-            features=_stored(store, splits, standardized=bool(settings.standardize)),
-            method=OWN_METHOD if code else spec.name,
+        settings = ProbeSettings.model_validate(kind.schedule).under(probing.probe, spec.probe)
+        splits = given_splits(train, test, validation)
+        vectors = _stored(store, splits)
+        template = Probe.of(
+            Texts(task=vectors.task),
+            features=vectors,
+            method=OWN if code else spec.name,
             code=code,
             seed=FIRST_SEARCH_SEED,
-            precision="fp32",
-            metric=space.metric,
+            standardize=bool(settings.standardize),
+            metric=probing.metric,
             **settings.of_training,
-            **NO_POINT,
         )
-        results = JobResults(store)
-        points = space.search_of(spec)
-        sample = sample_of(points, len(splits["train"].examples))
-        study = SearchPlan(points, template, results, sample)
-        finish(study.steps(), results)
-        replicates = [study.winning().but(tested=True, seed=seed) for seed in range(space.seeds)]
-        finish(iter([replicates]), results)
+        results, points, replicates = JobResults(store), probing.search_of(spec), list[Probe]()
+
+        def steps() -> Steps:
+            sample = sample_of(points, len(splits["train"].examples))
+            study = SearchPlan(points, template, results, sample)
+            if kind.searches:
+                yield from study.steps()
+            winner = study.winning() if kind.searches else template
+            replicates.extend(map(winner.replicate, range(probing.seeds if kind.seeded else 1)))
+            yield replicates
+
+        if failure := inline.finish(steps(), results):
+            raise BadInput(f"The probe could not be trained: {failure}.")
         labels = [example.label for example in splits["test"].examples]
         rows = [_row(job, results, labels) for job in replicates]
-    return pd.DataFrame(rows, columns=["seed", *NO_POINT, *FIGURES])
+    return pd.DataFrame(rows, columns=[*TRIAL, *FIGURES])
 
 
 def _row(job: Probe, results: JobResults, labels: list[str]) -> dict[str, Any]:
-    row = results[job] | job.model_dump(include={"seed", *NO_POINT})
+    row = results[job] | job.model_dump(include=set(TRIAL))
     if not row["diverged"]:
-        _, counts = tally(lambda: labels, lambda: read_predictions(results.store, job.key))
+        _, counts = tally(lambda: labels, lambda: predictions.labels(results.store, job.key))
         row |= {f"test_{name}": float(score(counts)) for name, score in METRICS.items()}
     return row | {"val_score": row.get(f"val_{job.metric}")}
 
 
 @contextmanager
 def _scratch() -> Iterator[tuple[Path, Store]]:
-    with tempfile.TemporaryDirectory() as folder, quiet(), borrowed_torch():
+    with tempfile.TemporaryDirectory() as folder, quiet(), inline.borrowed_torch():
         yield Path(folder), Store(f"{folder}/store").open()
 
 
-def _space(**keys: Any) -> Space:
-    """A space made of the arguments, so that they are validated as a space's keys are.
-
-    Its task is a placeholder that is never read.
-    """
-    return space_file.from_mapping({"tasks": ["trec"], "corpus": None, **keys})
-
-
-def _features(model: Pretrained, task: Data, representation: str) -> Encode:
-    return Encode(
-        model=model,
-        task=task,
-        representation=representation,
-        perturbation="none",
-        pooled=True,
-        precision="fp32",
-    )
-
-
-def _stored(store: Store, splits: Mapping[Split, Rows], *, standardized: bool) -> Encode:
-    """Put the vectors where a probe looks for a model's features."""
-    from trainables.store import features
+def _stored(store: Store, splits: Mapping[Split, Rows]) -> Given:
+    from trainables.store.features import VALUES
 
     keys = {
         split: examples.write(store, rows.examples, [False] * len(rows.examples))
         for split, rows in splits.items()
     }
-    job = _features(Pretrained(identity="", path=""), Data(**keys), "states")
-    job = job.but(standardized=standardized)
-    with store.writing(job.key) as draft:
-        for split, rows in splits.items():
-            np.save(draft.folder / f"{split}.npy", rows.vectors)
-        if standardized:
-            features.standardize(draft.folder)
-    return job
+    given = Given(task=Data(**keys))
+    for split, rows in splits.items():
+        with store.writing(f"{given.key}-{split}") as draft:
+            np.save(draft.folder / VALUES, rows.vectors)
+    return given
 
 
 def _code_of(kind: type) -> Code:
@@ -217,14 +204,3 @@ def _code_of(kind: type) -> Code:
     source = f"from {kind.__module__} import {kind.__name__}  # {id(kind)}"
     probe = own_probes.ProbeFile(file=f"<{kind.__module__}>", name=kind.__name__, source=source)
     return own_probes.tried(probe).record()
-
-
-def finish(steps: Steps, results: JobResults) -> Process:
-    process = Process(steps, results)
-    while wanted := process.wanted():
-        for jobs in bundled((job, 0) for job in wanted):
-            worker.run(worker.Bundle(tuple(jobs), results.store.uri))
-            results.ran(jobs, "")
-    if process.failure:
-        raise BadInput(f"The probe could not be trained: {process.failure}.")
-    return process

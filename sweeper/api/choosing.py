@@ -3,58 +3,69 @@
 from collections.abc import Mapping, Sequence
 
 from sweeper.errors import BadInput
-from sweeper.plan.cell_plan import CellPlan
-from sweeper.plan.plan import Plan
+from sweeper.results.outcome import CellOutcome, ModelOutcome, Outcome
 from sweeper.space.coordinates import Coordinates
 from sweeper.space.settings import suggestion
 
 MOST_LISTED = 30
 
 
-def matching(plan: Plan, wanted: Mapping[str, str]) -> list[CellPlan]:
+def matching(outcome: Outcome, wanted: Mapping[str, str]) -> Sequence[CellOutcome]:
     """The cells that have the `wanted` coordinates. Raises `BadInput` if there are none."""
-    cells, given = plan.cells, []
+    cells, given = outcome.cells, []
     for axis, value in wanted.items():
         if axis not in Coordinates._fields:
             raise BadInput(f"`{axis}` is not a coordinate; {suggestion(axis, Coordinates._fields)}")
-        known = dict.fromkeys(getattr(cell.at, axis) for cell in cells)
+        known = dict.fromkeys(getattr(cell.coordinates, axis) for cell in cells)
         given.append(f"{axis}={value!r}")
-        if not (cells := [cell for cell in cells if getattr(cell.at, axis) == value]):
+        if not (cells := [cell for cell in cells if getattr(cell.coordinates, axis) == value]):
             raise BadInput(f"No cell has {', '.join(given)}; {suggestion(value, known)}")
     return cells
 
 
-def one(plan: Plan, wanted: Mapping[str, str]) -> CellPlan:
+def one(outcome: Outcome, wanted: Mapping[str, str]) -> CellOutcome:
     """The one cell that matches. A baseline is chosen only where nothing else matches."""
-    cells = matching(plan, wanted)
-    return _only([cell for cell in cells if cell.subject] or cells)
+    cells = matching(outcome, wanted)
+    return _only([cell for cell in cells if model_of(cell, outcome)] or cells)
 
 
-def one_encoding(plan: Plan, wanted: Mapping[str, str]) -> CellPlan:
+def one_encoding(outcome: Outcome, wanted: Mapping[str, str]) -> CellOutcome:
     """A cell of the one encoding that matches.
 
     Cells that differ only in their probe count as one, unless only one of them standardizes.
     """
-    cells = {
-        (cell.at._replace(method="", perturbation=cell.encoded_under), cell.standardizes): cell
-        for cell in reversed(matching(plan, wanted))
-        if cell.subject
-    }
+    cells: dict[object, CellOutcome] = {}
+    for cell in matching(outcome, wanted):
+        if model_of(cell, outcome):
+            seen = cell.features[0].perturbation if cell.features else "none"
+            at = cell.coordinates._replace(method="", perturbation=seen)
+            cells.setdefault((at, cell.standardizes), cell)
     if not cells:
         raise BadInput("A baseline has no stored features.")
-    return _only(list(reversed(cells.values())))
+    return _only(list(cells.values()))
 
 
-def named(cell: CellPlan, axes: Sequence[str] = Coordinates._fields) -> str:
-    return ", ".join(f"{axis}={getattr(cell.at, axis)!r}" for axis in axes)
+def model_of(cell: CellOutcome, outcome: Outcome) -> ModelOutcome | None:
+    """The model that the cell probes. A baseline has none."""
+    at = cell.coordinates
+    own = (
+        m for m in outcome.models if (m.name, m.dialog_training) == (at.model, at.dialog_training)
+    )
+    return next(own, None)
 
 
-def _only(cells: Sequence[CellPlan]) -> CellPlan:
+def named(cell: CellOutcome, axes: Sequence[str] = Coordinates._fields) -> str:
+    return ", ".join(f"{axis}={getattr(cell.coordinates, axis)!r}" for axis in axes)
+
+
+def _only(cells: Sequence[CellOutcome]) -> CellOutcome:
     if len(cells) == 1:
         return cells[0]
-    axes = [a for a in Coordinates._fields if len({getattr(cell.at, a) for cell in cells}) > 1]
+    places = [cell.coordinates for cell in cells]
+    axes = [a for a in Coordinates._fields if len({getattr(at, a) for at in places}) > 1]
     lines = [f"  {named(cell, axes)}" for cell in cells[:MOST_LISTED]]
-    lines += [f"  and {len(cells) - MOST_LISTED} more"] * (len(cells) > MOST_LISTED)
+    if len(cells) > MOST_LISTED:
+        lines.append(f"  and {len(cells) - MOST_LISTED} more")
     raise BadInput(
         "\n".join([f"{len(cells)} cells match, and one is needed. Choose from:", *lines])
     )

@@ -1,8 +1,6 @@
 """`sweeper.load`, and the object that gives access to a sweep's results."""
 
 from collections.abc import Iterable
-from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import optuna
@@ -10,26 +8,23 @@ import pandas as pd
 
 from sweeper.api import choosing, stored
 from sweeper.api.plain import DialogLike, PathLike, absolute, dialogs_in
-from sweeper.display import plan_text
 from sweeper.errors import BadInput
-from sweeper.plan.plan import Plan
+from sweeper.plan.search import study_of
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
-from sweeper.results.collect import collect
-from sweeper.results.folder import saved_plans
+from sweeper.report.text import fairness
+from sweeper.results.folder import Recorded, opened
 from sweeper.space.coordinates import Coordinates
 from trainables.data.files.new_rows import TaskReading
-from trainables.data.records import SPLITS, Split, turns_of
-from trainables.store import examples
-from trainables.store.predictions import read_predictions
+from trainables.data.records import SPLITS, Split
+from trainables.store import examples, predictions
 
 EXAMPLE_COLUMNS = ("model_seed", "seed", "example", "history", "text", "label", "predicted")
 
 
 def load(name: str, out: PathLike = "runs") -> "SweepResult":
     """A sweep under `out` as it is now, finished or not. It needs no data, model or network."""
-    [plan] = saved_plans(absolute(out), [name])
-    return SweepResult(plan, absolute(out))
+    return SweepResult(*opened(absolute(out), [name]))
 
 
 class SweepResult:
@@ -39,25 +34,26 @@ class SweepResult:
     `representation` and `perturbation`. Those that do not tell cells apart may be left out.
     """
 
-    def __init__(self, plan: Plan, out: Path) -> None:
-        self._plan, self._out = plan, out
-        self.name = plan.inputs.name
-        self.folder = out / self.name  # holds the CSV files and the report
+    def __init__(self, sweep: Recorded) -> None:
+        self._sweep, self._outcome = sweep, sweep.outcome
+        self._analysis = Analysis(self._outcome)
+        self.name = sweep.folder.name
+        self.folder = sweep.folder  # holds the CSV files and the report
 
     def __repr__(self) -> str:
-        cells = self._plan.cells
-        done = sum(cell.process.done for cell in cells)
+        cells = self._outcome.cells
+        done = sum(cell.state == "complete" for cell in cells)
         return f"<SweepResult {self.name}: {done} of {len(cells)} cells complete>"
 
     @property
     def complete(self) -> bool:
         """Whether every cell and every perplexity has its result."""
-        return self._plan.complete
+        return self._outcome.complete
 
     @property
     def notes(self) -> list[str]:
         """The plan's notes on cells and rows that were left out, and on doubtful input."""
-        return list(plan_text.notes(self._plan))
+        return list(fairness.plan_notes(self._outcome))
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -84,30 +80,29 @@ class SweepResult:
         """Precision, recall and F1 for each replicate and class, as in classes.csv."""
         return frames.classes(self._analysis)
 
-    @cached_property
-    def _analysis(self) -> Analysis:
-        return Analysis(collect(self._plan))
-
     def predictions(self, **coordinates: str) -> pd.DataFrame:
         """A row per test example and finished replicate, of all the cells that match.
 
         `example` is the example's position in the test split, and so its row in `features`.
         """
-        results, rows = self._plan.results, []
-        for cell in choosing.matching(self._plan, coordinates):
-            test = cell.task.data.test
-            dialogs = [list(turns_of(d)) for d in examples.dialogs(results.store, test)]
-            labels = examples.labels(results.store, test)
-            for model_seed, job in cell.replicates:
-                # A baseline has no seed, and a diverged replicate no predictions.
-                if "test_accuracy" in (results.store.result(job.key) or {}):
-                    run = (*cell.at, model_seed, getattr(job, "seed", 0))
-                    guesses = read_predictions(results.store, job.key)
-                    rows += [
-                        (*run, n, turns[:-1], turns[-1], labels[n], guess)
-                        for n, (turns, guess) in enumerate(zip(dialogs, guesses, strict=True))
-                    ]
-        return pd.DataFrame(rows, columns=[*Coordinates._fields, *EXAMPLE_COLUMNS])
+        store, parts = self._sweep.results.store, []
+        for cell in choosing.matching(self._outcome, coordinates):
+            task = stored.task_of(cell, self._outcome)
+            dialogs, labels = task.test_turns() if task.test_turns else [], task.test_labels()
+            for run in (run for run in cell.replicates if not run.diverged):
+                columns = {
+                    **cell.coordinates._asdict(),
+                    "model_seed": run.model_seed,
+                    "seed": run.seed,
+                    "example": range(len(labels)),
+                    "history": [list(turns[:-1]) for turns in dialogs],
+                    "text": [turns[-1] for turns in dialogs],
+                    "label": labels,
+                    "predicted": run.predictions(),
+                }
+                parts.append(pd.DataFrame(columns | predictions.probabilities(store, run.key)))
+        empty = pd.DataFrame(columns=[*Coordinates._fields, *EXAMPLE_COLUMNS])
+        return pd.concat(parts, ignore_index=True) if parts else empty
 
     def features(
         self,
@@ -124,10 +119,10 @@ class SweepResult:
         """
         if split not in SPLITS:
             raise BadInput(f"`{split}` is not a split; the choices are {', '.join(SPLITS)}.")
-        cell = choosing.one_encoding(self._plan, coordinates)
-        vectors = stored.vectors(cell, model_seed, split, self._out, trust_code)
-        key = getattr(cell.task.data, split)
-        return vectors, np.array(examples.labels(self._plan.results.store, key))
+        cell = choosing.one_encoding(self._outcome, coordinates)
+        vectors = stored.StoredCell(cell, self._sweep, trust_code).vectors(model_seed, split)
+        key = getattr(stored.task_of(cell, self._outcome).entries, split)
+        return vectors, np.array(examples.labels(self._sweep.results.store, key))
 
     def predict(
         self,
@@ -143,19 +138,21 @@ class SweepResult:
         The probe reads no more of a history than it was trained on. `trust_code` consents to
         running code that the sweep's folder holds or names.
         """
-        cell = choosing.one(self._plan, coordinates)
-        return stored.labels(cell, model_seed, seed, dialogs_in(dialogs), self._out, trust_code)
+        cell = stored.StoredCell(choosing.one(self._outcome, coordinates), self._sweep, trust_code)
+        return cell.labels(model_seed, seed, dialogs_in(dialogs))
 
     def _reading(self, **coordinates: str) -> TaskReading:
         """How the cell's task was read, for the command `predict` to read a file that way."""
-        return stored.reading_of(choosing.one(self._plan, coordinates))
+        return stored.StoredCell(choosing.one(self._outcome, coordinates), self._sweep).reading
 
     def study(self, **coordinates: str) -> optuna.Study:
         """A cell's search, for Optuna's plots and importances. Its values are the task's metric on
         validation data; a point that `prune` dropped is pruned, and one that diverged has failed.
         """
-        cell = choosing.one(self._plan, coordinates)
-        if cell.study is None:
-            reason = "the sweep has not reached it" if cell.subject else "it is a baseline"
+        cell = choosing.one(self._outcome, coordinates)
+        if not cell.bounds:
+            reason = "its method has none" if cell.replicates else "the sweep has not reached it"
+            if not choosing.model_of(cell, self._outcome):
+                reason = "it is a baseline"
             raise BadInput(f"The cell {choosing.named(cell)} has no search: {reason}.")
-        return cell.study.with_values()
+        return study_of(cell.tried, cell.bounds)

@@ -2,24 +2,39 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
 
 import numpy as np
 
-from sweeper.api.choosing import named
+from sweeper.api.choosing import model_of, named
 from sweeper.environment import quiet
 from sweeper.errors import BadInput
 from sweeper.inputs import pretrained
+from sweeper.inputs.pinned import layout_of
 from sweeper.inputs.pins import Pins
-from sweeper.plan.cell_plan import CellPlan
-from sweeper.run.inline import borrowed_torch
-from trainables import worker
+from sweeper.plan.job_results import JobResults
+from sweeper.results.folder import Recorded
+from sweeper.results.outcome import CellOutcome, DataOutcome, Outcome
+from sweeper.run import inline
+from sweeper.space.cells import own_config
+from sweeper.space.schema import ModelSpec
 from trainables.data.files.new_rows import TaskReading, has_roles
-from trainables.data.records import Dialog
-from trainables.jobs import WEIGHTS, BagOfWords, Code, Encode, Majority, Pretrained
-from trainables.store import examples
-from trainables.store.predictions import read_predictions
+from trainables.data.records import Dialog, turns_of
+from trainables.jobs import (
+    MOMENTS,
+    WEIGHTS,
+    Code,
+    Features,
+    Pretrained,
+    Probe,
+    Texts,
+    encodings,
+    origin_of,
+)
+from trainables.probes.methods import method_named
+from trainables.store import examples, texts
 
 CONSENT = (
     "A folder can hold any code. If you trust whoever made it, give --trust-code, or in Python "
@@ -27,78 +42,131 @@ CONSENT = (
 )
 
 
-def reading_of(cell: CellPlan) -> TaskReading:
-    spec = next(task for task in cell.inputs.space.tasks if task.name == cell.at.task)
-    has_history = cell.task.turns["train"] > cell.task.counts["train"]
-    return TaskReading(
-        columns={str(ours): theirs for ours, theirs in spec.columns.items()},
-        encoding=spec.encoding,
-        context=spec.context,
-        has_history=has_history and cell.at.perturbation != "no-history",
-        has_roles=has_roles(examples.dialogs(cell.results.store, cell.task.data.train)),
-    )
+def task_of(cell: CellOutcome, outcome: Outcome) -> DataOutcome:
+    return next(task for task in outcome.tasks if task.name == cell.coordinates.task)
 
 
-def vectors(cell: CellPlan, model_seed: int, split: str, out: Path, trust_code: bool) -> np.ndarray:
-    from trainables.store import features
+class StoredCell:
+    def __init__(self, cell: CellOutcome, sweep: Recorded, trust_code: bool = False) -> None:
+        self.cell, self.sweep, self.trust_code = cell, sweep, trust_code
+        self.store, self.out = sweep.results.store, sweep.folder.parent
+        self.task = task_of(cell, sweep.record)
+        self.again = f"Run the sweep `{sweep.folder.name}` again"
 
-    assert cell.subject
-    if not cell.can_start:
-        raise BadInput(f"`{cell.at.model}` has not been trained yet. {_again(cell)}.")
-    if model_seed not in range(cell.subject.seeds):
-        raise BadInput(f"`model_seed` is from 0 to {cell.subject.seeds - 1}, not {model_seed!r}.")
-    with quiet(), borrowed_torch():
-        job = cell.features(model_seed).but(pooled=True, standardized=cell.standardizes)
-        folder = _encoded(cell, job, out, trust_code)
-        return features.vectors(folder, split).numpy().copy()
-
-
-def labels(
-    cell: CellPlan,
-    model_seed: int,
-    seed: int,
-    dialogs: Sequence[Dialog],
-    out: Path,
-    trust_code: bool,
-) -> list[str]:
-    store, dialogs = cell.results.store, list(map(reading_of(cell).window, dialogs))
-    jobs = {(own, getattr(job, "seed", 0)): job for own, job in cell.replicates}
-    if jobs and (model_seed, seed) not in jobs:
-        raise BadInput(
-            f"The cell has no replicate with model_seed={model_seed!r} and seed={seed!r}. These "
-            "run from 0 to {} and from 0 to {}.".format(*max(jobs))
+    @cached_property
+    def reading(self) -> TaskReading:
+        assert self.task.entries
+        train = list(examples.dialogs(self.store, self.task.entries.train))
+        has_history = any(len(turns_of(dialog)) > 1 for dialog in train)
+        return TaskReading(
+            **self.task.read_as,
+            has_history=has_history and self.cell.coordinates.perturbation != "no-history",
+            has_roles=has_roles(train),
         )
-    job = jobs.get((model_seed, seed))
-    if job is None or (result := store.result(job.key)) is None:
-        reason = f" ({cell.failure})" if cell.failure else ""
-        raise BadInput(f"The cell {named(cell)} has no trained probe yet{reason}. {_again(cell)}.")
-    if isinstance(job, Majority):
-        return read_predictions(store, job.key)[:1] * len(dialogs)
-    if isinstance(job, BagOfWords):
-        from trainables.stages import bag_of_words
 
-        penalty = result["inverse_penalty"]
-        return bag_of_words.labels(job, penalty, dialogs, store) if dialogs else []
-    if result["diverged"]:
-        raise BadInput(f"The replicate with seed={seed} diverged. Choose another `seed`.")
-    if WEIGHTS not in result["files"]:
-        reason = "they come from an earlier release" if cell.pooled else "they are large"
-        raise BadInput(
-            f"The weights of the probe {named(cell)} were not kept, since {reason}.\n"
-            f"{_again(cell)} with `probe: {{keep_weights: true}}` (--set probe.keep_weights=true). "
-            "That trains only the replicates that lack weights, and repeats no search."
+    def vectors(self, model_seed: int, split: str) -> np.ndarray:
+        from trainables.probes import scale
+        from trainables.store.features import Encoded
+
+        if not (seeds := len(self.cell.features)):
+            raise BadInput(
+                f"`{self.cell.coordinates.model}` has not been trained yet. {self.again}."
+            )
+        if model_seed not in range(seeds):
+            raise BadInput(f"`model_seed` is from 0 to {seeds - 1}, not {model_seed!r}.")
+        if (old := self.cell.old_vectors) and self.store.result(old[model_seed]):
+            return np.load(self.store.folder(old[model_seed]) / f"{split}.npy")
+        wanted = self.cell.features[model_seed].but(per_token=False)
+        with quiet():
+            task = self._encoded(wanted)
+        vectors = Encoded.of(self.store, wanted, task, split).vectors()
+        if self.cell.standardizes:
+            train = Encoded.of(self.store, wanted, task, "train").vectors()
+            scale.standardize(vectors, scale.moments(train))
+        return vectors.numpy()
+
+    def labels(self, model_seed: int, seed: int, dialogs: Sequence[Dialog]) -> list[str]:
+        job, files = self._replicate(model_seed, seed)
+        if not dialogs:
+            return []
+        if job.code and not self.trust_code:
+            _check_own_file(job.code, [self.out, Path(self.store.uri)])
+        with quiet(), inline.borrowed_torch():
+            from trainables.stages import inference
+
+            if isinstance(job.features, Features):
+                self._check_usable(job.features)
+                if WEIGHTS not in files or (job.standardize and MOMENTS not in files):
+                    job = job.but(entry=job.key, texts=self._encoded(job.features))
+            try:
+                return inference.labels(job, list(map(self.reading.window, dialogs)), self.store)
+            except inference.OtherArchitecture as error:
+                raise BadInput(
+                    f"The definition of this probe has changed. {self.again}."
+                ) from error
+
+    def _replicate(self, model_seed: int, seed: int) -> tuple[Probe, Sequence[str]]:
+        """A finished replicate's job, and the files of its entry."""
+        cell = self.cell
+        [recorded] = (
+            each for each in self.sweep.record.cells if each.coordinates == cell.coordinates
         )
-    if not dialogs:
-        return []
-    if job.code and not trust_code:
-        _check_own_file(job.code, [out, Path(store.uri)])
-    with quiet(), borrowed_torch():
-        from trainables.stages import inference
+        keys = {(run.model_seed, run.seed): run.key for run in recorded.replicates}
+        if keys and (model_seed, seed) not in keys:
+            models, seeds = max(keys)
+            raise BadInput(
+                f"The cell has no replicate with model_seed={model_seed!r} and seed={seed!r}. "
+                f"These run from 0 to {models} and from 0 to {seeds}."
+            )
+        if cell.probe is None or (result := self.store.result(keys[model_seed, seed])) is None:
+            reason = f" ({cell.reason})" if cell.reason else ""
+            raise BadInput(
+                f"The cell {named(cell)} has no trained probe yet{reason}. {self.again}."
+            )
+        if result.get("diverged"):
+            raise BadInput(f"The replicate with seed={seed} diverged. Choose another `seed`.")
+        method = method_named(cell.probe.method)
+        if WEIGHTS not in result["files"] and hasattr(method.code, "build"):
+            reason = "are large" if method.reads == "tokens" else "come from an earlier release"
+            raise BadInput(
+                f"The weights of the probe {named(cell)} were not kept, since they {reason}.\n"
+                f"{self.again} with `probe: {{keep_weights: true}}` "
+                "(--set probe.keep_weights=true). That trains only the replicates that lack "
+                "weights, and repeats no search."
+            )
+        features = cell.features[model_seed] if cell.features else None
+        job = cell.probe.but(entry=keys[model_seed, seed], seed=seed, features=features)
+        return job, result["files"]
 
-        _check_usable(cell, job.features, out, trust_code, method=cell.at.method)
-        if job.features.standardized and not inference.has_moments(job, store):
-            _encoded(cell, job.features.but(standardized=False), out, trust_code)
-        return inference.labels(job, dialogs, store)
+    def _encoded(self, wanted: Features) -> Texts:
+        """The task's texts, after encoding any chunk that the store lacks."""
+        assert self.task.entries
+        task, results = texts.index(self.store, self.task.entries), JobResults(self.store)
+        if jobs := results.lacking(encodings(wanted, task)):
+            self._check_usable(wanted)
+            if failure := inline.finish(iter([jobs]), results):
+                raise BadInput(f"The task could not be encoded: {failure}")
+        return task
+
+    def _check_usable(self, wanted: Features) -> None:
+        """Raise if the model would run code without consent, or if it has changed."""
+        model = model_of(self.cell, self.sweep.record)
+        assert model is not None
+        spec, untrained = ModelSpec.model_validate(model.spec), origin_of(wanted.model)
+        runs_code = spec.trust_remote_code or getattr(untrained, "trust_remote_code", False)
+        if runs_code and not self.trust_code:
+            raise BadInput(
+                f"The sweep sets `trust_remote_code` for `{spec.name}`, so loading that model may "
+                f"run its own code.\n{CONSENT}"
+            )
+        probed = model.checkpoint
+        if untrained.layout != layout_of(spec, probed.config if probed else own_config(spec) or {}):
+            raise BadInput(f"The definition of the model's family has changed. {self.again}.")
+        if probed and isinstance(wanted.model, Pretrained):
+            pins, is_on_hub = Pins(self.out), all(files.on_hub for files in probed.parts.values())
+            found = probed if is_on_hub else pretrained.resolve(spec, pins)
+            if pretrained.fetch(spec, found, pins).identities != probed.identities:
+                raise BadInput(f"{probed.path} is no longer what was probed. {self.again}.")
 
 
 def _check_own_file(code: Code, received: Sequence[Path]) -> None:
@@ -117,44 +185,3 @@ def _check_own_file(code: Code, received: Sequence[Path]) -> None:
         f"The probe's file {code.file!r} {problem}, so the code that is saved with the sweep was "
         f"not run.\n{CONSENT}"
     )
-
-
-def _encoded(cell: CellPlan, job: Encode, out: Path, trust_code: bool) -> Path:
-    store = cell.results.store
-    if store.result(job.key) is None:
-        _check_usable(cell, job, out, trust_code)
-        worker.run(worker.Bundle((job,), store.uri, cell.inputs.space.threads))
-    return store.folder(job.key)
-
-
-def _check_usable(
-    cell: CellPlan, job: Encode, out: Path, trust_code: bool, method: str = ""
-) -> None:
-    """Raise if the model would run code without consent, or if it or the probe has changed."""
-    assert cell.subject
-    inputs, spec = cell.inputs, cell.subject.spec
-    if spec.trust_remote_code and not trust_code:
-        raise BadInput(
-            f"The sweep sets `trust_remote_code` for `{spec.name}`, so loading that model may run "
-            f"its own code.\n{CONSENT}"
-        )
-    then, now = (
-        (each.layouts.get(spec.name), each.methods.get(method))
-        for each in (inputs.definitions, inputs.todays_definitions())
-    )
-    if then != now:
-        raise BadInput(
-            f"The definition of this probe or of its model's family has changed. {_again(cell)}."
-        )
-    if isinstance(job.model, Pretrained):
-        probed, pins = inputs.checkpoints[spec.name], Pins(out)
-        if all(files.on_hub for files in probed.parts.values()):
-            found = pretrained.fetch(spec, probed, pins)
-        else:
-            found = pretrained.fetch(spec, pretrained.resolve(spec, pins), pins)
-        if (found.identities, found.corrections) != (probed.identities, probed.corrections):
-            raise BadInput(f"{probed.path} is no longer what was probed. {_again(cell)}.")
-
-
-def _again(cell: CellPlan) -> str:
-    return f"Run the sweep `{cell.inputs.name}` again"

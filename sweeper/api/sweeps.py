@@ -108,7 +108,7 @@ def sweep(
         is_named=name is not None,
         is_question=file is not None and file.parent == out / question.FOLDER,
     )
-    return SweepResult(run(asked, options, _listener(progress)), out)
+    return SweepResult(run(asked, options, _listener(progress)))
 
 
 def saved_question(

@@ -5,11 +5,11 @@ from pathlib import Path
 from sweeper.display import terminal
 from sweeper.results import folder, presence
 
-RECOMPUTABLE = ("encode", "encoded", "shares", "checkpoints", "uploads")
+RECOMPUTABLE = ("encode", "encoded", "shares", "checkpoints", "uploads")  # two are of format 1
 
 
 def run(out: Path) -> None:
-    stores = folder.stores_of(folder.saved_plans(out))
+    stores = folder.stores_of(folder.opened(out))
     with folder.exclusive(out):
         for store in stores:
             if others := presence.others(store, out):

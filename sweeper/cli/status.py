@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sweeper.display import plan_text, terminal
-from sweeper.plan.forecast import Forecast
 from sweeper.results import folder
 
 
 def run(spaces: Sequence[str], out: Path) -> None:
-    screen, plans = terminal.console(), folder.saved_plans(out, spaces)
+    screen, sweeps = terminal.console(), folder.opened(out, spaces)
     screen.print(f"{'A' if folder.is_busy(out) else 'No'} sweep is running in {out}.")
-    for plan in plans:
-        complete = sum(cell.process.done for cell in plan.cells)
-        name = plan.inputs.name
-        screen.print(f"\n{name}: {complete} of {len(plan.cells)} cells complete", style="bold")
-        for stage, tally in Forecast(plan, gpu=False).tallies().items():
-            if total := tally.done + tally.left:
-                screen.print(f"  {stage:<10} {tally.done:,} of {total:,}")
-        for line in plan_text.failures(plan, out / name / folder.LOG):
+    for sweep in sweeps:
+        outcome = sweep.outcome
+        complete = sum(cell.state == "complete" for cell in outcome.cells)
+        heading = f"\n{outcome.name}: {complete} of {len(outcome.cells)} cells complete"
+        screen.print(heading, style="bold")
+        for stage, (done, total) in outcome.progress.items():
+            if total:
+                screen.print(f"  {stage:<10} {done:,} of {total:,}")
+        for line in plan_text.failures(outcome, sweep.folder / folder.LOG):
             screen.print(line, style="red")
-    for store in folder.stores_of(plans):
+    for store in folder.stores_of(sweeps):
         screen.print(f"\n{store.uri} holds {store.size() / 1e6:,.0f} MB.")

@@ -37,14 +37,14 @@ def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: str | None = None) 
     from sweeper.tracking import database, experiments, views
 
     out, destination = absolute(out), Destination.of(tracking_uri)
-    plans, log = folder.saved_plans(out), out / "sweeper-ui.log"
+    names, log = [sweep.folder.name for sweep in folder.opened(out)], out / "sweeper-ui.log"
     with terminal.chatter_to(log) as screen, quiet(log):
         for line in destination.announcement():
             screen.print(line)
         # This rebuilds a database that was deleted. A running sweep keeps its own up to date.
         with suppress(folder.Busy), folder.exclusive(out):
-            for plan in plans:
-                (publisher := Publisher(plan, out, destination)).final()
+            for name in names:
+                (publisher := Publisher(out / name, destination)).final()
                 if publisher.tracker.trouble:
                     raise BadInput(f"MLflow cannot be updated: {publisher.tracker.trouble}")
                 for line in publisher.tracker.notes():
@@ -54,7 +54,7 @@ def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: str | None = None) 
         uri = destination.uri or database.uri_of(database.file_in(out))
         site = re.sub("//[^/]*@", "//", uri) if destination.is_server else f"http://{HOST}:{port}"
         lines = []
-        for name in (plan.inputs.name for plan in plans):
+        for name in names:
             if found := experiments.find(MlflowClient(uri), out / name, destination):
                 lines.append(f"{name}: {site.rstrip('/')}{views.route(found.experiment_id)}")
             if (report := out / name / "report.html").exists():

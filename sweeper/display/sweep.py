@@ -13,6 +13,7 @@ from sweeper.plan.stopwatch import Stopwatch
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables.terminal import render
 from sweeper.results.folder import LOG
+from sweeper.results.outcome import Outcome
 from sweeper.run.listener import Listener, Tallies
 from sweeper.run.publish import Publisher
 from trainables.data.records import Download
@@ -43,9 +44,9 @@ class Progress(Listener):
             yield meter.update
         self.say(plan_text.effort(plan, time.monotonic() - started, workers))
 
-    def published(self, publisher: Publisher) -> None:
-        plan, results = publisher.plan, publisher.plan.results
-        for line in plan_text.failures(plan, publisher.folder / LOG):
+    def published(self, plan: Plan, publisher: Publisher, outcome: Outcome) -> None:
+        results = plan.results
+        for line in plan_text.failures(outcome, publisher.folder / LOG):
             self.screen.print(line, style="red")
         reused = len(plan.finished_jobs().keys() - results.fresh)
         counts = f"{len(results.fresh)} jobs run, {reused} reused, {len(results.failures)} failed"
@@ -75,9 +76,9 @@ class Command(Progress):
         self.screen.print()
         self.screen.print(render(analysis), soft_wrap=False)
 
-    def published(self, publisher: Publisher) -> None:
-        super().published(publisher)
-        command = ["ui", "--out", str(publisher.out)]
+    def published(self, plan: Plan, publisher: Publisher, outcome: Outcome) -> None:
+        super().published(plan, publisher, outcome)
+        command = ["ui", "--out", str(publisher.folder.parent)]
         destination = publisher.tracker.destination
         if destination.uri and destination.takes_text:  # the flag is consent to sending text
             command += ["--tracking-uri", hidden(destination.uri)]

@@ -59,7 +59,6 @@ def gather(
     problems = _each(find, [model for model in models if model.path])
 
     problems += _each(read, [method for method in inputs.space.methods if method.code], threads=1)
-    inputs.definitions = inputs.todays_definitions()
 
     models, tasks = _in_use(inputs)  # again, now that the architectures are known
     problems += _unlike_tests(inputs, models)

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import pairwise
 from logging import getLogger
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -18,12 +17,10 @@ from trainables.data.builtin import download
 from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.files import dataset as files
 from trainables.data.files.table import Files
-from trainables.data.labels import commonest
 from trainables.data.records import SPLITS, DataError, Dataset, Example, Split, Splits
-from trainables.jobs import Data, digest
-from trainables.store import examples
+from trainables.jobs import Data, Texts, digest
+from trainables.store import examples, texts
 from trainables.store.entries import Store
-from trainables.store.predictions import accuracy
 
 VERSION = 4  # raise it when the same files give other splits
 LABELS_SHOWN = 5
@@ -32,7 +29,6 @@ OVERLAPS: dict[related.Overlap, str] = {
     "dialog": "with other turns of their dialog",
     "near repeat": "as near repeats, with another number, id or link",
 }
-_FIRST_KEYS = {"name", "file", "columns", "encoding", "limit"}  # of a spec in store format 1
 
 _log = getLogger(__name__)
 
@@ -49,11 +45,15 @@ class Prepared(BaseModel):
     limited: bool
     test_in_train: int
     unseen_labels: int
-    majority: float | None
     distinct_words: int | None = None  # for a task; an example that starts another is not counted
     test_dialogs: str | None = None  # the store's key, for a task
     overlaps: dict[related.Overlap, int] = {}  # `test_in_train` by kind, for a user's data
     notes: list[str] = []  # the reader's remarks on a user's file
+    chunks: tuple[str, ...] = ()  # of a task's texts
+
+    @property
+    def texts(self) -> Texts:
+        return Texts(task=self.data, chunks=self.chunks)
 
 
 def dataset_of(spec: DataSpec) -> Dataset | None:
@@ -64,15 +64,7 @@ def dataset_of(spec: DataSpec) -> Dataset | None:
 
 
 def request_id(spec: DataSpec) -> str:
-    """The id by which saved sweeps find their data. A new key of a spec must not change it."""
-    return digest([type(spec).__name__, spec.model_dump(include=_FIRST_KEYS) | _later_keys(spec)])
-
-
-def _later_keys(spec: DataSpec) -> dict[str, Any]:
-    """The keys added since store format 1 that the spec sets and that affect what is read."""
-    return spec.model_dump(
-        include=DataSpec.model_fields.keys() - _FIRST_KEYS, exclude_defaults=True
-    )
+    return digest([type(spec).__name__, spec.model_dump(exclude={"metric"})])
 
 
 def prepare(
@@ -84,20 +76,22 @@ def prepare(
     """
     first = specs[0]
     commit = hub_datasets.commit_of(first, pins) if first.dataset else None
-    source, content = _source(first), commit or download.digest(_paths(first, folder))
+    content = commit or content_of(first, folder)
     pinned = first.model_copy(update={"revision": commit})
 
     whole: Splits | None = None
     notes: list[str] = []
     prepared = {}
     for spec in specs:
-        key = f"prepared/{digest([VERSION, source, content, spec.limit.model_dump()])}"
+        key = key_of(spec, content)
         found = store.result(key) if examples.keep_if_whole(store, key) else None
         if found is None or not _is_whole(Prepared.model_validate(found), store):
             whole = whole or read(pinned, folder, notes.append)
             found = _stored(spec, whole, store).model_dump() | {"notes": notes}
             store.put(key, found)
         data = prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
+        if isinstance(spec, Task):
+            data.chunks = texts.index(store, data.data).chunks
         if data.overlaps:
             data.notes.append(_overlap_note(data))
     if commit and pins:
@@ -105,14 +99,14 @@ def prepare(
     return prepared
 
 
-def _source(spec: DataSpec) -> list[Any]:
-    """All that decides the examples, besides the content that is read."""
-    later = {key: value for key, value in _later_keys(spec).items() if key != "revision"}
-    if dataset := dataset_of(spec):
-        return [dataset.name, dataset.version, *[later] * bool(later)]
-    given = _files(spec) if spec.file else {}
-    kinds = given.suffix if isinstance(given, Path) else {s: p.suffix for s, p in given.items()}
-    return [files.VERSION, type(spec).__name__, kinds, str(spec.columns), spec.encoding, later]
+def key_of(spec: DataSpec, content: str) -> str:
+    """A file counts by its content and its kind, and not by its name."""
+    dataset = dataset_of(spec)
+    kinds = [path.suffix for path in spec.paths]
+    source = [dataset.name, dataset.version] if dataset else [files.VERSION, kinds]
+    settings = spec.model_dump(exclude={"name", "file", "revision", "metric"})
+    given = sorted(spec.file) if isinstance(spec.file, dict) else []
+    return f"prepared/{digest([VERSION, type(spec).__name__, source, given, settings, content])}"
 
 
 def _files(spec: DataSpec) -> Files:
@@ -121,15 +115,16 @@ def _files(spec: DataSpec) -> Files:
     return Path(str(spec.file))
 
 
-def _paths(spec: DataSpec, folder: Path) -> list[Path]:
+def content_of(spec: DataSpec, folder: Path) -> str:
+    """The hash of the files that `spec` names."""
     if dataset := dataset_of(spec):
-        return [folder / file.path for file in dataset.files]
+        return download.digest([folder / file.path for file in dataset.files])
     given = _files(spec)
     paths = [given] if isinstance(given, Path) else list(given.values())
     for path in paths:
         if not path.is_file():
             raise DataError(f"{path}, the `file` of `{spec.name}`, does not exist.")
-    return paths
+    return download.digest(paths)
 
 
 def _is_whole(prepared: Prepared, store: Store) -> bool:
@@ -195,7 +190,6 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         split: examples.write(store, part, seen if split == "test" else [False] * len(part))
         for split, part in limited.items()
     }
-    guesses = [commonest(labels["train"])] * len(labels["test"])
     turns = {split: [turn for e in part for turn in e.turns] for split, part in limited.items()}
     return Prepared(
         name=spec.name,
@@ -208,7 +202,6 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         limited=any(len(limited[split]) < len(chosen[split]) for split in SPLITS),
         test_in_train=sum(seen),
         unseen_labels=sum(label not in classes for label in labels["test"]),
-        majority=accuracy(guesses, labels["test"]) if is_task else None,
         test_dialogs=_stored_dialogs(whole["test"], spec.limit, store) if is_task else None,
         overlaps=Counter(filter(None, overlaps)),
     )

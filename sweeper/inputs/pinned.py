@@ -1,10 +1,10 @@
-"""A sweep's inputs, pinned by hash: all that is needed to name its jobs. Saved as sweep.json."""
+"""A sweep's inputs, pinned by hash: all that is needed to name its jobs."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TypeVar
 
-from pydantic import BaseModel, Field, ValidationError, field_serializer
+from pydantic import BaseModel
 
 from sweeper.errors import BadInput
 from sweeper.inputs.datasets import Prepared, request_id
@@ -14,29 +14,16 @@ from sweeper.space.catalogue import is_dialog_model
 from sweeper.space.cells import Config, own_config
 from sweeper.space.data_spec import Corpus, DataSpec, Limit
 from sweeper.space.schema import ModelSpec, Pretrain, Space
-from sweeper.writing import write_whole
-from trainables.definitions import Changes, dropout_changes, layout_changes, method_changes
-from trainables.jobs import Companion, Precision, Pretrained
+from trainables.jobs import Companion, Glove, Precision, Pretrained, Scratch, Vocabulary
 from trainables.models.checkpoint.files import ADAPTER_CONFIG
 from trainables.models.families import family_of
-from trainables.passwords import hidden
 
-FILE = "sweep.json"
 Spec = TypeVar("Spec", bound=DataSpec)
 
 
 class VectorsFile(BaseModel):
     path: str
     identity: str
-
-
-class Definitions(BaseModel):
-    """How the probes and families differed from those of store format 1 when the sweep ran."""
-
-    methods: dict[str, Changes] = {}
-    layouts: dict[str, Changes] = {}  # by model
-    dropouts: dict[str, Changes] = {}
-    any_decoder: bool = False  # whether every Transformer had decoder probes, or only a few
 
 
 class Reading(BaseModel):
@@ -61,21 +48,11 @@ class SweepInputs(BaseModel):
     prepared: dict[str, Prepared] = {}  # by request id
     environment: dict[str, str] = {}
     probes: dict[str, ProbeFile] = {}  # the user's own, by method
-    definitions: Definitions = Definitions()
     readings: dict[str, Reading] = {}  # by model
     source: str | None = None  # the space's file
     store_id: str | None = None
-    folder_note: str = Field("", exclude=True)  # what became of another sweep of this name
-    dry_run: bool = Field(False, exclude=True)
-
-    @field_serializer("space")
-    def _as_given(self, space: Space) -> Any:
-        """Save only the keys that are set, since only those override other settings."""
-        return space.model_dump(exclude_unset=True)
-
-    @field_serializer("storage")
-    def _without_password(self, storage: str | None) -> str | None:
-        return storage and hidden(storage)
+    folder_note: str = ""  # what became of another sweep of this name
+    dry_run: bool = False
 
     @property
     def files(self) -> list[Path]:
@@ -84,22 +61,6 @@ class SweepInputs(BaseModel):
         stages = (stage for model in space.models for stage in model.stages.values())
         specs = filter(None, (*space.tasks, space.corpus, *(stage.corpus for stage in stages)))
         return [path for spec in specs for path in spec.paths]
-
-    def save(self, out: Path) -> None:
-        write_whole(out / self.name / FILE, self.model_dump_json(indent=1))
-
-    @classmethod
-    def load(cls, out: Path, name: str) -> Self:
-        try:
-            return cls.model_validate_json((out / name / FILE).read_bytes())
-        except FileNotFoundError as error:
-            found = ", ".join(names_in(out)) or "none"
-            raise BadInput(f"No sweep `{name}` is in {out}. Sweeps there: {found}.") from error
-        except ValidationError as error:
-            raise BadInput(
-                f"{out / name / FILE} is damaged. Run the sweep `{name}` again, which writes it "
-                "anew and reuses every result."
-            ) from error
 
     @property
     def configs(self) -> dict[str, Config]:
@@ -110,19 +71,18 @@ class SweepInputs(BaseModel):
         checkpoint = self.checkpoints.get(model.name)
         return checkpoint.config if checkpoint else own_config(model)
 
-    def todays_definitions(self) -> Definitions:
-        found = Definitions(any_decoder=True)
-        for method in self.space.methods:
-            if not method.code and (changes := method_changes(method.name)):
-                found.methods[method.name] = changes
-        for model in self.space.models:
-            if config := self.config(model):
-                own = model.separator is not None or model.format == "plain"
-                if changes := layout_changes(config, own_separator=own):
-                    found.layouts[model.name] = changes
-                if changes := dropout_changes(config):
-                    found.dropouts[model.name] = changes
-        return found
+    def untrained(self, model: ModelSpec) -> Pretrained | Scratch | Glove:
+        """The model as a job refers to it, before any training here."""
+        if model.path:
+            return self.pretrained(model)
+        corpora = tuple(self.data(corpus).data.train for corpus in self.text_of(model))
+        vocabulary = Vocabulary(corpora=corpora, size=model.vocabulary, words=self.space.words)
+        layout = layout_of(model, self.config(model) or {})
+        if model.scratch:
+            return Scratch(shape=model.scratch, vocabulary=vocabulary, layout=layout)
+        name = str(model.vectors)
+        file = self.vectors[name].model_dump()
+        return Glove(name=name, vocabulary=vocabulary, layout=layout, **file)
 
     def pretrained(self, model: ModelSpec) -> Pretrained:
         """The checkpoint as a job refers to it.
@@ -132,8 +92,7 @@ class SweepInputs(BaseModel):
         checkpoint = self.checkpoints[model.name]
         return Pretrained(
             identity=checkpoint.identity,
-            corrections=checkpoint.corrections,
-            definition=self.definitions.layouts.get(model.name, ()),
+            layout=layout_of(model, checkpoint.config),
             separator=model.separator,
             trust_remote_code=model.trust_remote_code,
             adapter=_companion(checkpoint.adapter, ADAPTER_CONFIG),
@@ -173,7 +132,7 @@ class SweepInputs(BaseModel):
         for_dialog = is_dialog_model(model.path) or "blenderbot" in config.get("model_type", "")
         if not model.path or model.format == "plain" or (for_dialog and model.separator is None):
             return None
-        if reading is None:  # an older sweep, which saved no readings
+        if reading is None:  # its tokenizer is not at hand
             return "a separator after each turn, unless it has a chat template"
         return reading.unusual or None
 
@@ -195,13 +154,17 @@ class SweepInputs(BaseModel):
                 yield corpus
 
 
+def layout_of(model: ModelSpec, config: Config) -> dict[str, str | None]:
+    """What the model's family decides of how it is loaded and what it reads."""
+    family = family_of(config)
+    layout = {"kind": family.kind, "opening": family.opening, "closing": family.closing}
+    has_its_own = model.separator is not None or model.format == "plain"
+    return layout if has_its_own else layout | {"separator": family.separator}
+
+
 def _companion(source: Files | None, *known: str) -> Companion | None:
     """An adapter or a tokenizer as a job refers to it. `known` is a file that it must have."""
     if source is None:
         return None
     names = (known or source.files[:1]) if source.on_hub else ()
     return Companion(identity=source.identity, path=source.path, hub_files=names)
-
-
-def names_in(out: Path) -> list[str]:
-    return sorted(file.parent.name for file in out.glob(f"*/{FILE}"))

@@ -73,7 +73,7 @@ def _knows_dialogs(model: ModelSpec, checkpoint: Checkpoint) -> bool:
 
 def _example(inputs: SweepInputs, store: Store) -> Dialog:
     """A short training example, with a history if any task has one."""
-    tasks = (data for data in inputs.prepared.values() if data.majority is not None)
+    tasks = (data for data in inputs.prepared.values() if data.chunks)
     dialogs = (d for t in tasks for d in islice(examples.dialogs(store, t.data.train), CANDIDATES))
 
     def rank(dialog: Dialog) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """The plan of one cell: encode, search on the first model seed, and replicate the winner."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from sweeper.inputs.pinned import SweepInputs
@@ -9,49 +9,46 @@ from sweeper.plan.costs import Cost
 from sweeper.plan.job_results import DeadEnd, JobResults, Process, Steps
 from sweeper.plan.model_plan import ModelPlan
 from sweeper.plan.pruning import sample_of
-from sweeper.plan.search import NO_POINT, SearchPlan
+from sweeper.plan.search import SearchPlan
 from sweeper.plan.steps import Step, in_order, rounds_of
 from sweeper.space.cells import decoder_cut, decoder_depth
 from sweeper.space.coordinates import Coordinates
-from sweeper.space.schema import ProbeSettings
-from trainables.jobs import BagOfWords, Baseline, Encode, Majority, Probe
+from sweeper.space.schema import Method, ModelSpec, ProbeSettings
+from trainables.jobs import Features, Probe
 from trainables.models.families import family_of
-from trainables.probes.methods import Pooled, method_kind
-from trainables.training.pulse import typical_epochs
+from trainables.probes.methods import OWN, method_named
+from trainables.training.progress import typical_epochs
 
 FIRST_SEARCH_SEED = 1000  # replicates count from 0, so none repeats a run that chose the winner
-POOLED = ProbeSettings(batch_size=128, max_epochs=300, patience=15)
-DECODER = ProbeSettings(max_epochs=20, patience=3)
-OWN_METHOD = "code"  # a user's probe has this name in a job, so its own stays out of the key
 
 
 class CellPlan:
     def __init__(
-        self, at: Coordinates, subject: ModelPlan | None, inputs: SweepInputs, results: JobResults
+        self,
+        at: Coordinates,
+        spec: ModelSpec,
+        subject: ModelPlan | None,
+        inputs: SweepInputs,
+        results: JobResults,
     ) -> None:
-        self.at, self.subject = at, subject  # a baseline has none
+        self.at, self.spec, self.subject = at, spec, subject  # a baseline has no subject
         self.inputs, self.results = inputs, results
         space = inputs.space
         self.task = inputs.data(inputs.limited(next(t for t in space.tasks if t.name == at.task)))
-        self.metric = space.metric_of(at.task)
-        # Single turns have no history to lose.
-        same = ["permuted-labels", *["no-history"] * (self.task.turns == self.task.counts)]
-        self.encoded_under = "none" if at.perturbation in same else at.perturbation
+        self.method_name = at.method if subject else spec.name
+        self.method = method_named(self.method_name)
+        entries = (each for each in space.methods if subject and each.name == at.method)
+        entry = next(entries, Method(name="mlp"))  # a baseline has none
+        usual = ProbeSettings(**{"batch_size": spec.batch_size, **self.method.schedule})
+        self.settings = usual.under(space.probe, entry.probe, spec.probe)
+        self.decoder_layers = decoder_cut(space, spec, entry, subject.config) if subject else None
+        self.search = space.search_of(entry)
+        self.sample = sample_of(self.search, self.task.counts["train"])
+
         self.study: SearchPlan | None = None
-        self.replicates: list[tuple[int, Probe | Baseline]] = []  # with their model seeds
+        self.replicates: list[tuple[int, Probe]] = []  # with their model seeds
         self.codes: dict[str, Probe] = {}  # description lengths, by their replicate's key
-        self.decoder_layers: int | None = None  # only where the decoder is cut
-        self.steps = [Step("replicate", 1, Cost(), self._baseline)]
-        if subject:
-            method = next(method for method in space.methods if method.name == at.method)
-            self.pooled = isinstance(method_kind(at.method), Pooled)
-            own = ProbeSettings(batch_size=subject.spec.batch_size)
-            defaults = POOLED if self.pooled else DECODER.under(own)
-            self.settings = defaults.under(space.probe, method.probe, subject.spec.probe)
-            self.decoder_layers = decoder_cut(space, subject.spec, method, subject.config)
-            self.search = space.search_of(method)
-            self.sample = sample_of(self.search, self.task.counts["train"])
-            self.steps = list(self._steps(subject))
+        self.steps = list(self._steps(subject) if subject else self._steps_of_a_baseline())
         self.process = Process(in_order(self.steps), results)
 
     @property
@@ -75,121 +72,129 @@ class CellPlan:
         return recurrent and not self.at.representation.startswith("embeddings")
 
     @property
-    def texts(self) -> Hashable:
-        """A key that is equal for cells whose models read the same texts, and rarely for others."""
-        return *self.task.counts.values(), *self.task.words.values(), self.encoded_under
+    def encoded_under(self) -> str:
+        """The perturbation that the model sees. Single turns have no history to lose."""
+        if self.at.perturbation == "no-history" and self.task.turns == self.task.counts:
+            return "none"
+        return "none" if self.at.perturbation == "permuted-labels" else self.at.perturbation
 
-    def features(self, model_seed: int) -> Encode:
-        """The job that encodes the task for this cell, once its model is trained."""
-        assert self.subject is not None
-        return Encode(
-            model=self.subject.models[model_seed],
-            task=self.task.data,
-            representation=self.at.representation,
-            perturbation=self.encoded_under,
-            pooled=self.pooled,
-            precision=self.inputs.precision,
-            standardized=self.pooled and self.standardizes,
+    def features(self) -> list[Features]:
+        """What its probes read, for each model seed, once the models are trained."""
+        has_history = self.task.turns["train"] > self.task.counts["train"]
+        return [
+            Features(
+                model=model,
+                representation=self.at.representation,
+                perturbation=self.encoded_under,
+                per_token=self.method.reads == "tokens",
+                history=has_history and self.encoded_under != "no-history",
+                precision=self.inputs.precision,
+            )
+            for model in (self.subject.models if self.subject else ())
+        ]
+
+    def template(self) -> Probe:
+        """Its probe on the first model seed, without a point of the search."""
+        inputs, method = self.inputs, self.method
+        probe = Probe.of(
+            self.task.texts,
+            method=self.method_name,
+            metric=inputs.space.metric_of(self.at.task),
+            balanced=self.settings.class_weight == "balanced",
         )
-
-    def _steps(self, subject: ModelPlan) -> Iterator[Step]:
-        at, space, size = self.at, self.inputs.space, subject.size
-        # Cells share their features, and all features of the same texts come from one pass.
-        standardized = self.pooled and self.standardizes
-        features = (at.task, self.encoded_under, at.representation, self.pooled, standardized)
-        count = subject.seeds * (features not in subject.encoded)
-        cost = costs.encoding(
-            size,
-            self.task,
-            pooled=self.pooled,
-            precision=self.inputs.precision,
-            prefixes=self.encoded_under not in ("no-history", "shuffled-words"),
-        )
-        if self.encoded_under == "no-history":
-            share = sum(self.task.counts.values()) / sum(self.task.turns.values())
-            cost = cost.times(share)
-        cost = cost.times(self.texts not in subject.encoded)
-        # This step only counts. `Process` asks for features whenever a probe is waiting for them.
-        yield Step("encode", count, cost, lambda: iter(()))
-        subject.encoded |= {self.texts, features}
-
-        if self.decoder_layers and (depth := decoder_depth(subject.config)):
-            size = size.cut(self.decoder_layers / depth)
-        settings = self.settings.model_dump()
-        stop = settings["max_epochs"], settings["patience"]
-        epoch = costs.probe_epoch(size, self.task, at.method, settings["batch_size"])
-        paused = costs.paused_probe(size, at.method)
-        share = self.sample / self.task.counts["train"] if self.sample else 1
-        rounds = list(rounds_of(self.search, *stop, share))
-        count = self.search.seeds * sum(points for points, _ in rounds)
-        cost = costs.probes(size, at.method, epoch, rounds)
-        cost = replace(cost, disk=paused * (self.search.prune == "halving"))
-        yield Step("search", count, cost, lambda: self._search(subject))
-
-        count = subject.seeds * space.seeds * (1 + (space.mdl and self.pooled))
-        cost = costs.probes(size, at.method, epoch, [(space.seeds, typical_epochs(*stop))])
-        weights = paused / 3 if self.pooled or self.settings.keep_weights else 0
-        yield Step("replicate", count, replace(cost, disk=weights), self._replicate)
-
-    def _baseline(self) -> Steps:
-        is_majority = self.at.method == "majority"
-        job = Majority(task=self.task.data) if is_majority else self._bag_of_words()
-        self.replicates = [(0, job)]
-        yield [job]
-
-    def _bag_of_words(self) -> BagOfWords:
-        space = self.inputs.space
-        spec = next(model for model in space.models if model.name == self.at.model)
-        return BagOfWords(
-            task=self.task.data,
-            vocabulary=spec.vocabulary,
-            metric=self.metric,
-            balanced=space.probe.under(spec.probe).class_weight == "balanced",
-            history=self.encoded_under != "no-history",
-        )
-
-    def _search(self, subject: ModelPlan) -> Steps:
-        inputs, method = self.inputs, self.at.method
-        code = inputs.probes.get(method)
-        definition = inputs.definitions.methods.get(method, ())
-        if not self.pooled:
-            definition += inputs.definitions.dropouts.get(subject.spec.name, ())
-        template = Probe(
-            features=self.features(0),
-            method=OWN_METHOD if code else method,
-            code=code.record() if code else None,
-            definition=definition,
-            permuted=self.at.perturbation == "permuted-labels",
+        if self.subject is None:
+            words = {"vocabulary": self.spec.vocabulary} if method.reads == "text" else {}
+            return probe.but(settings=probe.settings | words, control=self.encoded_under)
+        if code := inputs.probes.get(self.method_name):  # its name stays out of the key
+            probe = probe.but(method=OWN, code=code.record())
+        cut = {"decoder_layers": self.decoder_layers} if self.decoder_layers else {}
+        return probe.but(
+            settings=probe.settings | cut,
+            features=self.features()[0],
+            standardize=method.reads == "vectors" and self.standardizes,
+            control="permuted-labels" if self.at.perturbation == "permuted-labels" else "none",
+            dropouts=self.subject.dropouts if method.reads == "tokens" else (),
             seed=FIRST_SEARCH_SEED,
             precision=inputs.precision,
-            decoder_layers=self.decoder_layers,
-            metric=self.metric,
             **self.settings.of_training,
-            **NO_POINT,
         )
-        self.study = SearchPlan(self.search, template, self.results, self.sample)
+
+    def _steps_of_a_baseline(self) -> Iterator[Step]:
+        yield Step("replicate", self._seeds, Cost(), self._replicate)
+
+    def _steps(self, subject: ModelPlan) -> Iterator[Step]:
+        yield self._encoding(subject)
+        size, method = subject.size, self.method
+        if self.decoder_layers and (depth := decoder_depth(subject.config)):
+            size = size.cut(self.decoder_layers / depth)
+        stop = self.settings.max_epochs or 1, self.settings.patience or 1
+        epoch = costs.probe_epoch(size, self.task, method, self.settings.batch_size or 1)
+        paused = costs.paused_probe(size, method)
+
+        if method.searches:
+            share = self.sample / self.task.counts["train"] if self.sample else 1
+            rounds = list(rounds_of(self.search, *stop, share))
+            count = self.search.seeds * sum(points for points, _ in rounds)
+            cost = costs.probes(size, method, epoch, rounds)
+            cost = replace(cost, disk=paused if self.search.prune == "halving" else 0)
+            yield Step("search", count, cost, self._search)
+
+        count = subject.seeds * self._seeds * (2 if self._has_codes else 1)
+        cost = costs.probes(size, method, epoch, [(self._seeds, typical_epochs(*stop))])
+        weights = paused / 3 if method.reads == "vectors" or self.settings.keep_weights else 0
+        yield Step("replicate", count, replace(cost, disk=weights), self._replicate)
+
+    def _encoding(self, subject: ModelPlan) -> Step:
+        """This step only counts. `Process` asks for features whenever a probe is waiting for them.
+
+        Cells share their features, and all features of the same texts come from one pass.
+        """
+        chunks, under = self.task.texts.chunks, self.encoded_under
+        features = chunks, under, self.at.representation, self.method.reads
+        cost = costs.encoding(
+            subject.size,
+            self.task,
+            pooled=self.method.reads == "vectors",
+            precision=self.inputs.precision,
+            prefixes=under not in ("no-history", "shuffled-words"),
+        )
+        if under == "no-history":
+            cost = cost.times(sum(self.task.counts.values()) / sum(self.task.turns.values()))
+        cost = cost.times(0 if (chunks, under) in subject.encoded else 1)
+        count = 0 if features in subject.encoded else subject.seeds * len(chunks)
+        subject.encoded |= {(chunks, under), features}
+        share = 1 / max(1, len(chunks))
+        return Step(
+            "encode", count, replace(cost.times(share), disk=cost.disk * share), lambda: iter(())
+        )
+
+    @property
+    def _seeds(self) -> int:
+        return self.inputs.space.seeds if self.method.seeded else 1
+
+    @property
+    def _has_codes(self) -> bool:
+        return self.inputs.space.mdl and self.method.reads == "vectors"
+
+    def _search(self) -> Steps:
+        self.study = SearchPlan(self.search, self.template(), self.results, self.sample)
         yield from self.study.steps()
 
     def _replicate(self) -> Steps:
-        assert self.subject and self.study
-        winner = self.study.winning().but(
-            tested=True, keep_weights=bool(self.settings.keep_weights)
-        )
+        winner = self.study.winning() if self.study else self.template()
+        keeps = bool(self.settings.keep_weights and self.method.searches)
         self.replicates = [
-            (model_seed, winner.but(features=features, seed=seed))
-            for model_seed, features in enumerate(map(self.features, range(self.subject.seeds)))
-            for seed in range(self.inputs.space.seeds)
+            (model_seed, winner.replicate(seed).but(features=features, keep_weights=keeps))
+            for model_seed, features in enumerate(self.features() or [None])
+            for seed in range(self._seeds)
         ]
-        if self.inputs.space.mdl and self.pooled:
+        if self._has_codes:
             # A code's length is a plain cross-entropy, whatever the metric and the class weights.
-            plain = {
-                "tested": False,
-                "keep_weights": False,
-                "metric": "accuracy",
-                "balanced": False,
-                "by_loss": False,
+            plain = {"metric": "accuracy", "balanced": False, "by_loss": True}
+            self.codes = {
+                job.key: job.but(online_code=True, test=None, keep_weights=False, **plain)
+                for _, job in self.replicates
             }
-            self.codes = {job.key: job.but(online_code=True, **plain) for _, job in self.replicates}
         yield [*(job for _, job in self.replicates), *self.codes.values()]
-        if any(self.results[job]["diverged"] for _, job in self.replicates):
+        if any(self.results[job].get("diverged") for _, job in self.replicates):
             raise DeadEnd("a replicate of the winning point diverged")

@@ -9,7 +9,7 @@ from sweeper.space.cells import Config, decoder_depth, layers_of
 from trainables.data.records import Split
 from trainables.models import budgets
 from trainables.models.families import family_of
-from trainables.probes.methods import MLP_WIDTH, SOFT_TOKENS, Decoder, method_kind, needs_decoder
+from trainables.probes.methods import MLP_WIDTH, SOFT_TOKENS, Method
 
 TOKENS_PER_WORD = 1.2
 GPU_BYTES = 24e9  # of the card in cluster.yaml
@@ -86,10 +86,9 @@ def dialog_epoch(size: Size, corpus: Prepared, batch_size: int) -> Cost:
     return Cost(flops, 2 * corpus.turns["train"] / batch_size, 4 * weights)
 
 
-def paused_probe(size: Size, method: str) -> float:
+def paused_probe(size: Size, method: Method) -> float:
     """The bytes of a paused probe: its weights, and Adam's two moments."""
-    kind = method_kind(method)
-    is_large = kind.trains_decoder if isinstance(kind, Decoder) else needs_decoder(kind)
+    is_large = method.decoder == "trained"
     return 12 * (size.decoder + size.reading if is_large else 2 * size.width * MLP_WIDTH)
 
 
@@ -110,27 +109,27 @@ def encoding(
     return Cost(2 * tokens * size.encoder, tokens / 1000, disk)
 
 
-def probe_epoch(size: Size, task: Prepared, method: str, batch_size: int) -> Cost:
-    examples, kind = task.counts["train"], method_kind(method)
+def probe_epoch(size: Size, task: Prepared, method: Method, batch_size: int) -> Cost:
+    examples = task.counts["train"]
     steps = examples / batch_size
-    if isinstance(kind, Decoder):
+    if method.reads == "tokens" and method.needs_decoder:
         tokens = task.words["train"] * TOKENS_PER_WORD
-        passes = 6 if kind.trains_decoder else 4
+        passes = 6 if method.decoder == "trained" else 4
         return Cost(
             passes * examples * SOFT_TOKENS * size.decoder + 4 * tokens * size.reading, steps
         )
-    weights = size.decoder + size.reading if needs_decoder(kind) else 2 * size.width * MLP_WIDTH
+    weights = size.decoder + size.reading if method.needs_decoder else 2 * size.width * MLP_WIDTH
     return Cost(4 * examples * weights, steps / 10)
 
 
-def probes(size: Size, method: str, epoch: Cost, rounds: Sequence[tuple[int, float]]) -> Cost:
+def probes(size: Size, method: Method, epoch: Cost, rounds: Sequence[tuple[int, float]]) -> Cost:
     """The mean cost of a probe. Each of `rounds` is (probes that train side by side, epochs)."""
-    kind, count = method_kind(method), sum(probes for probes, _ in rounds)
+    count = sum(probes for probes, _ in rounds)
     mean = epoch.times(sum(probes * epochs for probes, epochs in rounds) / count)
-    if not isinstance(kind, Decoder):
+    if method.reads == "vectors":
         return replace(mean, steps=epoch.steps * sum(epochs for _, epochs in rounds) / count)
-    most = budgets.DECODERS_AT_ONCE["trained" if kind.trains_decoder else "frozen"]
-    if kind.trains_decoder:
+    _, most = method.at_once
+    if method.decoder == "trained":
         each = budgets.BYTES_PER_STACKED_WEIGHT * (size.decoder + size.reading)
         most = max(1, min(most, int(budgets.SHARE_OF_A_GPU_FOR_STACKS * GPU_BYTES / each)))
     stacked = sum(min(n, CALLS_OF_A_STACK * math.ceil(n / most)) * epochs for n, epochs in rounds)

@@ -2,14 +2,12 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from itertools import groupby
 from statistics import fmean
 
-from sweeper.plan.cell_plan import CellPlan
 from sweeper.plan.costs import Cost
-from sweeper.plan.model_plan import ModelPlan
 from sweeper.plan.plan import Plan
 from sweeper.plan.steps import Step
 from sweeper.plan.stopwatch import Stopwatch
@@ -24,7 +22,6 @@ FLOPS_PER_SECOND = {"fp32": 4e10, "bf16": 1.2e11, "gpu": 2e13}  # of a core, or 
 class Tally:
     done: int = 0
     left: int = 0
-    seconds_done: float = 0  # as estimated; only programs of the first release read it
     seconds_left: float = 0
     disk_left: float = 0
 
@@ -45,8 +42,11 @@ class Forecast:
         self.stopwatch = Stopwatch()
         self.expected = {owner: _by_stage(owner.steps) for owner in plan.owners}
 
-    def seconds(self, job: Job, owner: ModelPlan | CellPlan) -> float:
-        return self.expected[owner][stage_of(job)][1].seconds(self.speed, gpu=self.gpu)
+    def wanted(self) -> Iterator[tuple[Job, float]]:
+        """Each job that can run, with its estimated seconds."""
+        for job, owner in self.plan.wanted():
+            _, cost = self.expected[owner][stage_of(job)]
+            yield job, cost.seconds(self.speed, gpu=self.gpu)
 
     def tallies(self) -> dict[str, Tally]:
         """The work done and left in each stage. Call it after the plan has advanced."""
@@ -55,15 +55,13 @@ class Forecast:
         for job in finished.values():
             tallies[stage_of(job)].done += 1
         for owner, stages in self.expected.items():
-            asked = dict(owner.process.asked)
-            asked |= {j.features.key: j.features for j in asked.values() if isinstance(j, Probe)}
+            asked = owner.process.jobs()
             done = Counter(stage_of(job) for key, job in asked.items() if key in finished)
             for stage, (count, cost) in stages.items():
                 left = 0 if owner.process.done or owner.failure else max(0, count - done[stage])
                 tally, seconds = tallies[stage], cost.seconds(self.speed, gpu=self.gpu)
                 tally.left += left
                 tally.seconds_left += left * seconds
-                tally.seconds_done += min(count, done[stage]) * seconds
                 tally.disk_left += left * cost.disk
         return tallies
 

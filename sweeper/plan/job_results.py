@@ -1,15 +1,16 @@
 """The driver's view of the store, and how a sequence of jobs moves forward over it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-from trainables.jobs import Job, Probe, is_done
+from trainables.jobs import Encode, Job, Keyed, Probe, is_done
 from trainables.passwords import hidden
-from trainables.store.entries import Result, Store
+from trainables.store.entries import LINK, Result, Store
 
 REQUESTS_AT_ONCE = 10
 
-Steps = Iterator[list[Job]]  # yields jobs, and goes on once all of them have results
+Steps = Iterator[Sequence[Job]]  # yields jobs, and goes on once all of them have results
 
 
 class DeadEnd(Exception):
@@ -24,23 +25,45 @@ class JobResults:
         self.failures: dict[str, str] = {}  # in this run; the next one tries them again
         self.fresh: set[str] = set()  # finished in this run
         self._known: dict[str, Result | None] = {}
+        self._encodings: dict[tuple[str, str], list[Encode]] = {}
+        self._readers: dict[object, Callable[[], list[Any]]] = {}
+
+    def under(self, key: str) -> Result | None:
+        if key not in self._known:
+            self._known[key] = self.store.result(key)
+        return self._known[key]
 
     def get(self, job: Job) -> Result | None:
-        if job.key not in self._known:
-            self._known[job.key] = self.store.result(job.key) or self._under_another_test(job)
-        result = self._known[job.key]
+        result = self.under(job.key)
         return result if is_done(job, result) else None
 
-    def _under_another_test(self, job: Job) -> Result | None:
-        """The result of the same job with another test split, which a search never reads."""
-        found = isinstance(job, Probe) and job.alias and self.store.result(job.alias)
-        return self.store.result(found["entry"]) if found else None
+    def entry(self, job: Keyed) -> str:
+        """The key under which the job's result lies, or will."""
+        return (self.under(job.key) or {}).get(LINK, job.key)
 
-    def lacking(self, jobs: list[Job]) -> list[Job]:
-        """The jobs without a result. A remote store is asked about them in parallel."""
-        if not self.store.is_local and (new := [j for j in jobs if j.key not in self._known]):
+    def encodings(self, job: Job) -> list[Encode]:
+        """The encodings that a job reads. Many probes share them, so they are made once."""
+        if not (isinstance(job, Probe) and job.features):
+            return []
+        if (key := (job.features.key, job.texts.key)) not in self._encodings:
+            self._encodings[key] = job.encodings
+        return self._encodings[key]
+
+    def reader(
+        self, read: Callable[[Store, str], Iterable[Any]], key: str
+    ) -> Callable[[], list[Any]]:
+        """A function that reads an entry. It is always the same one, so it can key a cache."""
+        store = self.store
+        return self._readers.setdefault((read, key), lambda: list(read(store, key)))
+
+    def read_ahead(self, keys: Iterable[str]) -> None:
+        """Ask a remote store about many entries in parallel."""
+        if not self.store.is_local and (new := [key for key in keys if key not in self._known]):
             with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-                list(pool.map(self.get, new))
+                list(pool.map(self.under, new))
+
+    def lacking(self, jobs: Sequence[Job]) -> list[Job]:
+        self.read_ahead(job.key for job in jobs)
         return [job for job in jobs if self.get(job) is None]
 
     def __getitem__(self, job: Job) -> Result:
@@ -79,7 +102,7 @@ class Process:
         self.failure = ""
         self._steps = steps
         self._results = results
-        self._waiting: list[Job] = []
+        self._waiting: Sequence[Job] = []
 
     def wanted(self) -> list[Job]:
         """The jobs that can run now. Features are wanted only while a probe is waiting for them."""
@@ -95,12 +118,13 @@ class Process:
             except DeadEnd as reason:
                 self.failure = str(reason)
             self.asked |= {job.key: job for job in self._waiting}
-        jobs = {job.key: job for job in map(self._first_needed, self._waiting)}
+        needed = (results.lacking(results.encodings(job)) or [job] for job in self._waiting)
+        jobs = {job.key: job for first in needed for job in first}
         for key in jobs.keys() & results.failures.keys():
             self.failure = results.failures[key]
         return [job for key, job in jobs.items() if key not in results.failures]
 
-    def _first_needed(self, job: Job) -> Job:
-        if isinstance(job, Probe) and self._results.get(job.features) is None:
-            return job.features
-        return job
+    def jobs(self) -> dict[str, Job]:
+        """The jobs that it has asked for so far, with the encodings that they read."""
+        read = {id(own): own for own in map(self._results.encodings, self.asked.values())}
+        return self.asked | {job.key: job for own in read.values() for job in own}

@@ -14,9 +14,10 @@ from sweeper.plan.costs import TOKENS_PER_WORD
 from sweeper.plan.model_plan import ModelPlan
 from sweeper.plan.plan import Plan
 from sweeper.space.schema import Pretrain
+from trainables.jobs import encodings
 from trainables.models.budgets import LOGITS_AT_ONCE, RESPONSES_AT_ONCE, TOKENS_AT_ONCE
 from trainables.models.families import family_of
-from trainables.probes.methods import SOFT_TOKENS, Decoder, method_kind, needs_decoder
+from trainables.probes.methods import SOFT_TOKENS
 
 LIBRARIES = 0.7e9  # bytes of a process that has imported our libraries, or of a GPU's context
 BYTES = {"fp32": 4, "bf16": 2}
@@ -170,15 +171,16 @@ def _training_need(subject: ModelPlan, name: str, stage: Pretrain, footprint: Fo
 def _cell_needs(
     cell: CellPlan, subject: ModelPlan, on_gpu: Callable[[str], bool]
 ) -> Iterator[Need]:
-    name, method = subject.spec.name, method_kind(cell.at.method)
-    if not subject.models or cell.results.get(cell.features(subject.seeds - 1)) is None:
+    name, method = subject.spec.name, cell.method
+    wanted = [job for each in cell.features() for job in encodings(each, cell.task.texts)]
+    if not subject.models or cell.results.lacking(wanted):
         peak = _footprint(subject, on_gpu("encode")).encoding()
         yield Need("encode", name, peak, lambda _: _fewer_bytes(subject))
-    if not needs_decoder(method):
+    if not method.needs_decoder:
         return
     footprint = _footprint(subject, on_gpu("decoder_probe"))
-    trained = not isinstance(method, Decoder) or method.trains_decoder
-    examples = (cell.settings.batch_size or 0) * isinstance(method, Decoder)
+    trained = method.decoder == "trained"
+    examples = (cell.settings.batch_size or 0) if method.reads == "tokens" else 0
     tokens = LONGEST_BATCH * TOKENS_PER_WORD * cell.task.words["train"] / cell.task.counts["train"]
 
     def peak_of(layers: int | None) -> Peak:

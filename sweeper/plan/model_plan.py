@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from sweeper.inputs.pinned import SweepInputs
 from sweeper.plan import costs
 from sweeper.plan.costs import Cost, Size
 from sweeper.plan.job_results import DeadEnd, JobResults, Process, Steps
-from sweeper.plan.search import NO_POINT, SearchPlan
+from sweeper.plan.search import SearchPlan
 from sweeper.plan.steps import Step, in_order, search_size
 from sweeper.space.schema import ModelSpec, Pretrain
 from trainables import jobs
 from trainables.jobs import Finetune, Score, Snapshot
-from trainables.training.pulse import typical_epochs
+from trainables.models.families import family_of
+from trainables.training.progress import typical_epochs
 
 
 class ModelPlan:
@@ -31,6 +31,7 @@ class ModelPlan:
         self.encoded: set[object] = set()  # what its cells have counted already
         words = sum(inputs.data(corpus).words["train"] for corpus in inputs.text_of(spec))
         self.config = inputs.config(spec) or {}
+        self.dropouts = tuple(sorted(family_of(self.config).dropouts))
         self.size = Size.of(self.config, words) if spec.scratch else Size.of(self.config)
         checkpoint = inputs.checkpoints.get(spec.name)
         self.counts = checkpoint.counts if checkpoint else None
@@ -61,7 +62,7 @@ class ModelPlan:
 
     def _training_steps(self) -> Iterator[Step]:
         spec = self.spec
-        self._latest = self._untrained()  # what the next step starts from
+        self._latest: jobs.Model = self.inputs.untrained(spec)  # what the next step starts from
         if not spec.finetune:
             self.models = [self._latest]
             return
@@ -100,22 +101,6 @@ class ModelPlan:
         ]
         yield [*self.scores]
 
-    def _untrained(self) -> jobs.Model:
-        spec, inputs = self.spec, self.inputs
-        if spec.path:
-            return inputs.pretrained(spec)
-        corpora = tuple(inputs.data(corpus).data.train for corpus in inputs.text_of(spec))
-        shared: dict[str, Any] = {
-            "vocabulary": jobs.Vocabulary(
-                corpora=corpora, size=spec.vocabulary, words=inputs.space.words
-            ),
-            "definition": inputs.definitions.layouts.get(spec.name, ()),
-        }
-        if spec.scratch:
-            return jobs.Scratch(shape=spec.scratch, **shared)
-        name = str(spec.vectors)
-        return jobs.Glove(name=name, **shared, **inputs.vectors[name].model_dump())
-
     def _search(self, stage: Pretrain) -> Steps:
         """Search the stage's settings. The winner's own run is the model, and is not repeated."""
         data = self.inputs.data(self.inputs.training_corpus(stage)).data
@@ -129,13 +114,11 @@ class ModelPlan:
             lora=stage.lora,
             clip=stage.clip,
             first_turns=stage.first_turns,
-            seed=0,
             batch_size=stage.batch_size or self.spec.batch_size,
             max_epochs=stage.epochs,
             patience=stage.patience,
             precision=self.inputs.precision,
-            definition=self.inputs.definitions.dropouts.get(self.spec.name, ()),
-            **NO_POINT,
+            dropouts=self.dropouts,
         )
         study = SearchPlan(stage.full_search, template, self.results)
         self.studies.append(study)

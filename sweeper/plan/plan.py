@@ -7,15 +7,13 @@ from sweeper.plan.cell_plan import CellPlan
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.model_plan import ModelPlan, SnapshotPlan
 from sweeper.space import cells
-from trainables.jobs import Job, Probe
+from trainables.jobs import Job
 
 
 class Plan:
     def __init__(self, inputs: SweepInputs, results: JobResults) -> None:
         self.inputs, self.results = inputs, results
-        self.selection = cells.select(
-            inputs.space, inputs.configs, any_decoder=inputs.definitions.any_decoder
-        )
+        self.selection = cells.select(inputs.space, inputs.configs)
         subjects: dict[tuple[str, str], ModelPlan] = {}
         variants = {v.name: v for model in inputs.space.models for v in cells.variants(model)}
         for name, training in dict.fromkeys(at[:2] for at in self.selection.cells):
@@ -28,7 +26,8 @@ class Plan:
                 subjects[name, training] = SnapshotPlan(subjects[spec.name, training], epochs, name)
         self.subjects = list(subjects.values())
         self.cells = [
-            CellPlan(at, subjects.get(at[:2]), inputs, results) for at in self.selection.cells
+            CellPlan(at, variants[at.model].model, subjects.get(at[:2]), inputs, results)
+            for at in self.selection.cells
         ]
         self.owners: list[ModelPlan | CellPlan] = [*self.subjects, *self.cells]
 
@@ -52,6 +51,5 @@ class Plan:
         return all(owner.process.done for owner in self.owners)
 
     def finished_jobs(self) -> dict[str, Job]:
-        asked = [job for owner in self.owners for job in owner.process.asked.values()]
-        asked += [job.features for job in asked if isinstance(job, Probe)]
-        return {job.key: job for job in asked if self.results.get(job) is not None}
+        jobs = (job for owner in self.owners for job in owner.process.jobs().values())
+        return {job.key: job for job in jobs if self.results.get(job) is not None}

@@ -5,9 +5,9 @@ does not depend on the order in which jobs end. The study lives in memory and is
 store.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
@@ -20,12 +20,38 @@ from sweeper.space.schema import Range, Search
 from trainables.jobs import Finetune, Job, Probe
 
 REDRAWS = 20  # of a point that has been tried, before an untried one is taken instead
-NO_POINT: dict[str, Any] = {
-    "learning_rate": 0.0,
-    "dropout": 0.0,
-}  # in a template, for a study to fill in
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+class Tried(NamedTuple):
+    """A point as Optuna holds it, but with its real learning rate and dropout."""
+
+    point: Point
+    state: str  # the name of a `TrialState`
+    value: float | None
+    by_epoch: dict[int, float]  # its value at each pause
+
+
+def study_of(tried: Sequence[Tried], bounds: Mapping[str, tuple[float, float]]) -> optuna.Study:
+    """A search for Optuna's own plots and importances."""
+    distributions = {name: _span(name, *ends) for name, ends in bounds.items()}
+    study = optuna.create_study(direction="maximize")
+    study.add_trials(
+        optuna.create_trial(
+            state=TrialState[each.state],
+            value=each.value,
+            params=each.point._asdict(),
+            distributions=distributions,
+            intermediate_values=each.by_epoch,
+        )
+        for each in tried
+    )
+    return study
+
+
+def _span(name: str, low: float, high: float) -> BaseDistribution:
+    return FloatDistribution(low, high, log=name == "learning_rate")
 
 
 class SearchPlan:
@@ -55,7 +81,7 @@ class SearchPlan:
         )
         self.optuna = optuna.create_study(direction="maximize", sampler=sampler)
 
-    def steps(self) -> Generator[list[Job], None, Point]:
+    def steps(self) -> Generator[Sequence[Job], None, Point]:
         for wave, size in enumerate(waves(self.search)):
             if self.search.sampler == "grid":
                 points = points_of(self.search, wave, next(iter(self._ranked()), None))
@@ -83,32 +109,29 @@ class SearchPlan:
         assert self.winner is not None
         return self.template.but(**self.winner._asdict())
 
-    def with_values(self) -> optuna.Study:
-        """A copy of the study for Optuna's own tools, with real learning rates and dropouts in
-        place of their ranks, and without the points that were drawn twice or are still running.
-        """
+    def tried(self) -> list[Tried]:
+        """Each point that is over, once. Among equal values, the winner comes first."""
         first: dict[Point, FrozenTrial] = {}
         for trial in self.optuna.get_trials(deepcopy=False):
             if trial.params:
                 first.setdefault(self._point(trial.params), trial)
         ends = {point: self._end(point, trial) for point, trial in first.items()}
         points = [point for point, (state, _) in ends.items() if state.is_finished()]
-        if self.winner:  # among equal values, Optuna takes the first as the best
+        if self.winner:
             tied = next(n for n, point in enumerate(points) if ends[point] == ends[self.winner])
             points.insert(tied, points.pop(points.index(self.winner)))
-        distributions = {name: self._span(name) for name in Point._fields}
-        study = optuna.create_study(direction="maximize")
-        study.add_trials(
-            optuna.create_trial(
-                state=ends[point][0],
-                value=ends[point][1],
-                params=point._asdict(),
-                distributions=distributions,
-                intermediate_values=first[point].intermediate_values,
-            )
+        return [
+            Tried(point, ends[point][0].name, ends[point][1], first[point].intermediate_values)
             for point in points
-        )
-        return study
+        ]
+
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        """The lowest and the highest value of each axis."""
+        axes = {name: self._choices(name) for name in Point._fields}
+        return {
+            name: (of.low, of.high) if isinstance(of, Range) else (of[0], of[-1])
+            for name, of in axes.items()
+        }
 
     def _end(self, point: Point, trial: FrozenTrial) -> tuple[TrialState, float | None]:
         """A point's final state and value.
@@ -205,13 +228,8 @@ class SearchPlan:
     def _distribution(self, name: str) -> BaseDistribution:
         choices = self._choices(name)
         if isinstance(choices, Range):
-            return self._span(name)
+            return _span(name, choices.low, choices.high)
         return IntDistribution(0, len(choices) - 1)
-
-    def _span(self, name: str) -> BaseDistribution:
-        of = self._choices(name)
-        low, high = (of.low, of.high) if isinstance(of, Range) else (of[0], of[-1])
-        return FloatDistribution(low, high, log=name == "learning_rate")
 
     def _point(self, params: dict[str, float]) -> Point:
         pairs = ((self._choices(name), params[name]) for name in Point._fields)

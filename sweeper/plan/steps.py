@@ -7,7 +7,7 @@ from sweeper.plan.costs import Cost
 from sweeper.plan.job_results import Steps
 from sweeper.plan.pruning import FINALISTS, rungs, waves
 from sweeper.space.schema import Search
-from trainables.training.pulse import typical_epochs
+from trainables.training.progress import typical_epochs
 
 
 @dataclass(frozen=True)

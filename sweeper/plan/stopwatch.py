@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 
-from trainables.training.pulse import Pulse
+from trainables.training.progress import Update
 
 
 @dataclass
@@ -14,8 +14,8 @@ class Running:
     stage: str
     forecast: float  # seconds
     started: float
-    first: tuple[float, Pulse] | None = None  # with the time when it came
-    latest: tuple[float, Pulse] | None = None
+    first: tuple[float, Update] | None = None  # with the time when it came
+    latest: tuple[float, Update] | None = None
 
     def measured_end(self) -> float | None:
         """When the bundle will end, at the speed between its progress reports.
@@ -40,9 +40,9 @@ class Stopwatch:
     def started(self, name: Hashable, stage: str, forecast: float) -> None:
         self.running[name] = Running(stage, forecast, self.clock())
 
-    def heard(self, name: Hashable, pulse: Pulse) -> None:
+    def heard(self, name: Hashable, progress: Update) -> None:
         if job := self.running.get(name):
-            job.latest = self.clock(), pulse
+            job.latest = self.clock(), progress
             job.first = job.first or job.latest
 
     def stopped(self, name: Hashable, *, finished: bool) -> None:

@@ -1,27 +1,28 @@
-"""The output folder: who may write to it, and opening a sweep that it holds."""
+"""The output folder: who may write to it, and opening the sweeps that it holds."""
 
 import fcntl
-import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter, ValidationError
 
 from sweeper.errors import BadInput
-from sweeper.inputs.pinned import SweepInputs, names_in
+from sweeper.inputs.pinned import SweepInputs
 from sweeper.plan.job_results import JobResults
-from sweeper.plan.plan import Plan
-from sweeper.writing import write_whole
+from sweeper.results import migration, record
+from sweeper.results.outcome import Outcome
 from trainables.passwords import hidden
-from trainables.permissions import allowed_by
+from trainables.permissions import allowed_by, allowed_in
 from trainables.store.entries import Store, StoreError
 
 RESERVED = ("store", "spaces", "artifacts", "mlflow.db", "pins.json")
-FAILURES = "failures.json"
 LOG = "sweep.log"
+DRAWN = ".reported"  # a digest of what the report was last drawn from
 NO_TEXT = ".no-text"
 
 
@@ -60,34 +61,91 @@ def is_busy(out: Path) -> bool:
     return False
 
 
-def open_store(inputs: SweepInputs, out: Path, *, create: bool = True) -> Store:
-    uri = _with_password(inputs) or str(out / "store")
-    try:
+@dataclass(frozen=True)
+class Recorded:
+    """A sweep as its record has it, with the store that holds its entries."""
+
+    folder: Path
+    record: Outcome
+    results: JobResults
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return record.filled(self.record, self.results)
+
+
+def opened(out: Path, names: Sequence[str] = ()) -> list[Recorded]:
+    """The named sweeps, or all. It needs no network, data or models, and writes nothing."""
+    known = names_in(out)
+    if not known:
+        raise BadInput(f"No sweep has been run in {out}. Is it the right --out?")
+    found = []
+    for name in [name if name in known else Path(name).stem for name in names] or known:
+        if name not in known:
+            raise BadInput(f"No sweep `{name}` is in {out}. Sweeps there: {', '.join(known)}.")
+        saved = record.fields_in(folder := out / name)
+        store = _store_of(saved, folder)
+        is_old = saved["format"] < record.FORMAT
+        own = migration.opened(saved, folder, store) if is_old else record.parsed(saved, folder)
+        found.append(Recorded(folder, own, JobResults(store)))
+    return found
+
+
+def names_in(out: Path) -> list[str]:
+    """A `sweep.json` may be the user's own. Ours has the log beside it, or else names a space."""
+    files = out.glob(f"*/{record.FILE}")
+    return sorted(f.parent.name for f in files if (f.parent / LOG).exists() or saved_in(f.parent))
+
+
+def saved_in(folder: Path) -> dict[str, Any] | None:
+    """The fields of a folder's record. None if it has none, or a damaged one."""
+    with suppress(record.Damaged, OSError):
+        return record.fields_in(folder)
+    return None
+
+
+def open_store(inputs: SweepInputs, out: Path) -> Store:
+    """The store of a sweep that is about to run. The folder's older sweeps in it are migrated."""
+    with _reaching(uri := inputs.storage or str(out / "store")):
+        store = Store(uri).open()
+    for folder in map(out.joinpath, names_in(out)):
+        if (saved := saved_in(folder)) and saved["format"] < record.FORMAT:
+            is_here = hidden(saved.get("storage") or "") == hidden(inputs.storage or "")
+            if is_here and saved.get("store_id") == store.identity():
+                with suppress(record.Damaged):
+                    migration.migrate(saved, folder, store, inputs)
+    store.allowed = allowed_by(inputs.files, Path(store.root) if store.is_local else out)
+    return store
+
+
+def _store_of(saved: dict[str, Any], folder: Path) -> Store:
+    uri = saved.get("storage") or str(folder.parent / "store")
+    if "***" in uri:
+        if hidden(given := os.environ.get("SWEEPER_STORAGE", "")) != uri:
+            raise BadInput(
+                f"The store of `{folder.name}` is {uri}, whose password is saved nowhere. "
+                "Set SWEEPER_STORAGE to the whole URI."
+            )
+        uri = given
+    with _reaching(uri):
         store = Store(uri)
-        if not create and (not store.result("format") or store.identity() != inputs.store_id):
+        if not store.format() or store.identity() != saved.get("store_id"):
             raise StoreError(
-                f"The store of `{inputs.name}` is not at {store.uri}. Mount it or move it back; "
+                f"The store of `{folder.name}` is not at {store.uri}. Mount it or move it back; "
                 "if it is lost, run the sweep again."
             )
-        store.open()
-        store.allowed = allowed_by(inputs.files, Path(store.root) if store.is_local else out)
-        return store
+    store.allowed = allowed_in(folder)
+    return store
+
+
+@contextmanager
+def _reaching(uri: str) -> Iterator[None]:
+    try:
+        yield
     except StoreError:
         raise
     except Exception as error:  # each kind of storage has its own errors
-        raise BadInput(f"The store {inputs.storage or out} cannot be used: {error}") from error
-
-
-def _with_password(inputs: SweepInputs) -> str | None:
-    """The store's URI. Its password is not saved, so a saved sweep needs it again."""
-    if not inputs.storage or "***" not in inputs.storage:
-        return inputs.storage
-    if hidden(given := os.environ.get("SWEEPER_STORAGE", "")) != inputs.storage:
-        raise BadInput(
-            f"The store of `{inputs.name}` is {inputs.storage}, whose password is saved nowhere. "
-            "Set SWEEPER_STORAGE to the whole URI."
-        )
-    return given
+        raise BadInput(f"The store {uri} cannot be used: {error}") from error
 
 
 def choose_text(folder: Path, text: bool | None) -> None:
@@ -102,35 +160,5 @@ def quotes_text(folder: Path) -> bool:
     return not (folder / NO_TEXT).exists()
 
 
-def save_failures(plan: Plan, out: Path) -> None:
-    write_whole(out / plan.inputs.name / FAILURES, json.dumps(plan.results.failures, indent=1))
-
-
-def saved_plans(out: Path, spaces: Sequence[str] = ()) -> list[Plan]:
-    """The named sweeps, or all, as they were last run. Needs no network, data or models."""
-    known = names_in(out)
-    if not known:
-        raise BadInput(f"No sweep has been run in {out}. Is it the right --out?")
-    plans = []
-    for name in [space if space in known else Path(space).stem for space in spaces] or known:
-        inputs = SweepInputs.load(out, name)
-        results = JobResults(open_store(inputs, out, create=False))
-        results.failures = _failures(out / name / FAILURES)
-        plans.append(Plan(inputs, results))
-        plans[-1].advance()
-    return plans
-
-
-def _failures(file: Path) -> dict[str, str]:
-    try:
-        return TypeAdapter(dict[str, str]).validate_json(file.read_bytes())
-    except FileNotFoundError:
-        return {}
-    except ValidationError as error:
-        raise BadInput(
-            f"{file} is damaged. It only says why jobs failed: delete it, or run the sweep again."
-        ) from error
-
-
-def stores_of(plans: Sequence[Plan]) -> list[Store]:
-    return list({plan.results.store.uri: plan.results.store for plan in plans}.values())
+def stores_of(sweeps: Sequence[Recorded]) -> list[Store]:
+    return list({each.results.store.uri: each.results.store for each in sweeps}.values())

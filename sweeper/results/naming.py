@@ -1,13 +1,15 @@
 """Which folder under --out a sweep gets, so that it replaces nobody's files and no other sweep."""
 
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from sweeper.errors import BadInput
-from sweeper.inputs.pinned import FILE, SweepInputs
-from sweeper.results.folder import FAILURES, LOG
+from sweeper.inputs.pinned import SweepInputs
+from sweeper.results import record
+from sweeper.results.folder import DRAWN, LOG, saved_in
 from sweeper.space.schema import Space
 
 WITHOUT_EFFECT = ("description", "resources", "threads", "keep_weights")  # on any table
@@ -29,7 +31,7 @@ def placed(asked: SweepInputs, out: Path, *, is_named: bool) -> SweepInputs:
         taken[name] = saved_in(out / name)
     sweeps = {name: last for name, last in taken.items() if last}
     choices = [name for name, last in sweeps.items() if _is_same(asked, last)]
-    choices += [name for name, last in sweeps.items() if _covers(asked.space, last.space)]
+    choices += [name for name, last in sweeps.items() if _covers(asked.space, last)]
     choices += [name for name in taken if name not in sweeps and _is_ours(out / name)]
     if (name := (*choices, name)[0]) == asked.name:
         return asked
@@ -38,19 +40,12 @@ def placed(asked: SweepInputs, out: Path, *, is_named: bool) -> SweepInputs:
     return asked.model_copy(update={"name": name, "folder_note": note})
 
 
-def saved_in(folder: Path) -> SweepInputs | None:
-    """The inputs of the folder's last run. None if there was none, or if its file is damaged."""
-    with suppress(BadInput, NotADirectoryError):
-        return SweepInputs.load(folder.parent, folder.name)
-    return None
-
-
 def _under_its_name(asked: SweepInputs, out: Path) -> SweepInputs:
     folder = out / asked.name
     last = saved_in(folder)
     if not (last or _is_free(folder) or _is_ours(folder)):
         raise BadInput(f"{folder} holds files that no sweep wrote. Choose another name or --out.")
-    if last and not _is_same(asked, last) and not _covers(asked.space, last.space):
+    if last and not _is_same(asked, last) and not _covers(asked.space, last):
         note = (
             f"this sweep replaces the tables of the earlier `{asked.name}`, whose results stay in "
             "the store. To keep its tables too, choose another name."
@@ -68,18 +63,27 @@ def _is_free(folder: Path) -> bool:
 
 def _is_ours(folder: Path) -> bool:
     """Whether a sweep wrote the folder, though its `sweep.json` may be damaged or gone."""
-    return (folder / LOG).exists() and any((folder / name).exists() for name in (FILE, FAILURES))
+    return (folder / LOG).exists() and any(
+        (folder / name).exists() for name in (record.FILE, DRAWN)
+    )
 
 
-def _is_same(asked: SweepInputs, last: SweepInputs) -> bool:
-    is_rerun = asked.source and (asked.source, asked.overrides) == (last.source, last.overrides)
-    return bool(is_rerun) or asked.space == last.space
+def _is_same(asked: SweepInputs, last: dict[str, Any]) -> bool:
+    """Whether it is the same command again, though its file may have been edited or moved."""
+    is_rerun = (asked.source, asked.overrides) == (last.get("source"), last.get("overrides"))
+    is_equal = asked.space.model_dump(mode="json", exclude_unset=True) == last["space"]
+    return is_equal or bool(asked.source and is_rerun)
 
 
-def _covers(new: Space, old: Space) -> bool:
-    """Whether the new space has all the cells of the old, with the same settings or more search."""
+def _covers(new: Space, last: dict[str, Any]) -> bool:
+    """Whether the new space has all the last one's cells, with the same settings or more search."""
+    try:
+        old = Space.model_validate(last["space"])
+    except ValidationError:
+        return False
     is_no_narrower = all(rule in old.exclude for rule in new.exclude)
-    return is_no_narrower and _has(*(each.model_dump(exclude={"exclude"}) for each in (new, old)))
+    wide, narrow = (each.model_dump(exclude={"exclude"}) for each in (new, old))
+    return is_no_narrower and _has(wide, narrow)
 
 
 def _has(new: Any, old: Any, key: str = "") -> bool:

@@ -1,23 +1,38 @@
-"""What a sweep has found so far: the one input of the summary and of the tracker."""
+"""What a sweep has found so far: the one input of the API, the report and the tracker.
+
+Its saved form is the sweep's record. That names each job's entry in the store, and leaves out the
+figures and the readers that come from those entries. A field at its default is not saved, so a
+default here must never change.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from sweeper.inputs.model_files import Checkpoint
 from sweeper.inputs.pinned import Reading
+from sweeper.plan.search import Tried
 from sweeper.space.coordinates import Coordinates, Point
+from trainables.jobs import Data, Features, Probe
 from trainables.probes.methods import Metric
+
+State = Literal["complete", "pending", "failed"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
     """One training run. Accuracies are percentages; a diverged run has no figures."""
 
-    key: str
-    point: Point | None  # the majority baseline has none
+    key: str  # of its entry
+    point: Point | None  # a method that searches nothing has none
     seed: int
-    seconds: float
     max_epochs: int
+    paused: bool = False  # stopped at a rung of the search, before its training was over
+    sample: int | None = None  # set if it counts as paused for training on only so many examples
+    pruned: bool = False  # paused, and the search has gone on without it
+
+    # From its entry.
+    seconds: float = 0
     diverged: bool = False
     best_epoch: int | None = None  # counted from 1
     val_loss: float | None = None
@@ -25,9 +40,6 @@ class Trial:
     val_macro_f1: float | None = None  # these two only where they are the task's metric
     val_mcc: float | None = None
     curve: Sequence[Mapping[str, float]] = ()  # per epoch: train_loss and the above
-    paused: bool = False  # stopped at a rung of the search, before its training was over
-    sample: int | None = None  # set if it counts as paused for training on only so many examples
-    pruned: bool = False  # paused, and the search has gone on without it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +47,12 @@ class Replicate(Trial):
     """The winning point trained afresh, and scored on the test split unless it diverged."""
 
     model_seed: int
-    test_accuracy: float | None
-    predictions: Callable[[], Sequence[str]]  # reads one label per test example from the store
-    codelength: float | None = None  # bits of the online code, where the space asks for it
+    online_code: str | None = None  # the entry of its description length, if the space asks for it
+
+    # From those entries.
+    test_accuracy: float | None = None
+    predictions: Callable[[], Sequence[str]] = list  # reads one label per test example
+    codelength: float | None = None  # bits of the online code
     compression: float | None = None  # the uniform code's length divided by `codelength`
 
 
@@ -45,7 +60,7 @@ class Replicate(Trial):
 class CellOutcome:
     key: str  # stays the same when the search is widened or seeds are added
     coordinates: Coordinates
-    state: Literal["complete", "pending", "failed"]
+    state: State
     reason: str = ""  # why it failed
     search: Sequence[Trial] = ()
     winner: Point | None = None
@@ -55,6 +70,14 @@ class CellOutcome:
     dominance: float = 0  # the share of its vectors' variance that a few features have
     settings: Mapping[str, object] = field(default_factory=dict)  # by their keys under `probe`
     seconds: float = 0  # of all its finished jobs, but not of the encoding that cells share
+
+    # What is needed to use its probes and its search again.
+    features: Sequence[Features] = ()  # by model seed, once the models are trained
+    old_vectors: Sequence[str] = ()  # their entries of store format 1, with a file for each split
+    standardizes: bool = False  # whether its pooled vectors are standardized
+    probe: Probe | None = None  # the job of its first replicate
+    tried: Sequence[Tried] = ()
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # once it has a search
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +105,8 @@ class ModelOutcome:
     group: Literal["scratch", "pretrained"] | None  # None keeps it out of the correlations
     source: str  # a Hub id and revision, a folder and hash, or an architecture; and its text
     as_published: bool  # the catalogue's model, with its own weights, training and whole corpus
+    state: State = "complete"  # of its training and its perplexity
+    reason: str = ""  # why it has no perplexity, though it is trained
     parameters: int | None = None
     fit: Fit | None = None  # None until it is scored, and for a model that cannot generate
     training: Sequence[Trial] = ()  # every dialog training run of its search
@@ -90,7 +115,10 @@ class ModelOutcome:
     reading: Reading | None = None  # of a pretrained model
     foreign_separator: str | None = None  # a separator used in scoring, but not in its training
     layers: int | None = None  # how many its encoder has
-    weights: str = ""  # the folder in the store, if it was trained here
+    is_trained: bool = False  # whether it was trained here, so that `chosen` holds its weights
+    weights: str = ""  # where that entry is today
+    spec: Mapping[str, Any] = field(default_factory=dict)  # its entry in the space, resolved
+    checkpoint: Checkpoint | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,22 +134,25 @@ class DataOutcome:
     limited: bool
     test_in_train: int  # test examples that also occur in training
     unseen_labels: int  # test examples whose label never occurs in training; they count as errors
-    majority: float | None  # the metric, when the commonest training label is the answer
-    test_labels: Callable[[], Sequence[str]]
+    majority: float | None = None  # the metric, when the commonest training label is the answer
     licence: str = ""
     citation: str = ""
-    # A number per test example, the same within a dialog. None: each example stands alone.
-    test_dialogs: Callable[[], Sequence[int]] | None = None
     metric: Metric = "accuracy"
+    entries: Data | None = None  # of its splits
+    dialogs: str | None = None  # the entry that says which test examples share a dialog
+    read_as: Mapping[str, Any] = field(default_factory=dict)  # `columns`, `encoding` and `context`
+
+    # From those entries, with a value for each test example.
+    test_labels: Callable[[], Sequence[str]] = list
+    test_seen: Callable[[], Sequence[bool]] = list  # whether it is one of `test_in_train`
+    test_dialogs: Callable[[], Sequence[int]] | None = None  # None: each example stands alone
     test_turns: Callable[[], Sequence[Sequence[str]]] | None = None  # None: nothing is quoted
-    # Whether each test example is one of `test_in_train`.
-    test_seen: Callable[[], Sequence[bool]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    name: str  # of the output folder and the MLflow experiment
-    space: Mapping[str, Any]  # resolved
+    name: str  # of the sweep's folder and its MLflow experiment
+    space: Mapping[str, Any]  # the keys that are set
     limit: int | None
     overrides: Sequence[str]  # each --set, as typed
     cells: Sequence[CellOutcome]
@@ -132,6 +163,17 @@ class Outcome:
     seconds: float  # summed over all finished jobs
     left_out: Sequence[str] = ()  # what the space asks for and cannot have, a line for each reason
     command: str = ""  # runs the sweep again; empty for a space given in Python
+    notes: Sequence[str] = ()  # the plan's remarks
+    progress: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # jobs done, and in all
+    source: str | None = None  # the space's file
+    storage: str | None = None  # without its password; None: under --out, wherever that is now
+    store_id: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        """Whether every cell and every perplexity has its result."""
+        states = [cell.state for cell in self.cells] + [model.state for model in self.models]
+        return all(state == "complete" for state in states)
 
     def without_text(self) -> "Outcome":
         """A copy without the text of any example. Labels are kept."""

@@ -14,10 +14,10 @@ from typing import Any
 
 from sweeper.errors import BadInput
 from sweeper.plan import memory
-from sweeper.plan.forecast import Forecast
 from sweeper.plan.plan import Plan
 from sweeper.report.text.wording import duration
 from sweeper.run import inline, ray_runtime
+from sweeper.run.dispatch import Work
 from sweeper.run.resources import Machine, Placement
 from sweeper.space.schema import Needs, Resources, Space
 from trainables import machine, worker
@@ -60,11 +60,11 @@ class Backend(ABC):
     def start(self) -> None:  # noqa: B027 (only a local Ray has anything to start)
         """Start whatever must be running before the first job."""
 
-    def run(self, plan: Plan, forecast: Forecast, tick: Callable[[], None]) -> None:
+    def run(self, work: Work, tick: Callable[[], None]) -> None:
         """Run jobs until none is left that can run."""
         from sweeper.run import ray_tune
 
-        ray_tune.run(plan, forecast, self.placement, self.workers, tick)
+        ray_tune.run(work, self.placement, self.workers, tick)
 
 
 class Inline(Backend):
@@ -99,10 +99,10 @@ class Inline(Backend):
                     )
         here = Machine(self.cores, min(gpu.count(), 1), math.inf)
         resources = Resources(encode=Needs(cpus=self.cores))
-        return Placement(self.space.model_copy(update={"resources": resources}), [here])
+        return Placement(resources, self.space.threads, [here])
 
-    def run(self, plan: Plan, forecast: Forecast, tick: Callable[[], None]) -> None:
-        inline.run(plan, forecast, self.placement, tick)
+    def run(self, work: Work, tick: Callable[[], None]) -> None:
+        inline.run(work, self.placement, tick)
 
 
 class LocalRay(Backend):
@@ -234,8 +234,8 @@ def _machine(node: Mapping[str, Any], count: int = 1) -> Machine:
 
 
 def _checked(space: Space, machines: Sequence[Machine]) -> Placement:
-    placement = Placement(space, machines)
-    if problems := list(placement.problems()):
+    placement = Placement(space.resources, space.threads, machines)
+    if problems := list(placement.problems(space)):
         raise BadInput(*problems)
     return placement
 

@@ -1,26 +1,27 @@
 """Running jobs in this process, one at a time, with no Ray."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from sweeper.plan.forecast import Forecast
-from sweeper.plan.plan import Plan
-from sweeper.run.dispatch import Dispatcher
-from sweeper.run.resources import Placement
+from sweeper.plan.job_results import JobResults, Process, Steps
+from sweeper.run.dispatch import Dispatcher, Work
+from sweeper.run.resources import Machine, Placement
+from sweeper.space.schema import Resources
 from trainables import worker
 from trainables.failures import cause_of
-from trainables.training.pulse import Pulse
+from trainables.training.progress import Update
 
 
-def run(plan: Plan, forecast: Forecast, placement: Placement, tick: Callable[[], None]) -> None:
+def run(work: Work, placement: Placement, tick: Callable[[], None] = lambda: None) -> None:
     """Run jobs until none is left that can run, in the bundles that Ray's workers would get."""
     import torch
 
-    dispatcher = Dispatcher(plan, forecast, placement, workers=1)
+    dispatcher = Dispatcher(work, placement, workers=1)
 
-    def hear(bundle: worker.Bundle, pulse: Pulse) -> None:
-        dispatcher.heard(bundle, pulse)
+    def hear(bundle: worker.Bundle, progress: Update) -> None:
+        dispatcher.heard(bundle, progress)
         tick()
 
     while bundle := dispatcher.next():
@@ -32,6 +33,15 @@ def run(plan: Plan, forecast: Forecast, placement: Placement, tick: Callable[[],
                 report = {"error": cause_of(error).partition("\n")[0], "halt": True}
         dispatcher.ended(bundle, report)
         tick()
+
+
+def finish(steps: Steps, results: JobResults, threads: int = 1) -> str:
+    """Run steps that belong to no sweep. Returns why they could not be finished, if so."""
+    process = Process(steps, results)
+    work = Work(lambda: ((job, 0) for job in process.wanted()), results)
+    run(work, Placement(Resources(), threads, [Machine(threads, 0, math.inf)]))
+    process.wanted()
+    return process.failure
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from sweeper.plan.forecast import Tally
 from sweeper.plan.plan import Plan
 from sweeper.plan.stopwatch import Stopwatch
 from sweeper.report.analysis import Analysis
+from sweeper.results.outcome import Outcome
 from sweeper.run.publish import Publisher
 from trainables.data.builtin import download
 from trainables.data.records import Download
@@ -47,5 +48,5 @@ class Listener:
     def answered(self, analysis: Analysis) -> None:
         """The tables and the report have been written, and MLflow is still to come."""
 
-    def published(self, publisher: Publisher) -> None:
+    def published(self, plan: Plan, publisher: Publisher, outcome: Outcome) -> None:
         """The tables, the report and MLflow have been written."""

@@ -1,15 +1,16 @@
-"""Writing an outcome where users look for it: the space's folder, and MLflow."""
+"""Writing a sweep's outcome where users look for it: its folder, and MLflow."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from sweeper.plan.plan import Plan
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables.csv_files import write_tables
-from sweeper.results.collect import collect
-from sweeper.results.folder import quotes_text, save_failures
+from sweeper.results import record
+from sweeper.results.folder import DRAWN, Recorded, opened, quotes_text
 from sweeper.tracking.destination import Destination
 from sweeper.tracking.tracker import Tracker
 from trainables.jobs import digest
@@ -17,7 +18,7 @@ from trainables.store.entries import StoreError
 
 
 def writing_turn(folder: Path) -> FileLock:
-    """The lock to hold from reading the store until a space's files are written.
+    """The lock to hold from reading a record until its sweep's files are written.
 
     A sweep and a concurrent `report` then never replace newer files with older ones.
     """
@@ -25,11 +26,14 @@ def writing_turn(folder: Path) -> FileLock:
 
 
 class Publisher:
-    def __init__(self, plan: Plan, out: Path, destination: Destination) -> None:
-        self.plan, self.out = plan, out
-        self.folder = out / plan.inputs.name
-        self.report = self.folder / "report.html"
-        self.tracker = Tracker(self.folder, destination)
+    """`current` gives the sweep as it is now. By default it reads the folder's record."""
+
+    def __init__(
+        self, folder: Path, destination: Destination, current: Callable[[], Recorded] | None = None
+    ) -> None:
+        self.folder, self.report = folder, folder / "report.html"
+        self.current = current or (lambda: opened(folder.parent, [folder.name])[0])
+        self.tracker = Tracker(folder, destination)
 
     def interim(self) -> None:
         """Update the tables and MLflow while the sweep runs.
@@ -39,8 +43,8 @@ class Publisher:
         """
         with suppress(Timeout, StoreError):
             with writing_turn(self.folder).acquire(timeout=0):
-                analysis = self._tables()
-            self.tracker.update(analysis.outcomes[0])
+                write_tables(Analysis(outcome := self.current().outcome), self.folder)
+            self.tracker.update(outcome)
 
     def final(self, *, redraw: bool = False) -> Analysis:
         analysis = self.files(redraw=redraw)
@@ -48,18 +52,19 @@ class Publisher:
             self.tracker.finish(analysis.outcomes[0])
         return analysis
 
-    def files(self, *, redraw: bool = False) -> Analysis:
+    def files(self, *, redraw: bool = False, with_report: bool = True) -> Analysis:
         """Write the tables and the report.
 
         The report takes seconds to draw, so it is kept for as long as nothing has changed.
         """
         with writing_turn(self.folder):
-            analysis, plan = self._tables(), self.plan
-            text, failures = quotes_text(self.folder), plan.results.failures
-            state = digest([plan.inputs.model_dump(), [*plan.finished_jobs()], failures, text])
-            drawn = self.folder / ".reported"
+            sweep, text = self.current(), quotes_text(self.folder)
+            write_tables(analysis := Analysis(sweep.outcome), self.folder)
+            finished = [len(cell.replicates) for cell in sweep.outcome.cells]
+            state = digest([record.dumped(replace(sweep.record, notes=())), finished, text])
+            drawn = self.folder / DRAWN
             is_current = drawn.exists() and drawn.read_bytes() == state.encode()
-            if redraw or not (self.report.exists() and is_current):
+            if with_report and (redraw or not (self.report.exists() and is_current)):
                 from sweeper.report.report import write_report
 
                 if not is_current:  # first, in case the drawing is interrupted
@@ -74,15 +79,5 @@ class Publisher:
         The report is drawn only if one exists already, so that nobody waits for a report that they
         did not ask for.
         """
-        self.plan.results.refresh()
         with writing_turn(self.folder):
-            if self.report.exists():
-                self.files()
-            else:
-                self._tables()
-
-    def _tables(self) -> Analysis:
-        analysis = Analysis(collect(self.plan))
-        write_tables(analysis, self.folder)
-        save_failures(self.plan, self.out)
-        return analysis
+            self.files(with_report=self.report.exists())

@@ -16,24 +16,20 @@ from ray import tune
 from ray.tune.logger import JsonLoggerCallback
 from ray.tune.search import Searcher
 
-from sweeper.plan.forecast import Forecast
-from sweeper.plan.plan import Plan
-from sweeper.run.dispatch import Dispatcher
+from sweeper.run.dispatch import Dispatcher, Work
 from sweeper.run.ray_runtime import HEAD, scratch_folder, signal_handlers_kept
 from sweeper.run.resources import Placement
 from trainables import worker
 from trainables.failures import cause_of_loss
 from trainables.jobs import data_parallel
-from trainables.training.pulse import Pulse
+from trainables.training.progress import Update
 from trainables.worker import RETRIES, Bundle
 
 
 class PlanSearcher(Searcher):
-    def __init__(
-        self, plan: Plan, forecast: Forecast, placement: Placement, parallel: bool, workers: int = 1
-    ) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
-        self.dispatcher = Dispatcher(plan, forecast, placement, workers, parallel=parallel)
+        self.dispatcher = dispatcher
         self.running: dict[str, Bundle] = {}
         self.losses: dict[str, str] = {}  # by trial: what Ray has recorded of its last lost worker
 
@@ -44,8 +40,8 @@ class PlanSearcher(Searcher):
         return {"bundle": replace(bundle, store="")}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        if "pulse" in result:
-            self.dispatcher.heard(self.running[trial_id], Pulse(*result["pulse"]))
+        if "progress" in result:
+            self.dispatcher.heard(self.running[trial_id], Update(*result["progress"]))
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -82,15 +78,13 @@ class _Watcher(tune.Callback):
         return {}
 
 
-def run(
-    plan: Plan, forecast: Forecast, placement: Placement, workers: int, tick: Callable[[], None]
-) -> None:
+def run(work: Work, placement: Placement, workers: int, tick: Callable[[], None]) -> None:
     """Run jobs until none is left that can run. `tick` is called several times a second."""
-    while sizes := [data_parallel(job) for job, _ in plan.wanted()]:
+    while sizes := [data_parallel(job) for job, _ in work.wanted()]:
         parallel = max(sizes) > 1
         room = min(workers, placement.room_for(placement.requests["finetune"]))
         at_once = max(1, room // max(sizes)) if parallel else workers
-        searcher = PlanSearcher(plan, forecast, placement, parallel, at_once)
+        searcher = PlanSearcher(Dispatcher(work, placement, at_once, parallel=parallel))
         with signal_handlers_kept():
             _tune(searcher, at_once, tick)
         if searcher.dispatcher.halted:
@@ -108,7 +102,7 @@ def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
 
 def _tune(searcher: PlanSearcher, at_once: int, tick: Callable[[], None]) -> None:
     trainable = tune.with_parameters(
-        worker.on_tune, store=searcher.dispatcher.plan.results.store.uri
+        worker.on_tune, store=searcher.dispatcher.work.results.store.uri
     )
     with tempfile.TemporaryDirectory(
         prefix="sweeper-", dir=scratch_folder(), ignore_cleanup_errors=True

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sweeper.space.schema import Resources, Space
-from trainables.jobs import Baseline, Job, Probe, Snapshot, is_light
+from trainables.jobs import Job, Probe, Snapshot, is_light
 
 GPU_SHARE_OF_A_POOLED_PROBE = 0.25
 
@@ -33,7 +33,7 @@ class Machine:
 
 def kind_of(job: Job) -> str:
     """The field of `Resources` that applies to the job."""
-    if isinstance(job, Baseline) or is_light(job):
+    if is_light(job):
         return "pooled_probe"
     if isinstance(job, Probe):
         return "decoder_probe"
@@ -41,15 +41,14 @@ def kind_of(job: Job) -> str:
 
 
 class Placement:
-    def __init__(self, space: Space, machines: Sequence[Machine]) -> None:
-        self.space, self.machines = space, machines
+    def __init__(self, resources: Resources, threads: int, machines: Sequence[Machine]) -> None:
+        self.machines = machines
         has_gpus = any(machine.gpus and machine.count for machine in machines)
         self.requests: dict[str, Request] = {}
-        for kind in Resources.model_fields:
-            own = getattr(space.resources, kind)
+        for kind, own in resources:
             usual = GPU_SHARE_OF_A_POOLED_PROBE if kind == "pooled_probe" else 1
             gpus = usual * has_gpus if own.gpus is None else own.gpus
-            self.requests[kind] = Request(own.cpus or space.threads, gpus, own.memory_gb * 1e9)
+            self.requests[kind] = Request(own.cpus or threads, gpus, own.memory_gb * 1e9)
 
     @property
     def uses_gpus(self) -> bool:
@@ -75,7 +74,7 @@ class Placement:
         """How many such jobs can run at once."""
         return sum(machine.room_for(request) for machine in self.machines)
 
-    def problems(self) -> Iterator[str]:
+    def problems(self, space: Space) -> Iterator[str]:
         for kind, request in self.requests.items():
             if not self.room_for(request):
                 offers = dict.fromkeys(_in_words(m.cpus, m.gpus, m.memory) for m in self.machines)
@@ -85,7 +84,7 @@ class Placement:
                     f"Ask for less, as with --set resources.{kind}.gpus=0, or add a machine."
                 )
         room = self.room_for(self.requests["finetune"])
-        for model in self.space.models:
+        for model in space.models:
             for name, stage in model.stages.items():
                 if stage.data_parallel > 1 and 0 < self.requests["finetune"].gpus < 1:
                     yield (

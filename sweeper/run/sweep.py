@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -16,10 +17,20 @@ from sweeper.inputs.pins import Pins
 from sweeper.plan.forecast import Forecast, disk_problems
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.plan import Plan
-from sweeper.results import naming, presence
-from sweeper.results.folder import LOG, RESERVED, choose_text, exclusive, open_store
+from sweeper.results import naming, presence, record
+from sweeper.results.folder import (
+    LOG,
+    RESERVED,
+    Recorded,
+    choose_text,
+    exclusive,
+    open_store,
+    saved_in,
+)
+from sweeper.results.recording import record_of
 from sweeper.run import ray_runtime
 from sweeper.run.backends import Backend, Inline, LocalRay, RayCluster
+from sweeper.run.dispatch import Work
 from sweeper.run.listener import Listener
 from sweeper.run.publish import Publisher
 from sweeper.tracking.destination import Destination
@@ -31,6 +42,7 @@ from trainables.store.entries import Store
 
 LIBRARIES = ("torch", "transformers", "accelerate", "ray", "optuna", "mlflow")
 MOST_JOBS = 1_000_000
+SECONDS_BETWEEN_RECORDS = 2
 SECONDS_BETWEEN_SYNCS = 20
 SECONDS_WORTH_RAY = 60  # of estimated work; Ray and its workers take about 20 to start
 EMULATED = (
@@ -60,7 +72,7 @@ class Options:
         return Destination.of(self.tracking_uri, self.text)
 
 
-def run(asked: SweepInputs, options: Options, listener: Listener) -> Plan:
+def run(asked: SweepInputs, options: Options, listener: Listener) -> Recorded:
     """Run a space, or carry on where it stopped."""
     if asked.name in RESERVED:
         raise BadInput(f"--out keeps `{asked.name}` for itself. Give the space another name.")
@@ -80,10 +92,11 @@ def run(asked: SweepInputs, options: Options, listener: Listener) -> Plan:
                 backend = _backend(asked, options, store, ray_lifetime, listener)
                 plan, backend = _checked_plan(asked, options, store, backend, listener)
                 if options.dry_run:
-                    return plan
-                plan.inputs.save(options.out)
+                    return Recorded(log.parent, record_of(plan), plan.results)
+                save = partial(_saved, plan, log.parent)
+                save()
                 choose_text(log.parent, options.text)
-                publisher = Publisher(plan, options.out, options.destination)
+                publisher = Publisher(log.parent, options.destination, save)
                 try:
                     with publisher.tracker:
                         if plan.advance():
@@ -94,10 +107,16 @@ def run(asked: SweepInputs, options: Options, listener: Listener) -> Plan:
                         publisher.tracker.finish(analysis.outcomes[0])
                 except KeyboardInterrupt:
                     ray_lifetime.close()  # first, so that no worker writes any more
+                    plan.results.refresh()
                     publisher.stopped()
                     raise
-            listener.published(publisher)
-    return plan
+            listener.published(plan, publisher, analysis.outcomes[0])
+    return Recorded(log.parent, record_of(plan), plan.results)
+
+
+def _saved(plan: Plan, folder: Path) -> Recorded:
+    record.save(now := record_of(plan), folder)
+    return Recorded(folder, now, plan.results)
 
 
 def _backend(
@@ -130,9 +149,9 @@ def _checked_plan(
         raise BadInput(
             f"The space has {count:,} jobs, and a sweep may have {MOST_JOBS:,}. Split it."
         )
-    work, last = plan.advance(), naming.saved_in(options.out / inputs.name)
+    work, last = plan.advance(), saved_in(options.out / inputs.name)
     # Record the environment of the last run that computed something.
-    inputs.environment = last.environment if last and not work else _environment(plan, backend)
+    inputs.environment = last["environment"] if last and not work else _environment(plan, backend)
     gpu = work and backend.placement.uses_gpus
     tallies = Forecast(plan, gpu=gpu).tallies()
     seconds = sum(tally.seconds_left for tally in tallies.values())
@@ -198,19 +217,21 @@ def _execute(plan: Plan, backend: Backend, publisher: Publisher, listener: Liste
     at_once, watch = _long_jobs_at_once(backend), forecast.stopwatch
     with listener.working(plan, forecast.tallies(), at_once, backend.workers, watch) as update:
         show = _at_most_every(1, lambda: update(forecast.tallies()))
+        save = _at_most_every(SECONDS_BETWEEN_RECORDS, publisher.current)
         sync = _at_most_every(SECONDS_BETWEEN_SYNCS, publisher.interim)
 
         def tick() -> None:
             show()
+            save()
             sync()
 
         backend.start()
         publisher.tracker.start()
-        backend.run(plan, forecast, tick)
+        backend.run(Work(forecast.wanted, plan.results, watch), tick)
         update(forecast.tallies())
 
 
-def _at_most_every(seconds: float, action: Callable[[], None]) -> Callable[[], None]:
+def _at_most_every(seconds: float, action: Callable[[], object]) -> Callable[[], None]:
     """Throttle `action`. A slow one runs less often, to take at most a tenth of the time."""
     due = time.monotonic() + seconds
 

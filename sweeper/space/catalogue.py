@@ -10,7 +10,6 @@ from sweeper.space.layering import layered
 
 STAGES = {"pretrain": "wikitext-103", "finetune": "dailydialog"}  # with their default corpora
 SOURCES = ("path", "scratch", "vectors")
-BASELINES = ("majority", "bag-of-words")  # models with none of the keys in `SOURCES`
 FORMATS = ("plain", "chat")  # besides `auto`
 # Trained on dialog by their makers, so they count in a correlation without any fine-tuning here.
 DIALOG_MODELS = ("blenderbot-small", "blenderbot-medium", "dialogpt-small", "dialogpt-medium")

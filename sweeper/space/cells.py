@@ -13,7 +13,7 @@ from sweeper.space.schema import Method, ModelSpec, Space
 from sweeper.space.settings import suggestion
 from trainables.models.families import family_of, t5_encoder
 from trainables.models.readout import Readout
-from trainables.probes.methods import Decoder, method_kind, needs_decoder
+from trainables.probes.methods import METHODS, method_named
 
 MOST_CELLS = 100_000
 TF_IDF = "tf-idf"  # the one representation of a bag of words
@@ -61,7 +61,7 @@ def decoder_depth(config: Config) -> int:
 
 def decoder_cut(space: Space, model: ModelSpec, method: Method, config: Config) -> int | None:
     """The `decoder_layers` setting, or None if it would not shorten this method's decoder."""
-    if not needs_decoder(method_kind(method.name)):
+    if not method_named(method.name).needs_decoder:
         return None
     layers = space.probe.under(method.probe, model.probe).decoder_layers
     return None if layers is None or 0 < decoder_depth(config) <= layers else layers
@@ -73,7 +73,7 @@ def decoder_cuts(space: Space, model: ModelSpec, config: Config) -> set[int | No
     used = {
         at.method for at in cells if not (_excluded(at, space, model) or _meaningless(at, config))
     }
-    methods = (m for m in space.methods if m.name in used and needs_decoder(method_kind(m.name)))
+    methods = (m for m in space.methods if m.name in used and method_named(m.name).needs_decoder)
     return {decoder_cut(space, model, method, config) for method in methods}
 
 
@@ -106,15 +106,8 @@ def possible(space: Space, configs: Mapping[str, Config]) -> Selection:
     return select(space, configs, next(n for n in count() if n not in excluded))
 
 
-def select(
-    space: Space, configs: Mapping[str, Config], assumed_depth: int = 0, *, any_decoder: bool = True
-) -> Selection:
-    """The cells of a space.
-
-    A checkpoint whose configuration is not given is taken to support everything.
-
-    Without `any_decoder`, only the listed families have decoder probes, as in earlier releases.
-    """
+def select(space: Space, configs: Mapping[str, Config], assumed_depth: int = 0) -> Selection:
+    """The cells of a space. A checkpoint without a configuration is taken to support everything."""
     cells: list[Coordinates] = []
     reasons: dict[str, dict[str, None]] = defaultdict(dict)
     everything: list[Coordinates] = []
@@ -126,7 +119,7 @@ def select(
                 raise BadInput(f"The space has over {MOST_CELLS:,} cells. Split it into several.")
             if _excluded(cell, space, model):
                 continue
-            if reason := _meaningless(cell, config, any_decoder):
+            if not model.is_baseline and (reason := _meaningless(cell, config)):
                 reasons[reason][model.name] = None
             else:
                 cells.append(cell)
@@ -148,11 +141,11 @@ def _combinations(space: Space, model: ModelSpec, depth: int) -> Iterator[Coordi
         representations,
         space.perturbations,
     ]
-    if model.is_majority:
-        axes[2:] = [["majority"], ["none"], ["none"]]
-    elif model.is_baseline:
-        history = [each for each in space.perturbations if each == "no-history"]
-        axes[2:] = [["linear"], [TF_IDF], ["none", *history]]
+    if model.is_baseline:
+        baseline = METHODS[model.name]
+        method, representation = baseline.shown_as or (model.name, "none")
+        has_control = baseline.reads == "text" and "no-history" in space.perturbations
+        axes[2:] = [[method], [representation], ["none", "no-history"] if has_control else ["none"]]
     names = [variant.name for variant in variants(model)]
     return (Coordinates(*at) for at in product(names, *axes))
 
@@ -188,26 +181,19 @@ def _unmatched(space: Space, cells: list[Coordinates]) -> Iterator[str]:
                     yield f"`exclude` names no {axis} `{value}`; {suggestion(value, known[axis])}"
 
 
-def _meaningless(cell: Coordinates, config: Config | None, any_decoder: bool = True) -> str | None:
-    if cell.method == "majority" or cell.representation == TF_IDF:
-        return None
-    method, readout = method_kind(cell.method), Readout.of(cell.representation)
-    if isinstance(method, Decoder) and readout.vectors == "combined":
+def _meaningless(cell: Coordinates, config: Config | None) -> str | None:
+    method, readout = method_named(cell.method), Readout.of(cell.representation)
+    if method.reads == "tokens" and readout.vectors == "combined":
         return "no decoder probe of `combined`, which exists only as a pooled vector"
-    if isinstance(method, Decoder) and readout.pooling:
+    if method.reads == "tokens" and readout.pooling:
         return "no decoder probe of a pooling such as `:last`, since a decoder reads every token"
     if config is None:
         return None
     family = family_of(config)
-    if needs_decoder(method) and family.kind in ("lstm", "vectors"):
+    if method.needs_decoder and family.kind in ("lstm", "vectors"):
         return (
             "no decoder probe and no `mlp-deep`, which need a Transformer; "
             "`linear` and `mlp` are available"
-        )
-    if needs_decoder(method) and not (any_decoder or family.cross_attention):
-        return (
-            "no decoder probe and no `mlp-deep`, which this architecture did not have when the "
-            "sweep ran; run it again to add them"
         )
     if family.kind == "vectors" and readout.vectors != "embeddings":
         return "only `embeddings`, since word vectors have no states"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sweeper.space import catalogue, space_file, yaml_text
 from trainables.data.builtin.catalogue import TASKS
+from trainables.probes import methods
 
 FOLDER = "spaces"  # under --out
 LONGEST_NAME = 60
@@ -58,7 +59,7 @@ def save(
     taken = list(takewhile(Path.exists, files))
     if kept := next((file for file in taken if _holds(file.read_bytes(), asked)), None):
         return kept
-    compared = [entry for entry in entries if entry["name"] not in catalogue.BASELINES]
+    compared = [entry for entry in entries if entry["name"] not in methods.baselines()]
     body = yaml_text.dump(
         asked if space else asked | _defaults(compared, look_at(asked | DEFAULTS))
     )

@@ -27,7 +27,7 @@ from sweeper.space.settings import (
 )
 from trainables.data.builtin.glove import VECTORS
 from trainables.models.shapes import Lora, Shape, Words
-from trainables.probes.methods import METHODS, Metric
+from trainables.probes.methods import METHODS, Metric, baselines, method_named
 
 Format = Literal["auto", "plain", "chat"]
 
@@ -67,7 +67,9 @@ class ProbeSettings(Settings):
     @property
     def of_training(self) -> dict[str, Any]:
         """The training settings, under the field names of a probe's job."""
-        schedule = self.model_dump(include={"batch_size", "max_epochs", "patience"})
+        schedule = self.model_dump(
+            include={"batch_size", "max_epochs", "patience"}, exclude_none=True
+        )
         return schedule | {
             "balanced": self.class_weight == "balanced",
             "by_loss": self.best_epoch == "loss",
@@ -120,7 +122,7 @@ class ModelSpec(Named):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         sources = [self.path, self.scratch, self.vectors]
-        if not any(sources) and self.name not in catalogue.BASELINES:
+        if not any(sources) and self.name not in baselines():
             raise ValueError(
                 "it has no `path` (a Hub id or a folder) and is not in the catalogue; "
                 + suggestion(self.name, catalogue.entries())
@@ -157,12 +159,8 @@ class ModelSpec(Named):
 
     @property
     def is_baseline(self) -> bool:
-        """Whether the model is `majority` or `bag-of-words`, which have nothing to probe."""
+        """Whether it names a method that needs no model, such as `majority`."""
         return not (self.path or self.scratch or self.vectors)
-
-    @property
-    def is_majority(self) -> bool:
-        return self.name == "majority" and self.is_baseline
 
     @property
     def layout(self) -> tuple[str | None, Format]:
@@ -180,11 +178,11 @@ class Method(Named):
     @model_validator(mode="after")
     def _is_known(self) -> Self:
         if self.code is None:
-            if self.name not in METHODS:
+            if self.name not in (known := [name for name in METHODS if name not in baselines()]):
                 raise ValueError(
-                    f"`{self.name}` is unknown and has no `code`; {suggestion(self.name, METHODS)}"
+                    f"`{self.name}` is unknown and has no `code`; {suggestion(self.name, known)}"
                 )
-        elif self.name in (*METHODS, "majority"):
+        elif self.name in METHODS:
             raise ValueError(f"`{self.name}` is built in. Give your own probe another name.")
         elif not re.fullmatch(r".+:\w+", self.code):
             raise ValueError("`code` names a file and a class in it, as in ./my_probes.py:Gated")
@@ -218,11 +216,39 @@ class Resources(Settings):
     decoder_probe: Needs = Needs()
 
 
-class Space(Settings):
+class Probing(Settings):
+    """The keys that say how probes are trained. `sweeper.probe` takes these alone."""
+
+    methods: Several[Method] = [Method(name="mlp"), Method(name="prompt"), Method(name="msp")]
+    metric: Metric = "accuracy"
+    search: Search = Search()
+    seeds: Seeds = 5
+    probe: ProbeSettings = ProbeSettings()
+
+    def search_of(self, method: Method) -> Search:
+        search = self.search.under(method.search)
+        has_dropout = "dropout" in method_named(method.name).searches
+        return search if has_dropout else search.under(Search(dropout=[0]))
+
+    @property
+    def searches(self) -> list[Search]:
+        return list(map(self.search_of, self.methods))
+
+    @model_validator(mode="after")
+    def _ranges_have_a_sampler(self) -> Self:
+        for search in self.searches:
+            ranged = isinstance(search.learning_rate, Range) or isinstance(search.dropout, Range)
+            if ranged and search.sampler == "grid":
+                raise ValueError("a grid cannot search a range: list values, or set `sampler: tpe`")
+            if isinstance(search.learning_rate, Range) and search.learning_rate.low == 0:
+                raise ValueError("a range of learning rates must start above 0")
+        return self
+
+
+class Space(Probing):
     description: str = ""
     models: Several[ModelSpec]
     tasks: Several[Task]
-    methods: Several[Method] = [Method(name="mlp"), Method(name="prompt"), Method(name="msp")]
     representations: Several[Annotated[str, AfterValidator(canonical)]] = [
         "embeddings",
         "states",
@@ -240,11 +266,7 @@ class Space(Settings):
     format: Format = "auto"  # `catalogue.fill_in` gives it to the models
     hold_out: HoldOut = "grouped"  # `space_file.validate` gives it to the tasks
     words: Words = Words()
-    metric: Metric = "accuracy"
     mdl: bool = False
-    search: Search = Search()
-    seeds: Seeds = 5
-    probe: ProbeSettings = ProbeSettings()
     exclude: Annotated[list[Exclusion], BeforeValidator(listed)] = []
     corpus: Corpus | None = Corpus(name=catalogue.STAGES["finetune"])
     # `catalogue.fill_in` merges these three into each model's entry, where they are validated.
@@ -258,18 +280,7 @@ class Space(Settings):
     def metric_of(self, task: str) -> Metric:
         return next(each.metric for each in self.tasks if each.name == task) or self.metric
 
-    def search_of(self, method: Method) -> Search:
-        search = self.search.under(method.search)
-        has_no_dropout = method.name == "linear"
-        return search.under(Search(dropout=[0])) if has_no_dropout else search
-
-    @model_validator(mode="after")
-    def _ranges_have_a_sampler(self) -> Self:
-        stages = [stage for m in self.models for stage in m.stages.values()]
-        for search in [*map(self.search_of, self.methods), *(s.search for s in stages)]:
-            ranged = isinstance(search.learning_rate, Range) or isinstance(search.dropout, Range)
-            if ranged and search.sampler == "grid":
-                raise ValueError("a grid cannot search a range: list values, or set `sampler: tpe`")
-            if isinstance(search.learning_rate, Range) and search.learning_rate.low == 0:
-                raise ValueError("a range of learning rates must start above 0")
-        return self
+    @property
+    def searches(self) -> list[Search]:
+        stages = (stage for model in self.models for stage in model.stages.values())
+        return [*super().searches, *(stage.search for stage in stages)]

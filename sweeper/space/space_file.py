@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -12,13 +12,15 @@ from sweeper.errors import BadInput
 from sweeper.space import catalogue, yaml_text
 from sweeper.space.layering import layered
 from sweeper.space.overrides import overridden, shadowed, undone
-from sweeper.space.schema import Space
+from sweeper.space.schema import Probing, Space
 from sweeper.space.settings import suggestion
 from sweeper.space.space_errors import explain
 
 MOST_BYTES = 1_000_000
 MOST_ANCESTORS = 20
 NAMED_LISTS = ("models", "tasks", "methods")
+
+Keys = TypeVar("Keys", bound=Probing)
 
 
 def built_in() -> dict[str, Path]:
@@ -46,7 +48,7 @@ def from_mapping(mapping: dict[str, Any], overrides: Sequence[str] = ()) -> Spac
 
 def _finished(raw: dict[str, Any], overrides: Sequence[str], source: str) -> Space:
     for override in overrides:
-        raw = _anchored(overridden(raw, override), Path.cwd())
+        raw = anchored(overridden(raw, override), Path.cwd())
     space = validate(raw, source)
     idle = [*undone(overrides, raw), *(line for o in overrides for line in shadowed(o, raw, space))]
     if idle:
@@ -62,8 +64,12 @@ def validate(raw: dict[str, Any], source: str) -> Space:
     if raw.get("hold_out") == "random" and isinstance(tasks := raw.get("tasks"), list):
         shared = {"hold_out": "random"}
         raw = raw | {"tasks": [shared | t if isinstance(t, dict) else t for t in tasks]}
+    return validated(Space, raw, source)
+
+
+def validated(kind: type[Keys], raw: dict[str, Any], source: str) -> Keys:
     try:
-        return Space.model_validate(raw)
+        return kind.model_validate(raw)
     except ValidationError as error:
         raise BadInput(*(f"{source}: {line}" for line in explain(error, raw))) from error
 
@@ -88,7 +94,7 @@ def _with_ancestors(file: Path, descendants: tuple[Path, ...]) -> dict[str, Any]
 
 
 def _extended(raw: dict[str, Any], folder: Path, files: tuple[Path, ...]) -> dict[str, Any]:
-    raw = _anchored(raw, folder)
+    raw = anchored(raw, folder)
     parent = raw.pop("extends", None)
     if parent is None:
         return raw
@@ -97,20 +103,20 @@ def _extended(raw: dict[str, Any], folder: Path, files: tuple[Path, ...]) -> dic
     return layered(inherited, raw)
 
 
-def _anchored(value: Any, folder: Path, key: object = None) -> Any:
+def anchored(value: Any, folder: Path, key: object = None) -> Any:
     """Spell names out as mappings, and make paths absolute, starting from `folder`."""
     if key in NAMED_LISTS and value is not None:
         entries = value if isinstance(value, list) else [value]
-        return [_anchored(entry, folder, "entry") for entry in entries]
+        return [anchored(entry, folder, "entry") for entry in entries]
     if key in ("entry", "corpus") and isinstance(value, str | int):
         return {"name": value}
     if isinstance(value, dict) and key == "file":
-        return {split: _anchored(path, folder, "file") for split, path in value.items()}
+        return {split: anchored(path, folder, "file") for split, path in value.items()}
     if isinstance(value, dict) and key != "columns":
-        return {name: _anchored(child, folder, name) for name, child in value.items()}
+        return {name: anchored(child, folder, name) for name, child in value.items()}
     if key == "code" and isinstance(value, str) and ":" in value:
         file, _, name = value.rpartition(":")
-        return f"{_anchored(file, folder, 'file')}:{name}"
+        return f"{anchored(file, folder, 'file')}:{name}"
     if key in ("file", "path", "base", "tokenizer") and isinstance(value, str):
         with _reaching(value):
             path = folder / Path(value).expanduser()

@@ -1,23 +1,15 @@
 """A probe of the user's own, and the definitions of ours, in the keys of their jobs."""
 
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-import tiny
-import transformers
 from api.test_result import quickly, repeats_its_test_predictions
 from inline import finish, plan_of
 from spaces import space, table
 from torch import nn
 
 import sweeper
-import trainables
-from trainables import definitions
 from trainables.models.families import FAMILIES
 from trainables.probes import methods
 
@@ -64,7 +56,7 @@ def test_it_does_not_depend_on_the_jobs_beside_it(folder):
     file = space(folder, methods=[OWN], search={"learning_rate": [1e-3, 1e-2], "dropout": 0.5})
     plans = (
         finish(plan_of(file, folder / "a")),
-        finish(plan_of(file, folder / "b"), lambda b: [b[-1][-1:]]),
+        finish(plan_of(file, folder / "b"), lambda jobs: jobs[-1:]),
     )
     curves = [
         {key: p.results[job].get("curve") for key, job in p.finished_jobs().items()} for p in plans
@@ -129,15 +121,6 @@ def test_an_error_in_a_job_costs_only_its_cells(folder):
     assert 'probes.py", line 7' in (result.folder / "sweep.log").read_text()
 
 
-def test_todays_definitions_leave_every_released_key_valid(checkpoint):
-    assert not any(map(definitions.method_changes, methods.METHODS))
-    for family in tiny.ALL:
-        config = transformers.AutoConfig.from_pretrained(checkpoint(family)).to_dict()
-        corrected = ("separator=' '",) * (family == "blenderbot")  # it had a space too many
-        assert definitions.layout_changes(config, own_separator=False) == corrected
-        assert not definitions.dropout_changes(config)
-
-
 def test_a_changed_definition_runs_its_own_jobs_again_and_no_other(
     tmp_path, checkpoint, monkeypatch
 ):
@@ -155,7 +138,10 @@ def test_a_changed_definition_runs_its_own_jobs_again_and_no_other(
 
     bert = FAMILIES["bert"]
     everyone = ("bert", "t5", "apart")
-    assert after("setattr", methods, "SOFT_TOKENS", 6) == {(m, "prompt") for m in everyone}
+    fewer = replace(
+        prompt := methods.METHODS["prompt"], settings=prompt.settings | {"soft_tokens": 6}
+    )
+    assert after("setitem", methods.METHODS, "prompt", fewer) == {(m, "prompt") for m in everyone}
     assert after("setitem", FAMILIES, "bert", replace(bert, separator="!")) == {
         ("bert", method) for method in changes["methods"]
     }
@@ -163,16 +149,10 @@ def test_a_changed_definition_runs_its_own_jobs_again_and_no_other(
         ("bert", "prompt"),
         ("apart", "prompt"),
     }
-    monkeypatch.setitem(methods.METHODS, "mlp", methods.Pooled(1, 64))
-    assert waiting(tmp_path, **changes) == {(m, "mlp") for m in everyone}
-    with pytest.raises(sweeper.BadInput, match="has changed"):
-        sweeper.load("small", tmp_path / "out").predict(["Hi"], model="t5", method="mlp")
-
-
-def test_editing_the_mlps_width_leaves_the_linear_probe_alone(tmp_path):
-    copy = shutil.copytree(Path(trainables.__file__).parent, tmp_path / "trainables")
-    file = copy / "probes/methods.py"
-    file.write_text(file.read_text().replace("MLP_WIDTH = 128", "MLP_WIDTH = 64"))
-    script = "from trainables.definitions import *; print(*map(method_changes, ['linear', 'mlp']))"
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert printed == "() ('width=64',)\n"
+    labels = sweeper.load("small", tmp_path / "out").predict(["Hi"], model="t5", method="mlp")
+    narrow = replace(methods.METHODS["mlp"], settings={"hidden_layers": 1, "width": 64})
+    assert after("setitem", methods.METHODS, "mlp", narrow) == {(m, "mlp") for m in everyone}
+    monkeypatch.setitem(methods.METHODS, "mlp", narrow)
+    assert (
+        sweeper.load("small", tmp_path / "out").predict(["Hi"], model="t5", method="mlp") == labels
+    )

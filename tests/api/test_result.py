@@ -15,7 +15,7 @@ import torch
 import transformers
 from accelerate import Accelerator
 from command import sweep as command
-from inline import finish, plan_of
+from inline import finish, plan_of, save
 from optuna.trial import TrialState
 from spaces import MODEL, SMALL, space, table, task_file
 
@@ -25,7 +25,7 @@ from trainables import worker
 from trainables.jobs import WEIGHTS
 from trainables.training.device import forget_accelerators
 
-KEPT = Path(__file__).parents[1] / "results/format-1"
+KEPT = Path(__file__).parents[1] / "results/f676e6f"
 LONG = {"max_epochs": 40, "patience": 40, "batch_size": 16}
 MLP = {"method": "mlp", "representation": "states", "perturbation": "none"}
 
@@ -43,7 +43,7 @@ def result(tmp_path_factory, checkpoint):
 def quickly(folder, **changes):
     """Without the report and MLflow."""
     plan = finish(plan_of(space(folder, **changes), folder / "out"))
-    plan.inputs.save(folder / "out")
+    save(plan, folder / "out")
     return sweeper.load("small", folder / "out")
 
 
@@ -240,7 +240,7 @@ def test_a_decoder_probe_is_kept_on_request_and_only_its_replicates_run_again(tm
     kept = sweeper.sweep(
         tmp_path / "small.yaml", None, tmp_path / "out", True, set={"probe.keep_weights": True}
     )
-    assert len(kept._plan.results.fresh) == 2
+    assert len(kept._sweep.results.fresh) == 2
     assert kept.results.drop(columns="overridden").equals(result.results.drop(columns="overridden"))
     assert repeats_its_test_predictions(kept, method="msp")
 
@@ -254,7 +254,7 @@ def test_an_older_folder_says_what_to_run_again_and_that_works(tmp_path):
     with pytest.raises(sweeper.BadInput, match=r"(?s)earlier release.*probe\.keep_weights=true"):
         old.predict(["Hi"], method="mlp")
     new = sweeper.sweep(KEPT / "kept.yaml", out=out, inline=True, set="probe.keep_weights=true")
-    assert len(new._plan.results.fresh) == 4
+    assert len(new._sweep.results.fresh) == 4 + 2 + 1  # replicates, features and the majority
     assert set(new.predict(["Hi"], method="mlp")) < set(old.predictions().label)
 
 
@@ -267,7 +267,7 @@ def test_a_checkpoint_that_has_changed_labels_nothing(tmp_path):
 
 
 def test_an_unfinished_sweep_loads(tmp_path):
-    plan_of(space(tmp_path), tmp_path / "out").inputs.save(tmp_path / "out")
+    save(plan_of(space(tmp_path), tmp_path / "out"), tmp_path / "out")
     result = sweeper.load("small", tmp_path / "out")
     assert not result.complete
     assert result.summary.state.tolist() == ["pending"]

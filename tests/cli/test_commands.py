@@ -13,7 +13,7 @@ from contextlib import contextmanager, nullcontext
 import namespaces
 import pytest
 from command import SWEEP, start, sweep
-from inline import finish, plan_of
+from inline import finish, plan_of, save
 from spaces import MODEL, SMALL, space
 
 import sweeper
@@ -113,7 +113,7 @@ def test_after_a_report_beside_a_sweep_the_files_match_the_store(tmp_path, monke
 
 def test_a_report_that_had_to_wait_reads_the_store_afterwards(tmp_path):
     out = tmp_path / "out"
-    (plan := plan_of(space(tmp_path, **BASELINE), out)).inputs.save(out)
+    save((plan := plan_of(space(tmp_path, **BASELINE), out)), out)
     with exclusive(out):  # as a sweep does
         with writing_turn(out / "small"):
             (beside := threading.Thread(target=report.run, args=([], out, None))).start()
@@ -218,7 +218,7 @@ def test_the_plan_says_which_rows_of_a_corpus_were_left_out(tmp_path, capsys):
     file = space(tmp_path, corpus={"name": "c", "file": "c.jsonl"})
     for _ in range(2):  # the second time, the file is not read
         result = sweeper.sweep(file, out=tmp_path, inline=True, dry_run=True, progress=True)
-        [note] = result.notes
+        [note] = (note for note in result.notes if "c.jsonl" in note)
         assert "single turn, as do 3 of the 40 rows" in note
         assert note in capsys.readouterr().out
 

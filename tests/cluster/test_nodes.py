@@ -12,13 +12,12 @@ import pytest
 import s3
 from api.test_own_probe import OWN, SOURCE
 from command import SWEEP, jobs, start, sweep
-from inline import finish, plan_of
+from inline import collect, finish, plan_of
 from spaces import MODEL, space, task_file
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables.csv_files import write_tables
 from sweeper.results import folder
-from sweeper.results.collect import collect
 
 # Isolated, so that a test's nodes end with it and reach nothing else.
 pytestmark = [pytest.mark.isolated, pytest.mark.slow]
@@ -122,10 +121,10 @@ def test_two_workers_train_the_model_that_one_trains(tmp_path):
     seen = json.loads((tmp_path / "network.json").read_text())
     assert (seen["instruments_work"], seen["packets"]) == (True, 0)
     assert all(ip_address(at.removeprefix("::ffff:")).is_loopback for at in seen["listening"])
-    [plan] = folder.saved_plans(tmp_path / "runs")
-    assert len({subject.models[0].key for subject in plan.subjects}) == 2
-    one, two = (plan.results[subject.models[0]]["curve"] for subject in plan.subjects)
+    models = folder.opened(tmp_path / "runs")[0].outcome.models
+    assert len({model.chosen for model in models}) == 2
+    one, two = (model.training[0].curve for model in models)
     assert one[1]["val_loss"] < one[0]["val_loss"]
     assert two == [pytest.approx(epoch, rel=1e-5) for epoch in one]
-    one, two = (plan.results[subject.scores[0]]["perplexity"] for subject in plan.subjects)
+    one, two = (model.fit.perplexity for model in models)
     assert two == pytest.approx(one, rel=1e-4)

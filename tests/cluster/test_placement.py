@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 from spaces import MODEL, SMALL
 
@@ -8,7 +10,10 @@ from sweeper.space import space_file
 
 
 def placement(machines, **changes):
-    return Placement(space_file.validate(SMALL | changes, "the test"), machines)
+    space = space_file.validate(SMALL | changes, "the test")
+    found = Placement(space.resources, space.threads, machines)
+    found.problems = partial(found.problems, space)
+    return found
 
 
 def node(alive=True, **resources):

@@ -167,7 +167,10 @@ def test_the_speakers_of_a_task_file_reach_the_stored_features(checkpoint, load,
     settings = {"tasks": [{"name": "chats", "file": "chats.jsonl"}], "corpus": None}
     file = space(tmp_path, models=[entry], representations=["states:last"], **settings)
     plan = finish(plan_of(file, tmp_path / "out"))
-    stored = features.vectors(plan.results.store.folder(plan.cells[0].features(0).key), "test")
+    [cell] = plan.cells
+    stored = features.Encoded.of(
+        plan.results.store, *cell.features(), cell.task.texts, "test"
+    ).vectors()
 
     model, test = load("llama"), plan.cells[0].task.data.test
     with torch.no_grad():

@@ -8,7 +8,7 @@ import tiny
 import torch
 
 from trainables.data.records import dialog_of
-from trainables.jobs import Data, Encode, Pretrained
+from trainables.jobs import Features, Pretrained
 from trainables.models import dialog_model
 from trainables.models.text.prefixes import longest_continuations
 from trainables.stages import encode
@@ -16,26 +16,20 @@ from trainables.store import features
 
 ONE, TWO = ["Hi", "book a flight", "yes", "no hotel"], ["Hi", "OK", "cancel"]
 DIALOGS = [*(ONE[:n] for n in (3, 1, 4, 2, 3)), TWO, TWO[:2], ["the hotel"], ["x" * 150, "a"]]
-JOB = Encode(
-    model=Pretrained(identity="", path=""),
-    task=Data(train="", validation="", test=""),
-    representation="states",
-    perturbation="none",
-    pooled=False,
-    precision="fp32",
+TOKENS = Features(
+    model=Pretrained(identity="", path=""), representation="states", per_token=True, history=True
 )
 NAMES = ("embeddings", "states", "layer-1:words", "states:last", "combined")
-JOBS = [JOB, *(JOB.but(representation=name, pooled=True) for name in NAMES)]
+WANTED = [TOKENS, *(TOKENS.but(representation=name, per_token=False) for name in NAMES)]
 
 
 @torch.no_grad()
 def encoded(model, dialogs, folder):
-    folders = [folder / str(n) for n in range(len(JOBS))]
+    folders = [folder / str(n) for n in range(len(WANTED))]
     for each in folders:
         each.mkdir(parents=True)
-    sources = encode.sources_of(model, map(dialog_of, dialogs), "none", "test")
-    encode.write(model, sources, True, "test", JOBS, folders)
-    return [features.vectors(each, "test") for each in folders]
+    encode.write(model, list(map(dialog_of, dialogs)), dict(zip(folders, WANTED, strict=True)))
+    return [torch.from_numpy(np.load(each / features.VALUES)) for each in folders]
 
 
 @pytest.mark.parametrize("plain", [False, True])
@@ -58,7 +52,7 @@ def test_a_decoder_that_reads_both_ways_shares_nothing(tmp_path):
     tiny.edit_json(folder / "config.json", use_bidirectional_attention=True)
     model = dialog_model.load(folder)
     model.network.eval()
-    sources = encode.sources_of(model, map(dialog_of, DIALOGS), "none", "test")
+    sources = encode.sources_of(model, list(map(dialog_of, DIALOGS)), "none")
     assert model.family.kind == "decoder"
     assert np.array_equal(longest_continuations(model, sources), range(len(DIALOGS)))
 

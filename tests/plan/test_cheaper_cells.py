@@ -2,19 +2,20 @@
 
 import numpy as np
 import pytest
-from inline import finish, plan_of
+from inline import collect, finish, plan_of
 from spaces import space
 
 import sweeper
 from sweeper.plan import pruning
-from sweeper.results.collect import collect
 from sweeper.run import ray_runtime, sweep
 from sweeper.run.bundles import bundled
 from sweeper.tracking.runs import runs_of
-from trainables import probe_modules, worker
+from trainables import worker
 from trainables.models.budgets import STACKS_DECODERS
-from trainables.stages import probe
+from trainables.probes.msp import method as msp
+from trainables.store import checkpoints
 from trainables.training.batches import of_every_class
+from trainables.training.stacking import StackObjective
 
 GRID = {"learning_rate": [1e-4, 1e-3, 1e-2], "dropout": [0, 0.1, 0.2]}
 
@@ -27,13 +28,13 @@ def pretrained(folder, model, **keys):
 @pytest.fixture
 def teams(monkeypatch):
     """Of each training: how many probes, whether as a stack, and on how many examples."""
-    seen, train = [], probe._train
+    seen, train = [], checkpoints.train_resumably
 
-    def noted(team, data, *rest):
-        seen.append((len(team.jobs), team.stacked, len(data.targets)))
-        train(team, data, *rest)
+    def noted(jobs, learners, objective, *rest):
+        seen.append((len(jobs), isinstance(objective, StackObjective), objective.terms))
+        train(jobs, learners, objective, *rest)
 
-    monkeypatch.setattr(probe, "_train", noted)
+    monkeypatch.setattr(checkpoints, "train_resumably", noted)
     return seen
 
 
@@ -75,14 +76,14 @@ def test_a_gpus_stacks_are_as_large_as_its_memory_allows(
     checkpoint, tmp_path, monkeypatch, teams, method, stackable, memory, expected
 ):
     monkeypatch.setitem(STACKS_DECODERS, "cpu", True)
-    monkeypatch.setattr(probe_modules, "gpu_memory", lambda: memory)
+    monkeypatch.setattr(msp, "gpu_memory", lambda: memory)
     if not stackable:
-        monkeypatch.setattr(probe_modules, "can_be_stacked", lambda *_: False)
+        monkeypatch.setattr(msp, "can_be_stacked", lambda *_: False)
     search = GRID | {"dropout": [0, 1e-9, 2e-9]}  # so that both ways take the same steps
     keys = {"search": search, "methods": method, "probe": {"max_epochs": 2}}
     file = pretrained(tmp_path, checkpoint("dialogpt"), **keys)
     plan = plan_of(file, tmp_path / "out")
-    while bundles := bundled(((job, 1) for job, _ in plan.wanted()), stacks_decoders=True):
+    while bundles := bundled(((job, 1) for job, _ in plan.wanted()), on_gpu=True):
         for jobs in bundles:
             worker.run(worker.Bundle(tuple(jobs), plan.results.store.uri))
             plan.results.ran(jobs, "")

@@ -8,31 +8,18 @@ from optuna.trial import TrialState
 
 from sweeper.plan.job_results import JobResults, Process
 from sweeper.plan.pruning import sample_of, waves
-from sweeper.plan.search import SearchPlan
+from sweeper.plan.search import SearchPlan, study_of
 from sweeper.space.schema import Search
-from trainables.jobs import Data, Encode, Pretrained, Probe
+from trainables.jobs import Data, Probe, Texts
 from trainables.store.entries import Store
 
-FEATURES = Encode(
-    model=Pretrained(identity="a", path="a"),
-    task=Data(train="a", validation="b", test="c"),
-    representation="states",
-    perturbation="none",
-    pooled=True,
-    precision="fp32",
-)
-TEMPLATE = Probe(
-    features=FEATURES,
-    method="mlp",
-    **{"learning_rate": 0, "dropout": 0, "seed": 0, "batch_size": 1},
-    **{"max_epochs": 27, "patience": 3, "precision": "fp32"},
-)
+TEXTS = Texts(task=Data(train="a", validation="b", test="c"))
+TEMPLATE = Probe.of(TEXTS, "mlp", batch_size=1, max_epochs=27, patience=3)
 
 
 def searched(folder, score, one_by_one=False, sample=None, **settings):
     """`score` gives a job's accuracy, or its accuracy and loss, or None if it diverges."""
     results = JobResults(Store(str(folder)))
-    results.store.put(FEATURES.key, {})
     study = SearchPlan(Search(**settings), TEMPLATE, results, sample)
     process, ran = Process(study.steps(), results), []
     while jobs := process.wanted():
@@ -151,7 +138,7 @@ def test_the_finalists_of_a_sample_are_judged_on_all_the_data(tmp_path):
     assert [job.sample for job in ran] == [5000] * 7 + [None] * 2
     assert study.winner == (3e-4, 0.3)
     assert study.winning().sample is None
-    values = study.with_values()
+    values = study_of(study.tried(), study.bounds())
     assert (values.best_params["learning_rate"], values.best_value) == (3e-4, pytest.approx(89.3))
     assert Counter(t.state for t in values.trials) == {TrialState.COMPLETE: 2, TrialState.PRUNED: 5}
 

@@ -5,6 +5,7 @@ import weakref
 from functools import cache
 
 import numpy as np
+import probing
 import pytest
 import tiny
 import torch
@@ -12,9 +13,7 @@ import torch
 from trainables.models.representations import represent, source_masks
 from trainables.models.stacks import NoDecoder, blocks_of, stack_of
 from trainables.models.text.tokens import tokenize
-from trainables.probes import classification
-from trainables.probes.inputs import TokenStates
-from trainables.probes.methods import METHODS
+from trainables.probes.inputs import Labelled
 from trainables.probes.msp import isolation
 from trainables.probes.msp.cross_attention import CrossAttention
 from trainables.probes.msp.decoder import DecoderProbe
@@ -50,20 +49,20 @@ def shared(load):
 def probe_of(model, method="msp", dropout=0.0, **options):
     torch.manual_seed(0)
     classes = ["book flight", "book hotel"]
-    return DecoderProbe(model, classes, METHODS[method], dropout, **options).eval()
+    return DecoderProbe(model, classes, probing.SWITCHES[method], dropout, **options).eval()
 
 
 def two_examples(width):
     """Of 5 tokens, 2 of them history, and of 40."""
     states = torch.randn(45, width, generator=torch.Generator().manual_seed(0))
-    return TokenStates(states, np.array([[0, 2, 5], [5, 30, 40]]), torch.device("cpu"))
+    return probing.token_states(states, np.array([[0, 2, 5], [5, 30, 40]]))
 
 
 def parts_moved_by_training(probe):
     before = {name: tensor.clone() for name, tensor in probe.state_dict().items()}
-    data = classification.Labelled(two_examples(probe.state_width), torch.tensor([0, 1]))
+    data = Labelled(two_examples(probe.state_width), torch.tensor([0, 1]))
     learner = Learner(probe, 3e-3, max_epochs=3, patience=3, keeps_best=False)
-    list(train([learner], classification.objective(data, data, 2), 0, accelerator("fp32")))
+    train(learner, probing.objective(data, data, 2), accelerator("fp32"))
     assert learner.curve[-1]["val_loss"] < learner.curve[0]["train_loss"]
     after = probe.state_dict()
     return {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])}

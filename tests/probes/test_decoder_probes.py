@@ -1,12 +1,11 @@
 import numpy as np
+import probing
 import pytest
 import tiny
 import torch
 
 from trainables.models.representations import source_masks
-from trainables.probes import classification
-from trainables.probes.inputs import TokenStates
-from trainables.probes.methods import METHODS, Decoder
+from trainables.probes.inputs import Labelled
 from trainables.probes.msp.decoder import DecoderProbe
 from trainables.probes.msp.last_block import narrow
 from trainables.training.device import accelerator, prepare
@@ -14,25 +13,25 @@ from trainables.training.learner import Learner
 from trainables.training.loop import train
 
 CLASSES = ["book flight", "book hotel"]
-DECODER_METHODS = [name for name, method in METHODS.items() if isinstance(method, Decoder)]
+DECODER_METHODS = list(probing.SWITCHES)
 every_family = pytest.mark.parametrize("family", tiny.LISTED)
 
 
 def probe_of(model, method="msp", dropout=0.0):
     torch.manual_seed(0)
-    return DecoderProbe(model, CLASSES, METHODS[method], dropout).eval()
+    return DecoderProbe(model, CLASSES, probing.SWITCHES[method], dropout).eval()
 
 
 def two_examples():
     """Of 5 tokens, 2 of them history, and of 40."""
     states = torch.randn(45, 16, generator=torch.Generator().manual_seed(0))
-    return TokenStates(states, np.array([[0, 2, 5], [5, 30, 40]]), torch.device("cpu"))
+    return probing.token_states(states, np.array([[0, 2, 5], [5, 30, 40]]))
 
 
 def trained(probe):
-    data = classification.Labelled(two_examples(), torch.tensor([0, 1]))
+    data = Labelled(two_examples(), torch.tensor([0, 1]))
     learner = Learner(probe, 1e-2, max_epochs=4, patience=4, keeps_best=False)
-    list(train([learner], classification.objective(data, data, 2), 0, accelerator("fp32")))
+    train(learner, probing.objective(data, data, 2), accelerator("fp32"))
     return learner
 
 

@@ -4,15 +4,14 @@ import copy
 from collections import Counter
 
 import numpy as np
+import probing
 import pytest
 import tiny
 import torch
 from torch.nn.functional import cross_entropy
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from trainables.probes import classification
-from trainables.probes.inputs import TokenStates
-from trainables.probes.methods import METHODS
+from trainables.probes.inputs import Labelled
 from trainables.probes.msp.decoder import DecoderProbe
 from trainables.probes.msp.decoder_stack import (
     SEARCHED,
@@ -23,6 +22,7 @@ from trainables.probes.msp.decoder_stack import (
 from trainables.training.device import accelerator, choose_plain_attention
 from trainables.training.learner import Learner
 from trainables.training.loop import train
+from trainables.training.stacking import train_stack
 
 FAMILIES = [*tiny.LISTED, "llama", "roberta"]
 
@@ -33,7 +33,9 @@ def learner(load):
         built_with = SEARCHED if marked else dropout
         model = load(family, dropout=built_with)
         torch.manual_seed(seed)
-        probe = DecoderProbe(model, ["book flight", "book hotel"], METHODS[method], built_with)
+        probe = DecoderProbe(
+            model, ["book flight", "book hotel"], probing.SWITCHES[method], built_with
+        )
         choose_plain_attention(probe)
         return Learner(probe, rate, epochs, epochs, False, seed=seed, dropout=dropout)
 
@@ -45,16 +47,20 @@ def data(count=10):
     lengths = random.integers(2, 9, count)
     spans = np.column_stack([lengths.cumsum() - lengths, lengths // 2, lengths])
     states = torch.from_numpy(random.normal(size=(lengths.sum(), 16))).float()
-    inputs = TokenStates(states, spans, torch.device("cpu"))
-    return classification.Labelled(inputs, (torch.arange(count) % 3 == 0).long())
+    inputs = probing.token_states(states, spans)
+    return Labelled(inputs, (torch.arange(count) % 3 == 0).long())
 
 
 def losses(learners, *, stacked=True, precision="fp32", count=10, batch=4, **options):
     on = accelerator(precision)
-    goal = classification.objective(
-        data(count), data(4), batch, stacked_on=on if stacked else None, **options
+    goal = probing.objective(
+        data(count), data(4), batch, DecoderEpochs if stacked else None, on, **options
     )
-    list(train(learners, goal, learners[0].seed, on))
+    if stacked:
+        train_stack(learners, goal, on)
+    else:
+        for own in learners:
+            train(own, goal, on)
     return [[e[name] for e in own.curve for name in ("train_loss", "val_loss")] for own in learners]
 
 

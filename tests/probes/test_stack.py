@@ -1,20 +1,19 @@
 """Stacked MLP probes, against autograd and the plain loop."""
 
-from dataclasses import replace
-
+import probing
 import pytest
 import torch
 from torch.nn.functional import cross_entropy, one_hot
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from trainables.models.budgets import PROBE_WEIGHTS_AT_ONCE
-from trainables.probes import classification
-from trainables.probes.inputs import Vectors
-from trainables.probes.pooled import Mlp
-from trainables.probes.stack import Stack
+from trainables.probes.inputs import Labelled, Vectors
+from trainables.probes.mlp import Mlp
+from trainables.probes.mlp_stack import Stack, StackedEpochs
 from trainables.training.device import accelerator
 from trainables.training.learner import Learner
 from trainables.training.loop import train
+from trainables.training.stacking import train_stack
 
 SHAPES = [(8, 3), (8, 16, 3), (8, 6, 5, 4, 3)]
 
@@ -24,18 +23,18 @@ def learner(rate=1e-2, dropout=0.2, epochs=4, seed=0, sizes=SHAPES[1]):
     return Learner(Mlp(sizes, dropout), rate, epochs, epochs, True, seed=seed, dropout=dropout)
 
 
-def epochs_of(learners, stacked=True, precision="fp32", examples=203, batch=8, **options):
+def curves(learners, stacked=True, until=None, precision="fp32", examples=203, batch=8, **options):
     features = torch.randn(examples + 100, 8, generator=torch.Generator().manual_seed(0))
     targets = (features[:, 0] > 0).long() + (features[:, 1] > 1).long()
     parts = (slice(examples), slice(examples, None))
     cpu, on = torch.device("cpu"), accelerator(precision)
-    data = [classification.Labelled(Vectors(features[p], cpu), targets[p]) for p in parts]
-    goal = classification.objective(*data, batch, stacked_on=on, **options)
-    return train(learners, goal if stacked else replace(goal, epoch=None), learners[0].seed, on)
-
-
-def curves(learners, **options):
-    list(epochs_of(learners, **options))
+    data = [Labelled(Vectors(features[p], cpu), targets[p]) for p in parts]
+    goal = probing.objective(*data, batch, StackedEpochs if stacked else None, on, **options)
+    if stacked:
+        train_stack(learners, goal, on, until)
+    else:
+        for own in learners:
+            train(own, goal, on)
     return [[e[name] for e in own.curve for name in ("train_loss", "val_loss")] for own in learners]
 
 
@@ -96,7 +95,7 @@ def test_a_probe_does_not_depend_on_its_company(seeds, at_once, monkeypatch):
 
 def test_it_carries_on_from_a_checkpoint_with_the_same_steps(tmp_path):
     stopped, resumed, unbroken = ([learner(seed=seed) for seed in (0, 1)] for _ in range(3))
-    assert next(epochs_of(stopped)) == 1
+    assert len(curves(stopped, until=1)[0]) == 2
     for one, other in zip(stopped, resumed, strict=True):
         one.save(tmp_path / "state")
         other.load(tmp_path / "state")

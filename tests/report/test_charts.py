@@ -4,7 +4,7 @@ from statistics import fmean
 
 import pytest
 from command import mlflow_runs, track
-from inline import finish, plan_of
+from inline import collect, finish, plan_of
 from optuna.trial import TrialState
 from records import cell, data, outcome, replicate
 from spaces import space
@@ -13,7 +13,6 @@ from sweeper.report.analysis import Analysis
 from sweeper.report.plots import panels
 from sweeper.report.plots.charts import MOST_LABELS, confusion_map, probe_training
 from sweeper.report.report import write_report
-from sweeper.results.collect import collect
 from sweeper.run.bundles import bundled
 from trainables import worker
 

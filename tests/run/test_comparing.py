@@ -5,10 +5,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import probing
 import pytest
 import tiny
 import torch
-from inline import finish, plan_of
+from inline import finish, plan_of, save
 from sklearn import metrics
 from spaces import SMALL, space, task_file
 
@@ -16,12 +17,12 @@ import sweeper
 from sweeper.cli import clean
 from sweeper.report.analysis import Analysis
 from sweeper.report.text.checks import warnings
-from sweeper.results.collect import collect
+from sweeper.run.listener import Listener
 from sweeper.space import question, space_file, yaml_text
 from sweeper.tracking.runs import runs_of
-from trainables.probes import classification
-from trainables.probes.inputs import Vectors
-from trainables.probes.pooled import Mlp
+from trainables.probes.inputs import Labelled, Vectors
+from trainables.probes.mlp import Mlp
+from trainables.probes.target import Classes
 
 TOPIC = {"name": "synthetic-topic", "limit": {"train": 120, "validation": 40, "test": 80}}
 
@@ -36,7 +37,7 @@ def twins(checkpoint, tmp_path_factory):
 
 def quickly(folder, **changes):
     plan = finish(plan_of(space(folder, **{"corpus": None} | changes), folder / "out"))
-    plan.inputs.save(folder / "out")
+    save(plan, folder / "out")
     return sweeper.load("small", folder / "out")
 
 
@@ -69,7 +70,7 @@ def test_the_format_chat_needs_a_template_and_changes_no_key(twins, tmp_path):
     plans = [
         plan_of(space(tmp_path, models=twins[1:], format=f), tmp_path) for f in ("auto", "chat")
     ]
-    assert len({plan.cells[0].features(0).key for plan in plans}) == 1
+    assert len({plan.cells[0].features()[0].key for plan in plans}) == 1
 
 
 def test_a_models_own_separator_outranks_the_spaces_format_and_contradicts_its_own():
@@ -133,7 +134,7 @@ def test_without_history_the_features_are_those_of_the_current_turn_alone(twins,
 def test_single_turns_have_no_history_to_lose(twins, tmp_path):
     tasks = [{"name": "own", "file": str(task_file(tmp_path / "own.csv"))}]
     file = space(tmp_path, models=twins[:1], tasks=tasks, perturbations=["none", "no-history"])
-    assert len({cell.features(0).key for cell in plan_of(file, tmp_path).cells}) == 1
+    assert len({cell.features()[0].key for cell in plan_of(file, tmp_path).cells}) == 1
 
 
 def agrees_with_scikit_learn(result):
@@ -167,13 +168,13 @@ def test_the_metrics_are_scikit_learns_on_the_exported_predictions(compared):
 
 def test_an_older_folder_gets_them_from_its_predictions(tmp_path):
     out = shutil.copytree(
-        Path(__file__).parents[1].joinpath("results/format-1") / "out", tmp_path / "out"
+        Path(__file__).parents[1].joinpath("results/f676e6f") / "out", tmp_path / "out"
     )
     agrees_with_scikit_learn(sweeper.load("kept", out))
 
 
 def test_the_metric_chooses_the_epoch_and_the_point_and_reaches_mlflow(compared):
-    outcome = collect(compared._plan)
+    outcome = compared._outcome
     differs = 0
     for cell in (cell for cell in outcome.cells if cell.search):
         best = max(trial.val_macro_f1 for trial in cell.search)
@@ -208,19 +209,16 @@ def test_balanced_class_weights_find_a_rare_class():
 def test_the_weighted_loss_and_the_validation_metric_are_those_computed_by_hand():
     torch.manual_seed(0)
     inputs, probe = Vectors(torch.randn(8, 3), torch.device("cpu")), Mlp([3, 2], 0).eval()
-    labels = list("aaaaaabb")
-    train = classification.Labelled(inputs, classification.class_indices(labels, "ab"))
-    held = list("aabbxxyy")
-    numbered = (classification.class_indices(held, classes) for classes in ("ab", "abxy"))
-    validation = classification.Labelled(inputs, next(numbered), next(numbered).numpy())
-    goal = classification.objective(train, validation, 8, "macro_f1", balanced=True)
+    held, target = list("aabbxxyy"), Classes("ab")
+    train, validation = (Labelled(inputs, target.encode(each)) for each in ("aaaaaabb", held))
+    goal = probing.objective(train, validation, 8, metric="macro_f1", balanced=True)
     logits = probe.layers[0](inputs.features)
     each = torch.nn.functional.cross_entropy(logits, train.targets, reduction="none")
     torch.testing.assert_close(
-        goal.losses([probe], np.arange(8))[0], 4 * (each[:6].mean() + each[6:].mean())
+        goal.loss(probe, np.arange(8)), 4 * (each[:6].mean() + each[6:].mean())
     )
     predicted = ["ab"[n] for n in logits.argmax(1)]
-    [epoch] = goal.validate([probe])
+    epoch = goal.validate(probe)
     assert epoch["val_macro_f1"] == pytest.approx(
         100 * metrics.f1_score(held, predicted, average="macro")
     )
@@ -236,7 +234,7 @@ def test_dominant_features_get_a_warning_until_they_are_standardized(checkpoint,
     }
 
     def warned(result):
-        found = warnings(Analysis(collect(result._plan)), "serious")
+        found = warnings(Analysis(result._outcome), "serious")
         return [case.text for c in found if "standardize: true" in c.remedy for case in c.cases]
 
     raw = quickly(tmp_path, **keys)
@@ -253,13 +251,17 @@ def test_dominant_features_get_a_warning_until_they_are_standardized(checkpoint,
     rows = scaled.predictions(representation="states").query("seed == 0")
     dialogs = [[*history, text] for history, text in zip(rows.history, rows.text, strict=True)]
     assert scaled.predict(dialogs, representation="states") == rows.predicted.tolist()
-    assert not any((tmp_path / "out/store").glob("encode/*/train.npy"))
+    assert not any((tmp_path / "out/store").glob("encode/*/*.npy"))
 
 
 def asked(out, models, task="synthetic-intent", **keys):
-    return sweeper.sweep(
-        model=models, task=task, out=out, dry_run=True, inline=True, **keys
-    )._plan.inputs
+    class Planned(Listener):
+        def planned(self, plan, *_, **__):
+            self.inputs = plan.inputs
+
+    keys |= {"progress": (seen := Planned()), "dry_run": True, "inline": True}
+    sweeper.sweep(model=models, task=task, out=out, **keys)
+    return seen.inputs
 
 
 def test_the_space_of_a_question_suits_its_models(twins, checkpoint, tmp_path):

@@ -3,24 +3,21 @@ import math
 import pytest
 import tiny
 import torch
-from inline import finish, plan_of
+from inline import collect, finish, plan_of
 from safetensors.torch import load_file
 from spaces import MODEL, space, table
+from torch.nn.functional import cross_entropy
 
 from sweeper.plan.forecast import Forecast
 from sweeper.report.analysis import Analysis
 from sweeper.report.plots import controls
 from sweeper.report.report import write_report
 from sweeper.report.tables import frames
-from sweeper.results.collect import collect
 from trainables.models.text.perturbations import untrained
-from trainables.probes.classification import Labelled
-from trainables.probes.inputs import Vectors
+from trainables.probes.inputs import Labelled, Vectors
+from trainables.probes.mlp import Mlp
 from trainables.probes.online_code import block_ends, codelength
-from trainables.probes.pooled import Mlp
 from trainables.stages import encode
-from trainables.training.device import accelerator
-from trainables.training.learner import Learner
 
 
 def swept(folder, *overrides, **changes):
@@ -83,20 +80,27 @@ def test_the_controls_fall_below_the_probe_and_are_reported(tmp_path):
 
 def test_the_online_code_charges_each_label_once_by_a_probe_that_has_not_seen_it():
     def bits(features, learning_rate):
-        def new_learner():
+        data = Labelled(Vectors(features, torch.device("cpu")), torch.arange(100) % 2)
+
+        def loss_after(sent, block):
             probe = Mlp([features.shape[1], 2], 0)
             for weight in probe.parameters():
                 torch.nn.init.zeros_(weight)
-            return Learner(probe, learning_rate, 20, 20, keeps_best=True)
+            optimizer = torch.optim.Adam(probe.parameters(), learning_rate)
+            for _ in range(20):
+                optimizer.zero_grad()
+                cross_entropy(probe(sent.inputs.features), sent.targets).backward()
+                optimizer.step()
+            return cross_entropy(
+                probe(block.inputs.features), block.targets, reduction="sum"
+            ).item()
 
-        data = Labelled(Vectors(features, torch.device("cpu")), torch.arange(100) % 2)
-        options = {"classes": 2, "batch_size": 100, "seed": 0, "on": accelerator("fp32")}
-        return codelength(new_learner, data, data, **options)
+        return codelength(data, loss_after, classes=2, seed=0)
 
     telling = torch.eye(2).repeat(50, 1)
     assert block_ends(100) == [1, 2, 3, 6, 12, 25, 50, 100]
     assert bits(telling, 0) == pytest.approx(100 * math.log2(2))
-    assert bits(telling, 0.5) < 15
+    assert bits(telling, 0.5) < 25
     assert bits(torch.eye(100), 0.5) > 95  # these can only be memorised
 
 

@@ -1,10 +1,8 @@
 """Decoder probes of any architecture, and cut decoders, from the space to the report."""
 
-import json
-
 import pytest
 import torch
-from inline import finish, plan_of
+from inline import Failed, collect, finish, plan_of, save
 from safetensors.torch import load_file
 from spaces import space
 
@@ -12,11 +10,9 @@ import sweeper
 from sweeper.errors import BadInput
 from sweeper.report.analysis import Analysis
 from sweeper.report.text.caveats import caveats
-from sweeper.results.collect import collect
 from sweeper.space.cells import decoder_depth
 from sweeper.tracking.runs import runs_of
 from trainables.jobs import WEIGHTS
-from trainables.models.stacks import NoDecoder
 from trainables.probes.msp.cross_attention import CrossAttention
 from trainables.store import checkpoints
 
@@ -108,7 +104,7 @@ def test_a_cut_decoder_is_trained_smaller_and_every_output_says_so(planned, tmp_
     assert (deep, whole_deep) == pytest.approx((msp, whole_msp), rel=0.15)
 
     for plan, kept in ((whole, [0, 0, 0, 0]), (cut, [0, 0, 1, 1])):
-        plan.inputs.save(tmp_path / "out")
+        save(plan, tmp_path / "out")
         result = sweeper.load("small", tmp_path / "out")
         assert result.summary.decoder_layers.fillna(0).tolist() == kept
         assert result.results.decoder_layers.fillna(0).tolist() == kept
@@ -124,7 +120,7 @@ def test_kept_weights_repeat_the_test_predictions(planned, tmp_path, family, nam
     probe = {"max_epochs": 4, "batch_size": 8, "keep_weights": True, "decoder_layers": 1}
     task = {"name": "t", "file": str(file)}
     plan = planned(family, methods=["msp"], representations=[name], probe=probe, tasks=[task])
-    finish(plan).inputs.save(tmp_path / "out")
+    save(finish(plan), tmp_path / "out")
     result = sweeper.load("small", tmp_path / "out")
     rows = result.predictions()
     assert rows.predicted.nunique() > 1
@@ -147,19 +143,5 @@ def test_a_leak_is_refused_in_the_check_and_before_the_first_step(planned, monke
     with pytest.raises(BadInput, match="reads states that are not in its source"):
         planned("roberta")
     monkeypatch.setattr(checkpoints, "train_resumably", lambda *_: pytest.fail("it was trained"))
-    with pytest.raises(NoDecoder, match="reads states that are not in its source"):
+    with pytest.raises(Failed, match="reads states that are not in its source"):
         finish(passed)
-
-
-def test_a_sweep_from_before_an_architecture_had_decoder_probes_stays_complete(planned, tmp_path):
-    finish(planned("llama", methods=["mlp"]))
-    planned("llama", methods=["mlp", "msp"]).inputs.save(out := tmp_path / "out")
-    assert not sweeper.load("small", out).complete
-
-    saved = json.loads((file := out / "small/sweep.json").read_text())
-    del saved["definitions"]  # as it was written then
-    file.write_text(json.dumps(saved))
-    result = sweeper.load("small", out)
-    assert result.complete
-    assert result.summary.method.tolist() == ["mlp"]
-    assert any("run it again to add them" in note for note in result.notes)

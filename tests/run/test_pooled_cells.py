@@ -2,12 +2,12 @@ import inline
 import numpy as np
 import pytest
 import spaces
+from inline import collect
 
 import sweeper
 from sweeper.errors import BadInput
 from sweeper.report.analysis import Analysis
 from sweeper.report.plots.controls import by_layer
-from sweeper.results.collect import collect
 from sweeper.space import cells, space_file
 
 

@@ -19,7 +19,7 @@ from trainables import worker
 from trainables.failures import cause_of
 from trainables.stages import loading
 from trainables.training import device
-from trainables.training.pulse import Pulse
+from trainables.training.progress import Update
 
 
 class Clock:
@@ -38,7 +38,7 @@ def test_the_time_left_follows_a_job_that_is_slower_than_forecast(watch):
     watch.started("job", "encode", 100)
     assert watch.seconds_left({"encode": 300}, 1) == 300
     for watch.clock.now, done in ((30, 40), (130, 50)):  # it was resumed at 40 of 100
-        watch.heard("job", Pulse(done, 100, ""))
+        watch.heard("job", Update(done, 100, ""))
     assert watch.seconds_left({"encode": 100}, 8) == 500
     assert watch.seconds_left({"encode": 300}, 1) == pytest.approx(500 + 200 * 6.3, rel=0.1)
 
@@ -92,19 +92,19 @@ def test_emulated_bf16_is_warned_of(tmp_path, monkeypatch, capsys, precision, na
 
 
 def test_every_stage_shows_its_progress_inside_a_job(tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "SECONDS_BETWEEN_PULSES", 0)
+    monkeypatch.setattr(worker, "SECONDS_BETWEEN_UPDATES", 0)
     heard, real = [], Stopwatch.heard
 
-    def note(self, name, pulse):
-        real(self, name, pulse)
-        heard.append((self.running[name].stage, pulse))
+    def note(self, name, progress):
+        real(self, name, progress)
+        heard.append((self.running[name].stage, progress))
 
     monkeypatch.setattr(Stopwatch, "heard", note)
     file = space(tmp_path, methods=["mlp", "msp"], probe={"max_epochs": 2}, mdl=True)
     assert sweeper.sweep(file, out=tmp_path / "out", inline=True, progress=Progress()).complete
     assert {stage for stage, _ in heard} == {"fine-tune", "score", "encode", "search", "replicate"}
-    assert all(0 < pulse.done <= pulse.total + 1e-9 for _, pulse in heard)
-    encoded = [pulse.done / pulse.total for stage, pulse in heard if stage == "encode"]
+    assert all(0 < progress.done <= progress.total + 1e-9 for _, progress in heard)
+    encoded = [progress.done / progress.total for stage, progress in heard if stage == "encode"]
     assert encoded == sorted(encoded)
     assert encoded[-1] == 1
 

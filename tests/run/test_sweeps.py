@@ -7,27 +7,28 @@ import subprocess
 import sys
 import zipfile
 from collections import Counter
-from pathlib import Path
 
 import pytest
 import tiny
 import torch
 import transformers
-from inline import finish, plan_of
+from inline import collect, finish, plan_of
 from spaces import MODEL, space, table, task_file
 
 from sweeper.display import plan_text
 from sweeper.plan.forecast import Forecast, stage_of
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
-from sweeper.results.collect import collect
 from trainables import worker
 from trainables.data.records import dialog_of, turns_of
 from trainables.models.representations import represent
 from trainables.models.text.tokens import tokenize
 from trainables.probes.methods import METHODS
-from trainables.store import checkpoints, examples, features
+from trainables.stages.probe import Fitting
+from trainables.store import checkpoints, examples
 from trainables.training.learner import Learner
+
+PROBES = [name for name, method in METHODS.items() if not method.is_baseline]
 
 
 def swept(folder, *overrides, out="out", **changes):
@@ -50,13 +51,13 @@ def test_every_family_goes_through_every_method(tmp_path, checkpoint, family):
         models=[{"name": "m", "path": str(checkpoint(family)), "finetune": finetune}],
         corpus={"name": "synthetic", "limit": 6},
         tasks=[{"name": "synthetic-topic", "limit": 12}],
-        methods=list(METHODS),
+        methods=PROBES,
         representations=["states"],
         probe={"max_epochs": 1},
         seeds=1,
     )
     results = table(plan)
-    expected = list(METHODS) if family in tiny.TRANSFORMERS else ["linear", "mlp"]
+    expected = PROBES if family in tiny.TRANSFORMERS else ["linear", "mlp"]
     assert sorted(results.method) == sorted(expected)
     assert results.test_accuracy.between(0, 100).all()
     assert (results.perplexity > 1).all() == generates
@@ -82,7 +83,7 @@ def test_a_finished_space_runs_nothing_and_the_forecast_counted_its_jobs(tmp_pat
 def test_the_table_does_not_depend_on_the_order_or_company_of_jobs(tmp_path):
     file = space(tmp_path, methods=["mlp", "msp"], representations=["embeddings", "states"])
     usual = finish(plan_of(file, tmp_path / "a"))
-    singly = finish(plan_of(file, tmp_path / "b"), lambda bundles: [bundles[-1][-1:]])
+    singly = finish(plan_of(file, tmp_path / "b"), lambda jobs: jobs[-1:])
     assert table(usual).equals(table(singly))
 
 
@@ -132,12 +133,6 @@ def test_a_search_runs_without_the_test_split(tmp_path):
     while jobs := [job for job, _ in plan.wanted() if stage_of(job) != "replicate"]:
         if all(stage_of(job) == "search" for job in jobs):
             store.remove(plan.cells[0].task.data.test)
-            for job in jobs:
-                key = job.features.key
-                (store.folder(key) / "test.npy").write_text("unreadable")
-                with store.writing(key) as draft:  # anew, so that its checksums hold
-                    for name in store.result(key)["files"]:
-                        shutil.copy(Path(store.uri, key, name), draft.folder)
             searched = len(jobs)
         for job in jobs:
             worker.run(worker.Bundle((job,), store.uri))
@@ -338,11 +333,11 @@ def test_only_an_lstms_states_are_standardized_and_by_the_training_split(
             return represent(model, sources, [name], has_history=history)[name].pooled
 
     for cell in plan.cells:
-        job, name = cell.study.template.features, cell.at.representation
-        train, expected = raw(job.task.train, name), raw(job.task.test, name)
+        job, name = cell.replicates[0][1], cell.at.representation
+        train, expected = raw(job.train, name), raw(job.test, name)
         if family != "transformer" and name != "embeddings":
             expected = (expected - train.mean(0)) / (train.var(0, correction=0) + 1e-5).sqrt()
-        stored = features.read(store.folder(job.key), "test", "cpu").features
+        stored = Fitting([job], store).test.inputs.features
         torch.testing.assert_close(stored, expected, atol=1e-3, rtol=1e-3)
 
 

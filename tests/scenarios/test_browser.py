@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from command import descendants, mlflow_runs, start, still_running, sweep
-from inline import finish, plan_of
+from inline import finish, plan_of, save
 from playwright.sync_api import expect
 from scenarios.browsing import chromium, new_page
 from spaces import space
@@ -28,8 +28,8 @@ def served(tmp_path_factory):
     changes = {"representations": ["embeddings", "states"], "seeds": 5}
     plan = finish(plan_of(space(folder, **changes), folder, ["finetune.order=[ordered, shuffled]"]))
     (folder / "small").mkdir()
-    plan.inputs.save(folder)
-    Publisher(plan, folder, Destination()).final()
+    save(plan, folder)
+    Publisher(folder / plan.inputs.name, Destination()).final()
     (folder / "mlflow.db").unlink()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -12,13 +12,12 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 from command import descendants, jobs, markers, mlflow_runs, start, still_running, sweep, until
-from inline import finish, plan_of
+from inline import collect, finish, plan_of
 from safetensors.torch import load_file, save_file
 from spaces import MODEL, space
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables.csv_files import write_tables
-from sweeper.results.collect import collect
 from sweeper.tracking.runs import runs_of
 
 pytestmark = pytest.mark.slow

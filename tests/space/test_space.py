@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 import sweeper
 from sweeper.errors import BadInput
-from sweeper.inputs.pinned import SweepInputs
 from sweeper.space import cells, space_file
 from sweeper.space.coordinates import Coordinates
-from sweeper.space.schema import ProbeSettings
+from sweeper.space.schema import ProbeSettings, Space
 
 BASE = "models: [bart]\ntasks: [trec]\n"
 
@@ -233,9 +232,7 @@ def test_every_published_figure_is_a_cell_of_the_space_for_its_table():
 @pytest.mark.parametrize("name", space_file.built_in())
 def test_a_saved_space_opens_as_the_same_space(name):
     space = space_file.load(space_file.built_in()[name])
-    saved = SweepInputs.model_validate_json(
-        SweepInputs(name=name, space=space).model_dump_json()
-    ).space
+    saved = Space.model_validate(space.model_dump(mode="json", exclude_unset=True))  # as recorded
     assert saved.model_dump() == space.model_dump()
     assert list(map(saved.search_of, saved.methods)) == list(map(space.search_of, space.methods))
 

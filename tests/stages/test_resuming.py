@@ -11,9 +11,8 @@ from spaces import space
 
 from trainables import worker
 from trainables.models.budgets import STACKS_DECODERS
-from trainables.probes import online_code
 from trainables.store import checkpoints
-from trainables.training import pulse
+from trainables.training import progress
 
 ONE_POINT = {"learning_rate": 1e-2, "dropout": 0.3}
 TRAINING = ["models.tiny.finetune.epochs=2", "models.tiny.finetune.search.dropout=0.3"]
@@ -77,7 +76,7 @@ def test_trainings_and_snapshots_end_with_the_same_weights(tmp_path, monkeypatch
 def test_a_description_length_carries_on_from_its_last_block(tmp_path, monkeypatch):
     file = space(tmp_path, search=ONE_POINT, mdl=True, seeds=1)
     unbroken = finish(plan_of(file, tmp_path / "unbroken"))
-    interrupting(monkeypatch, online_code, "train", every=3)
+    interrupting(monkeypatch, checkpoints, "train_stack", every=3)
     broken, stops = stubbornly(lambda: plan_of(file, tmp_path / "out"))
     assert stops > 1
     assert figures(broken) == figures(unbroken)
@@ -118,14 +117,16 @@ def test_a_process_that_is_killed_inside_an_epoch_ends_with_the_same_weights(tmp
     def doomed():
         checkpoints.Checkpoints.is_due = lambda _, steps: steps % 5 == 0
         at = "epoch 2, step 13 "
-        with pulse.listening(lambda news: at in news.text and os.kill(os.getpid(), signal.SIGKILL)):
+        with progress.listening(
+            lambda news: at in news.text and os.kill(os.getpid(), signal.SIGKILL)
+        ):
             worker.run(bundle)
 
     (process := multiprocessing.get_context("fork").Process(target=doomed)).start()
     process.join()
     assert process.exitcode == -signal.SIGKILL
     steps = []
-    with pulse.listening(lambda news: steps.append(news.text)):
+    with progress.listening(lambda news: steps.append(news.text)):
         worker.run(bundle)
     assert steps[0].startswith("epoch 2, step 11 ")
     worker.run(worker.Bundle((job,), str(tmp_path / "unbroken/store")))

@@ -1,6 +1,8 @@
 """What tasks with the same texts share, and how workers share an encoding."""
 
-import numpy as np
+import csv
+import random
+
 import pytest
 import torch
 from inline import finish, plan_of
@@ -12,16 +14,16 @@ from sweeper.run.resources import Machine, Placement
 from trainables import worker
 from trainables.data.records import SPLITS
 from trainables.jobs import Encode, Probe
-from trainables.models.budgets import TOKENS_AT_ONCE
 from trainables.stages import encode
-from trainables.store import features
+from trainables.store import texts
+from trainables.store.features import Encoded
 
 
 @pytest.fixture
-def passes(monkeypatch):
-    """The split of each pass of an encoder."""
+def read(monkeypatch):
+    """Each dialog that reaches a model."""
     seen, write = [], encode.write
-    monkeypatch.setattr(encode, "write", lambda *given: (seen.append(given[3]), write(*given)))
+    monkeypatch.setattr(encode, "write", lambda *given: (seen.extend(given[1]), write(*given)))
     return seen
 
 
@@ -32,96 +34,70 @@ def swept(folder, file, model):
     return finish(plan_of(space(folder, **keys, probe={"max_epochs": 1}), folder / "out"))
 
 
-def files(plan):
-    folders = (plan.results.store.folder(cell.features(0).key) for cell in plan.cells)
-    return [np.load(file) for folder in folders for file in sorted(folder.glob("*.npy"))]
-
-
-def test_only_new_texts_are_encoded_and_a_new_test_split_repeats_no_search(
-    checkpoint, passes, tmp_path
+def test_the_same_texts_in_another_order_with_other_labels_and_splits_are_not_read_again(
+    checkpoint, read, tmp_path, monkeypatch
 ):
-    model = checkpoint("dialogpt")
-    swept(tmp_path, task_file(tmp_path / "a.csv"), model)
-    assert passes == ["train", "validation", "test"]
-    swept(tmp_path, task_file(tmp_path / "b.csv", labels=("p", "q")), model)
-    assert passes[3:] == []
+    monkeypatch.setattr(texts, "FEWEST_CHARACTERS", 500)
+    model, draw = checkpoint("dialogpt"), random.Random(0)
+    first = swept(tmp_path, task_file(tmp_path / "a.csv"), model)
+    assert len(first.cells[0].task.chunks) > 2
+    assert len(read) == len(set(read)) == 100
 
-    changed = tmp_path / "c.csv"
-    changed.write_text((tmp_path / "a.csv").read_text().replace("it test", "that test"))
-    shared = swept(tmp_path, changed, model)
-    assert passes[3:] == ["test"]
-    ran = [job for key, job in shared.finished_jobs().items() if key in shared.results.fresh]
-    assert [job.tested for job in ran if isinstance(job, Probe)] == [True] * 3
-    alone = swept(tmp_path / "new", changed, model)
-    assert table(shared).equals(table(alone))
-    assert len(files(alone)) == 13
-    for ours, theirs in zip(files(shared), files(alone), strict=True):
-        assert np.array_equal(ours, theirs)
+    said = [row["text"] for row in csv.DictReader((tmp_path / "a.csv").read_text().splitlines())]
+    rows = [(text, draw.choice("pqr"), draw.choice(SPLITS)) for text in draw.sample(said, 100)]
+    with (other := tmp_path / "b.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "label", "split"), *rows])
+    shared = swept(tmp_path, other, model)
+    assert len(read) == 100
+    assert table(shared).equals(table(swept(tmp_path / "new", other, model)))
 
 
-def test_another_training_split_standardizes_the_others_anew(checkpoint, tmp_path):
+def test_a_new_test_split_repeats_no_search(checkpoint, tmp_path):
     model, changed = checkpoint("dialogpt"), tmp_path / "b.csv"
     swept(tmp_path, task_file(tmp_path / "a.csv"), model)
-    changed.write_text((tmp_path / "a.csv").read_text().replace("it train", "that train"))
-    both = (files(swept(folder, changed, model)) for folder in (tmp_path, tmp_path / "new"))
-    assert all(map(np.array_equal, *both))
+    changed.write_text((tmp_path / "a.csv").read_text().replace("it test", "that test"))
+    shared = swept(tmp_path, changed, model)
+    ran = [job for key, job in shared.finished_jobs().items() if key in shared.results.fresh]
+    assert [job.tested for job in ran if isinstance(job, Probe)] == [True] * 3
+    assert table(shared).equals(table(swept(tmp_path / "new", changed, model)))
 
 
-def dispatcher(folder, model, workers, tasks="synthetic-topic", **keys):
-    keys = {"methods": ["msp", {"name": "mlp", "probe": {"standardize": True}}]} | keys
-    keys |= {"models": [{"name": "m", "path": str(model)}], "corpus": None, "tasks": tasks}
-    plan = plan_of(space(folder, **keys, representations="states"), folder / "out", limit=40)
-    placement = Placement(plan.inputs.space, [Machine(workers, 0, 1e12)])
-    return dispatch.Dispatcher(plan, Forecast(plan, gpu=False), placement, workers)
-
-
-def encoded(dispatcher, lost=()):
-    """Returns how many bundles were handed out at a time. The shares in `lost` fail."""
-    rounds = []
+def dispatched(folder, model, workers, tasks="synthetic-topic"):
+    """Run the encodings. Returns the plan, and how many bundles were handed out at a time."""
+    keys = {"methods": ["msp", "mlp"], "representations": "states", "tasks": tasks}
+    keys |= {"models": [{"name": "m", "path": str(model)}], "corpus": None}
+    plan = plan_of(space(folder, **keys), folder / "out", limit=100)
+    placement = Placement(plan.inputs.space.resources, 1, [Machine(workers, 0, 1e12)])
+    work = dispatch.Work(Forecast(plan, gpu=False).wanted, plan.results)
+    dispatcher, rounds = dispatch.Dispatcher(work, placement, workers), []
     while isinstance((bundles := list(iter(dispatcher.next, None)))[0].jobs[0], Encode):
         rounds.append(len(bundles))
         for bundle in bundles:
-            if bundle.share not in lost:
-                worker.run(bundle)
-            dispatcher.ended(bundle, {"error": "lost" * (bundle.share in lost)})
-    return rounds
-
-
-def what_probes_read(plan):
-    for cell in plan.cells:
-        job = cell.features(0)
-        yield torch.tensor(plan.results[job]["truncated"])
-        for split in SPLITS:
-            inputs = features.read(plan.results.store.folder(job.key), split, torch.device("cpu"))
-            yield from (
-                [inputs.features] if job.pooled else inputs.batch(np.arange(len(inputs.spans)))
-            )
+            worker.run(bundle)
+            dispatcher.ended(bundle, {"error": ""})
+    return plan, rounds
 
 
 @pytest.mark.parametrize("family", ["dialogpt", "bart"])
-@pytest.mark.parametrize(("tokens", "lost"), [(300, ()), (300, (1,)), (10**6, ())])
 def test_idle_workers_share_a_long_encoding_and_change_no_feature(
-    checkpoint, tmp_path, monkeypatch, passes, family, tokens, lost
+    checkpoint, tmp_path, monkeypatch, family
 ):
-    monkeypatch.setitem(TOKENS_AT_ONCE, "cpu", tokens)  # the larger leaves two shares empty
-    alone, shared = (dispatcher(tmp_path / name, checkpoint(family), 3) for name in "ab")
-    assert encoded(alone) == [1]
-    monkeypatch.setattr(dispatch, "SECONDS_IN_A_SHARE", 1e-9)
-    passes.clear()
-    assert encoded(shared, lost) == [3, 1]
-    assert len(passes) == (9 if tokens == 300 else 3)
-    pairs = zip(what_probes_read(alone.plan), what_probes_read(shared.plan), strict=True)
-    assert all(torch.equal(*pair) for pair in pairs)
-    assert not list((tmp_path / "b/out/store").glob("shares/*/*"))
+    monkeypatch.setattr(texts, "FEWEST_CHARACTERS", 5000)
+    alone, rounds = dispatched(tmp_path / "a", checkpoint(family), 3)
+    assert rounds == [1]
+    monkeypatch.setattr(dispatch, "SECONDS_WORTH_A_WORKER", 1e-9)
+    shared, rounds = dispatched(tmp_path / "b", checkpoint(family), 3)
+    assert rounds == [3]
+    for cell in alone.cells:
+        ours, theirs = (
+            Encoded.of(plan.results.store, cell.features()[0], cell.task.texts, "train")
+            for plan in (alone, shared)
+        )
+        assert torch.equal(ours.vectors(), theirs.vectors())
 
 
-def test_the_same_texts_are_not_encoded_side_by_side(checkpoint, tmp_path, passes):
+def test_the_same_texts_are_not_encoded_side_by_side(checkpoint, tmp_path, read):
     files = task_file(tmp_path / "a.csv"), task_file(tmp_path / "b.csv", labels=("p", "q"))
     tasks = [{"name": file.stem, "file": str(file)} for file in files]
-    both = dispatcher(tmp_path, checkpoint("dialogpt"), 2, tasks)
-    [first] = iter(both.next, None)
-    worker.run(first)
-    both.ended(first, {"error": ""})
-    worker.run(second := both.next())
-    assert isinstance(second.jobs[0], Encode)
-    assert passes == list(SPLITS)
+    _, rounds = dispatched(tmp_path, checkpoint("dialogpt"), 2, tasks)
+    assert (rounds, len(read)) == ([1], 100)

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 from command import mlflow_runs
-from inline import finish, plan_of
+from inline import Failed, finish, plan_of, save
 from spaces import space
 
 import sweeper
@@ -62,7 +62,8 @@ def test_the_result_of_another_job_is_damage(tmp_path):
         "finetune/*/result.json",
         "finetune/*/*.safetensors",
         "score/*/result.json",
-        "encode/*/train.npy",
+        "encode/*/values.npy",
+        "texts/*/places.npz",
         "probe/*/result.json",
         "probe/*/predictions.parquet",
         "probe/*/probe.safetensors",
@@ -74,13 +75,13 @@ def test_deleting_what_the_message_names_heals_the_store(sound, out, pattern):
         file.write_bytes(file.read_bytes()[:-9])
     for _ in range(len(damaged) + 1):
         try:  # new jobs, so that every kind of entry is read
-            finish(plan_of(out.parent / "small.yaml", out, ["seeds=3"])).inputs.save(out)
+            save(finish(plan_of(out.parent / "small.yaml", out, ["seeds=3"])), out)
             result = sweeper.load("small", out)
             result.predictions()
             for seed in range(3):
                 result.predict(["Hi"], seed=seed)
             break
-        except sweeper.StoreError as error:
+        except (sweeper.StoreError, Failed) as error:
             shutil.rmtree(re.search("Delete (.*) and run the sweep again", str(error))[1])
     assert result.results[:2].equals(sound.results)
     store = Store(str(out / "store"))
@@ -93,13 +94,12 @@ def test_examples_that_were_deleted_are_rebuilt(sound, out):
     assert run(out).predictions().equals(sound.predictions())
 
 
-@pytest.mark.parametrize("name", ["sweep.json", "failures.json"])
-def test_a_file_that_is_cut_short_is_named_and_the_next_run_writes_it_anew(sound, out, name):
-    file = out / "small" / name
+def test_a_record_that_is_cut_short_is_named_and_the_next_run_writes_it_anew(sound, out):
+    file = out / "small/sweep.json"
     file.write_bytes(file.read_bytes()[:-1])
-    with pytest.raises(sweeper.BadInput, match=f"{name} is damaged"):
+    with pytest.raises(sweeper.BadInput, match=r"sweep\.json is damaged"):
         status.run([], out)
-    assert not run(out)._plan.results.fresh
+    assert not run(out)._sweep.results.fresh
     assert sweeper.load("small", out).results.equals(sound.results)
 
 

@@ -108,7 +108,7 @@ def test_a_full_disk_is_named_and_leaves_no_entry(tmp_path):
     for fill in (
         lambda folder: (folder / "x").write_bytes(bytes(2**21)),
         lambda folder: save_file({"x": torch.zeros(2**20)}, folder / "x"),
-        lambda folder: features.create(folder, "train", 2**10, 2**10, torch.float32).fill_(1),
+        lambda folder: features.create(folder, 2**10, 2**10, torch.float32).fill_(1),
     ):
         full = pytest.raises(StoreError, match=f"The disk of {tmp_path} on .* is full")
         with full, store.writing("probe/a") as draft:
@@ -125,8 +125,8 @@ def test_two_writers_of_one_entry_both_finish(store):
 
 
 def test_a_later_format_is_refused(store):
-    store.put("format", {"version": 2})
-    with pytest.raises(StoreError, match="format 2"):
+    store.put("format", {"version": 3})
+    with pytest.raises(StoreError, match="format 3"):
         store.open()
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import records
 from command import mlflow_runs, sweep, track
-from inline import finish, plan_of
+from inline import finish, plan_of, save
 from spaces import MODEL, space, task_file
 
 from sweeper import tables
@@ -29,8 +29,8 @@ def published(folder, *overrides, out=None, uri=None, **changes):
     out = out or folder / "out"
     plan = finish(plan_of(space(folder, **changes), out, overrides))
     (out / "small").mkdir(exist_ok=True)
-    plan.inputs.save(out)
-    publisher = Publisher(plan, out, Destination(uri))
+    save(plan, out)
+    publisher = Publisher(out / plan.inputs.name, Destination(uri))
     publisher.final()
     return publisher
 
@@ -123,7 +123,7 @@ def test_two_spaces_share_one_report_and_one_correlation(tmp_path):
     other = space(tmp_path, "other", models=[MODEL | {"name": "b", "vocabulary": 20}])
     plan = finish(plan_of(other, tmp_path / "out"))
     (tmp_path / "out/other").mkdir()
-    plan.inputs.save(tmp_path / "out")
+    save(plan, tmp_path / "out")
     assert (
         "small+other/report.html"
         in sweep("report", "small", other, "--out", tmp_path / "out").stdout
@@ -136,7 +136,7 @@ def test_a_half_done_sweep_is_reported_and_clean_keeps_results(tmp_path):
     finish(plan_of(space(tmp_path), out))
     plan = plan_of(space(tmp_path, methods=["mlp", "msp"]), out)
     (out / "small").mkdir()
-    plan.inputs.save(out)
+    save(plan, out)
     assert "1 of 2 cells complete" in sweep("report", "--out", out).stdout
     assert "1 unfinished cell" in (out / "small/report.html").read_text()
     before = tables.summary(out=out)

@@ -13,9 +13,9 @@ import torch
 from training.second_device import DEVICE, SecondDevice
 from transformers.integrations import hub_kernels
 
-from trainables import majority, worker
+from trainables import worker
 from trainables.doctor import samples, trial
-from trainables.jobs import Data, Majority
+from trainables.jobs import Pretrained, Score
 from trainables.models import likelihood, lstm
 from trainables.models.budgets import STACKS_DECODERS
 from trainables.models.text.perturbations import untrained
@@ -23,6 +23,7 @@ from trainables.probes import inputs
 from trainables.probes.methods import MSP
 from trainables.probes.msp import decoder
 from trainables.probes.msp.decoder import DecoderProbe
+from trainables.stages import score
 from trainables.store import features
 from trainables.training import gpu
 
@@ -165,10 +166,9 @@ def test_a_job_has_neither_kernels_of_the_hub_nor_cudnns_attention(monkeypatch, 
         return torch.backends.cuda.cudnn_sdp_enabled(), hub_kernels._kernels_enabled()
 
     seen = []
-    monkeypatch.setattr(majority, "run", lambda *_: seen.append(settings()))
-    worker.run(
-        worker.Bundle((Majority(task=Data(train="", validation="", test="")),), str(tmp_path))
-    )
+    monkeypatch.setattr(score, "run", lambda *_: seen.append(settings()))
+    job = Score(model=Pretrained(identity="a", path="a"), test="")
+    worker.run(worker.Bundle((job,), str(tmp_path)))
     assert (seen, settings()) == ([(False, False)], (True, True))
 
 
@@ -195,8 +195,9 @@ def test_no_recurrence_runs_under_cudas_autocast(load, monkeypatch):
 
 def test_features_larger_than_the_memory_open(tmp_path):
     rows = 4 * (psutil.virtual_memory().total + psutil.swap_memory().total) // 4096
-    sparse = np.lib.format.open_memmap(tmp_path / "train.npy", "w+", np.float32, (rows, 1024))
+    sparse = np.lib.format.open_memmap(tmp_path / features.VALUES, "w+", np.float32, (rows, 1024))
     sparse[-1] = 7
-    read = features.read(tmp_path, "train", torch.device("cpu"))
-    assert read.only(np.array([0, rows - 1])).features[:, 0].tolist() == [0, 7]
-    (tmp_path / "train.npy").unlink()
+    np.save(tmp_path / features.SPANS, [[rows - 1, 0, 1, 0]])
+    states, _ = features.Encoded.whole(tmp_path).tokens(torch.device("cpu")).batch(np.arange(1))
+    (tmp_path / features.VALUES).unlink()
+    assert states.unique().tolist() == [7]

@@ -2,12 +2,13 @@ import dataclasses
 import math
 
 import numpy as np
+import probing
 import pytest
 import torch
 
-from trainables.probes import classification
-from trainables.probes.inputs import TokenStates, Vectors
-from trainables.probes.pooled import Mlp, together, width_for
+from trainables.probes.inputs import Labelled, Vectors
+from trainables.probes.mlp import Mlp, width_for
+from trainables.probes.target import Classes
 from trainables.training import batches
 from trainables.training.device import accelerator
 from trainables.training.learner import Learner
@@ -18,11 +19,8 @@ def objective():
     features = torch.randn(300, 8, generator=torch.Generator().manual_seed(0))
     targets = (features[:, 0] * features[:, 1] > 0).long()
     parts = (slice(200), slice(200, None))
-    data = [
-        classification.Labelled(Vectors(features[p], torch.device("cpu")), targets[p])
-        for p in parts
-    ]
-    return classification.objective(*data, batch_size=32)
+    data = [Labelled(Vectors(features[p], torch.device("cpu")), targets[p]) for p in parts]
+    return probing.objective(*data, batch_size=32)
 
 
 def learner(rate=1e-2, dropout=0.2, epochs=6):
@@ -30,53 +28,43 @@ def learner(rate=1e-2, dropout=0.2, epochs=6):
     return Learner(Mlp([8, 16, 2], dropout), rate, epochs, patience=epochs, keeps_best=True)
 
 
-def run(learners, goal=None):
-    list(train(learners, goal or objective(), 0, accelerator("fp32")))
-    return learners
+def run(learner, goal=None, until=None):
+    train(learner, goal or objective(), accelerator("fp32"), until)
+    return learner
 
 
 def losses(learner):
     return [epoch["val_loss"] for epoch in learner.curve]
 
 
-def test_probes_trained_together_are_as_if_alone():
-    settings = [(1e-2, 0.2, 6), (3e-2, 0.5, 3), (1e-3, 0.0, 6)]
-    grouped = run([learner(*each) for each in settings])
-    for each, in_company in zip(settings, grouped, strict=True):
-        assert losses(in_company) == pytest.approx(losses(run([learner(*each)])[0]), rel=1e-5)
-    assert [len(each.curve) for each in grouped] == [6, 3, 6]
-
-
-def test_a_probe_that_diverges_leaves_its_company_alone():
-    broken, sound = run([learner(rate=1e30), learner()])
-    assert broken.result()["diverged"]
-    assert "val_accuracy" not in broken.result()
-    assert losses(sound) == pytest.approx(losses(run([learner()])[0]), rel=1e-5)
+def test_a_probe_that_diverges_has_no_figures():
+    broken = run(learner(rate=1e30)).result()
+    assert broken["diverged"]
+    assert "val_accuracy" not in broken
 
 
 def test_carrying_on_from_a_checkpoint_takes_the_same_steps(tmp_path):
-    stopped, resumed = learner(), learner()
-    epochs = train([stopped], objective(), 0, accelerator("fp32"))
-    assert [next(epochs), next(epochs)] == [1, 2]
+    stopped, resumed = run(learner(), until=2), learner()
+    assert len(stopped.curve) == 2
     stopped.save(tmp_path / "state")
     resumed.load(tmp_path / "state")
-    [unbroken] = run([learner()])
-    assert run([resumed])[0].curve == unbroken.curve
+    unbroken = run(learner())
+    assert run(resumed).curve == unbroken.curve
     assert all(torch.equal(resumed.best[name], unbroken.best[name]) for name in unbroken.best)
 
 
 def test_a_batch_too_large_for_memory_is_split_with_the_same_gradient():
     whole, sizes = objective(), []
 
-    def small_memory(probes, batch):
+    def small_memory(probe, batch):
         if len(batch) > 10:
             raise torch.OutOfMemoryError
         sizes.append(len(batch))
-        return whole.losses(probes, batch)
+        return whole.loss(probe, batch)
 
-    [split] = run([learner(dropout=0)], dataclasses.replace(whole, losses=small_memory))
+    split = run(learner(dropout=0), dataclasses.replace(whole, loss=small_memory))
     assert set(sizes) == {8}
-    assert losses(split) == pytest.approx(losses(run([learner(dropout=0)])[0]), rel=1e-4)
+    assert losses(split) == pytest.approx(losses(run(learner(dropout=0))), rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -97,11 +85,11 @@ def test_the_best_epoch_and_when_to_stop(curve, best, finished):
 
 def test_the_best_epochs_weights_come_back():
     goal = objective()
-    [one] = run([learner(rate=0.5, epochs=11)], goal)
+    one = run(learner(rate=0.5, epochs=11), goal)
     assert one.best_epoch < 11
     one.restore_best()
     with torch.no_grad():
-        [score] = goal.validate([one.module.eval()])
+        score = goal.validate(one.module.eval())
     assert score["val_loss"] == one.result()["val_loss"]
 
 
@@ -109,8 +97,8 @@ def test_an_mlp_is_linear_relu_dropout_linear():
     probe, x = Mlp([8, 16, 3], 0.5), torch.randn(5, 8)
     first, second = probe.layers
     expected = second(first(x).relu())
-    torch.testing.assert_close(together([probe.eval()], x)[0], expected)
-    noisy = together([probe.train()], x.repeat(4000, 1))[0].view(4000, 5, 3)
+    torch.testing.assert_close(probe.eval()(x), expected)
+    noisy = probe.train()(x.repeat(4000, 1)).view(4000, 5, 3)
     assert noisy.std(0).min() > 0
     torch.testing.assert_close(noisy.mean(0), expected, atol=0.03, rtol=0)
 
@@ -128,11 +116,10 @@ def test_the_rate_warms_up_and_then_decays_with_the_inverse_square_root():
 
 
 def test_a_label_unseen_in_training_is_an_error_and_adds_no_loss():
-    targets = classification.class_indices(["a", "new"], ["a", "b"])
-    assert classification.accuracy(torch.tensor([0, 1]), targets) == 50
-    assert float(classification.summed_loss(torch.zeros(1, 2, 2), targets)) == pytest.approx(
-        math.log(2)
-    )
+    target = Classes(["a", "b"])
+    logits = torch.tensor([[[1.0, 0.0], [0.0, 1.0]]])
+    [figures] = target.validated(logits, target.encode(["a", "new"]))
+    assert figures == {"val_accuracy": 50, "val_loss": pytest.approx(math.log(1 + 1 / math.e))}
 
 
 def test_batches_of_like_length_are_whole_random_and_little_padded():
@@ -158,9 +145,9 @@ def test_batches_of_whole_dialogs_hold_like_numbers_of_tokens():
 def test_a_decoder_probe_has_random_batches_and_computes_them_with_little_padding():
     lengths = np.random.default_rng(0).integers(1, 400, 640)
     spans = np.column_stack([lengths.cumsum() - lengths, 0 * lengths, lengths])
-    inputs = TokenStates(torch.zeros(1, 768).expand(lengths.sum(), -1), spans, torch.device("cpu"))
-    data = classification.Labelled(inputs, torch.zeros(640))
-    goal = classification.objective(data, data, batch_size=64)
+    inputs = probing.token_states(torch.zeros(1, 768).expand(lengths.sum(), -1), spans)
+    data = Labelled(inputs, torch.zeros(640))
+    goal = probing.objective(data, data, batch_size=64)
     for batch in goal.batches(np.random.default_rng(1)):
         assert lengths[batch].std() > 0.7 * lengths.std()
         parts = goal.parts(batch)
@@ -171,17 +158,15 @@ def test_a_decoder_probe_has_random_batches_and_computes_them_with_little_paddin
 
 def test_a_batch_computed_in_parts_has_the_gradient_of_the_whole():
     uneven = dataclasses.replace(objective(), parts=lambda batch: np.split(batch, [1, 5]))
-    [split], [whole] = run([learner(dropout=0)], uneven), run([learner(dropout=0)])
+    split, whole = run(learner(dropout=0), uneven), run(learner(dropout=0))
     assert losses(split) == pytest.approx(losses(whole), rel=1e-4)
 
 
 def test_adams_mean_for_a_weight_without_gradient_decays_to_zero():
-    own = learner(epochs=2)
-    epochs = train([own], objective(), 0, accelerator("fp32"))
-    next(epochs)
+    own = run(learner(epochs=2), until=1)
     mean = own.adam["layers.0.weight"]["exp_avg"].fill_(1.3e-38)  # just above the denormals
     own.weights["layers.0.weight"].register_hook(torch.zeros_like)
-    next(epochs)
+    run(own)
     assert not mean.any()
 
 
@@ -189,11 +174,11 @@ def test_vanishing_gradients_become_zero_and_arithmetic_is_left_as_it_was():
     tiny = 1e-40  # a denormal number in fp32
     seen = []
 
-    def vanishing(modules, batch):
-        weight = modules[0].layers[0].weight * 1
+    def vanishing(module, batch):
+        weight = module.layers[0].weight * 1
         weight.register_hook(lambda gradient: seen.append(gradient.count_nonzero().item()))
-        return (weight * 1e-20 * 1e-20).sum()[None]
+        return (weight * 1e-20 * 1e-20).sum()
 
-    run([learner(epochs=1)], dataclasses.replace(objective(), losses=vanishing))
+    run(learner(epochs=1), dataclasses.replace(objective(), loss=vanishing))
     assert set(seen) == {0}
     assert (torch.tensor(tiny) * 2).item() > 0

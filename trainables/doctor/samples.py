@@ -10,7 +10,7 @@ import transformers as hf
 from trainables.data.records import SPLITS, Splits
 from trainables.jobs import (
     Data,
-    Encode,
+    Features,
     Finetune,
     Job,
     Precision,
@@ -18,6 +18,8 @@ from trainables.jobs import (
     Probe,
     Score,
     Snapshot,
+    Texts,
+    encodings,
 )
 from trainables.models.checkpoint.identity import folder_identity
 from trainables.models.checkpoint.networks import LOADERS, settings_of
@@ -78,7 +80,7 @@ def stored(store: Store, splits: Splits) -> Data:
 def bundles(
     sample: Sample,
     corpus: Data,
-    task: Data,
+    task: Texts,
     precision: Precision,
     batch_size: int,
     epochs: int = 1,
@@ -102,17 +104,16 @@ def bundles(
             yield "lora", [finetune.but(lora=Lora(rank=2))]
         if sample.kind == "lstm":
             yield "snapshot", [Snapshot(of=finetune, epochs=0.5)]
-    reading = {"representation": "states", "perturbation": "none"}
-    pooled = Encode(model=model, task=task, pooled=True, precision=precision, **reading)
-    per_token = pooled.but(pooled=False)
-    yield "encode", [pooled] if sample.kind == "lstm" else [pooled, per_token]
-    mlp = Probe(features=pooled, method="mlp", **training).but(
-        max_epochs=4 * epochs, patience=4 * epochs
-    )
-    yield "mlp", [mlp.but(seed=seed, tested=True) for seed in (0, 1)]
+    pooled = Features(model=model, representation="states", history=True, precision=precision)
+    per_token = pooled.but(per_token=True)
+    read = [pooled] if sample.kind == "lstm" else [pooled, per_token]
+    yield "encode", [job for features in read for job in encodings(features, task)]
+    longer = training | {"max_epochs": 4 * epochs, "patience": 4 * epochs}
+    mlp = Probe.of(task, "mlp", features=pooled, **longer)
+    yield "mlp", [mlp.replicate(seed) for seed in (0, 1)]
     if sample.kind == "lstm":
-        yield "mdl", [mlp.but(online_code=True, max_epochs=1)]
+        yield "mdl", [mlp.but(online_code=True, by_loss=True, max_epochs=1)]
         return
-    prompt = Probe(features=per_token, method="prompt", **training)
+    prompt, msp = (Probe.of(task, m, features=per_token, **training) for m in ("prompt", "msp"))
     yield "prompt", [prompt.but(learning_rate=each) for each in (rate, 3 * rate)]
-    yield "msp", [prompt.but(method="msp", seed=seed, tested=True) for seed in (0, 1)]
+    yield "msp", [msp.replicate(seed) for seed in (0, 1)]

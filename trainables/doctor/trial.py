@@ -21,9 +21,10 @@ from trainables.doctor import samples
 from trainables.failures import cause_of
 from trainables.jobs import Encode, Job, Precision
 from trainables.models.scratch import learn_vocabulary
-from trainables.store import features
+from trainables.probes.inputs import as_tensor
+from trainables.store import features, texts
 from trainables.store.entries import Store
-from trainables.training import gpu, pulse
+from trainables.training import gpu, progress
 from trainables.training.device import describe, has_bf16, only_on
 
 # The allowed difference. For losses it is a share of what training has changed them by, and
@@ -89,7 +90,8 @@ def compare(
             rate: float = RATE,
         ) -> Iterator[tuple[str, "_Outcome"]]:
             store = Store(tempfile.mkdtemp(dir=scratch))
-            dialogs, labelled = (samples.stored(store, splits) for splits in (corpus, task))
+            dialogs = samples.stored(store, corpus)
+            labelled = texts.index(store, samples.stored(store, task))
             for stage, jobs in samples.bundles(sample, dialogs, labelled, precision, 8, rate=rate):
                 with only_on(where):
                     outcome = _outcome(jobs, store, run)
@@ -127,14 +129,14 @@ def seconds_of_a_step(work: Callable[[], None], limit: float = math.inf) -> floa
     """The median, if the work takes several steps. It is stopped after `limit` seconds of them."""
     moments: list[float] = []
 
-    def hear(_: pulse.Pulse) -> None:
+    def hear(_: progress.Update) -> None:
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         moments.append(time.perf_counter())
         if moments[-1] - moments[0] > limit:
             raise _Enough
 
-    with suppress(_Enough), pulse.listening(hear):
+    with suppress(_Enough), progress.listening(hear):
         work()
     return median(end - start for start, end in pairwise(moments)) if moments[1:] else None
 
@@ -142,7 +144,7 @@ def seconds_of_a_step(work: Callable[[], None], limit: float = math.inf) -> floa
 def _figures(job: Job, store: Store) -> np.ndarray:
     """The losses of a job, or its vectors. A snapshot has no figure, and only has to be saved."""
     if isinstance(job, Encode):
-        return features.vectors(store.folder(job.key), "test").float().numpy().ravel().copy()
+        return as_tensor(np.load(store.folder(job.key) / features.VALUES)).float().numpy().ravel()
     result = store.result(job.key) or {}
     if result.get("diverged"):
         raise ArithmeticError("its loss is not a number")

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from trainables.models.budgets import LOGITS_AT_ONCE
 from trainables.models.hooks import Input, hooked
 from trainables.models.text.responses import UNSCORED, Responses
-from trainables.training import pulse
+from trainables.training import progress
 from trainables.training.batches import by_length
 from trainables.training.device import sent
 
@@ -84,5 +84,5 @@ def totals(network: Any, responses: Responses, rows_at_once: int, on: Accelerato
         dialogs = np.repeat(dialog_of_row[rows], (batch["labels"] != UNSCORED).sum(1).numpy())
         np.add.at(nats, dialogs, losses.cpu().numpy())
         np.add.at(tokens, dialogs, 1)
-        pulse.beat(done, len(batches), f"batch {done:,} of {len(batches):,}")
+        progress.report(done, len(batches), f"batch {done:,} of {len(batches):,}")
     return Totals(*on.reduce(torch.from_numpy(sums).to(on.device), "sum").cpu().numpy())

@@ -1,4 +1,4 @@
-"""Encoded examples, memory-mapped, in the two forms that probes read."""
+"""Examples in the forms that probes read: pooled vectors, or the states of their tokens."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,22 @@ import torch
 from torch import Tensor
 
 from trainables.models.representations import source_masks
-from trainables.probes.pooled import Mlp, together
 from trainables.training import batches
 from trainables.training.device import sent
 
 # One more pass through a decoder costs about as much as this much padding, in tokens times width.
 # The figure for a GPU is an estimate.
 PADDING_PER_PASS = {"cpu": 800_000, "cuda": 8_000_000}
+VECTORS_AT_ONCE = 2048  # in scoring, where small batches would only add calls
+
+
+@dataclass(frozen=True)
+class Labelled:
+    inputs: Any  # `Vectors`, `TokenStates` or a list of dialogs, as the method reads them
+    targets: Tensor
+
+    def only(self, examples: np.ndarray) -> "Labelled":
+        return Labelled(self.inputs.only(examples), self.targets[examples])
 
 
 @dataclass(frozen=True)
@@ -27,47 +36,52 @@ class Vectors:
         return [examples]
 
     def sorted(self, size: int) -> list[np.ndarray]:
-        return batches.in_order(len(self.features), size)
+        return batches.in_order(len(self.features), max(size, VECTORS_AT_ONCE))
 
     def only(self, examples: np.ndarray) -> "Vectors":
         return Vectors(self.features[examples], self.device)
 
     def logits(self, probes: Sequence[Any], examples: np.ndarray) -> Tensor:
         features = sent(self.features.index_select(0, torch.from_numpy(examples)), self.device)
-        if isinstance(probes[0], Mlp):
-            return together(probes, features)
         return torch.stack([probe(features) for probe in probes])
 
 
 @dataclass(frozen=True)
 class TokenStates:
-    states: Tensor  # [tokens, width]: every example's tokens, end to end
-    spans: np.ndarray  # [examples, 3]: the first row in `states`, the border, the length
+    chunks: Sequence[np.ndarray]  # each [tokens, width]: its examples' tokens, end to end
+    spans: np.ndarray  # [examples, 4]: the first row, the border, the length and the chunk
     device: torch.device
+
+    @property
+    def width(self) -> int:
+        return self.chunks[0].shape[1]
 
     def parts(self, examples: np.ndarray) -> list[np.ndarray]:
         return [examples[part] for part in self.parts_by(self.spans[examples, 2])]
 
     def parts_by(self, lengths: np.ndarray) -> list[np.ndarray]:
         """Split a batch of these lengths into parts with little padding, as positions in it."""
-        worth = PADDING_PER_PASS[self.device.type] // self.states.shape[1]
+        worth = PADDING_PER_PASS[self.device.type] // self.width
         return batches.in_parts(np.arange(len(lengths)), lengths, worth)
 
     def sorted(self, size: int) -> list[np.ndarray]:
         return batches.by_length(self.spans[:, 2], size)
 
     def only(self, examples: np.ndarray) -> "TokenStates":
-        return TokenStates(self.states, self.spans[examples], self.device)
+        return TokenStates(self.chunks, self.spans[examples], self.device)
 
     def batch(self, examples: np.ndarray) -> tuple[Tensor, Tensor]:
         """The examples' states and `source_masks`. The examples may have several axes."""
-        first, borders, lengths = torch.from_numpy(self.spans[examples.ravel()]).T
-        longest = self.spans[examples, 2].max()
-        # Padding repeats an example's last token, and the masks hide it.
-        rows = first[:, None] + torch.minimum(torch.arange(longest), lengths[:, None] - 1)
+        spans = self.spans[examples.ravel()]
+        longest = spans[:, 2].max()
+        padded = np.empty((len(spans), longest, self.width), self.chunks[0].dtype)
+        for row, (first, _, length, chunk) in zip(padded, spans.tolist(), strict=True):
+            row[:length] = self.chunks[chunk][first : first + length]
+            row[length:] = row[length - 1]  # padding, which the masks hide
+        _, borders, lengths, _ = torch.from_numpy(spans).T
         states, masks = (
             sent(each, self.device).unflatten(0, examples.shape)
-            for each in (self.states[rows], source_masks(borders, lengths, longest))
+            for each in (as_tensor(padded), source_masks(borders, lengths, longest))
         )
         return states, masks
 
@@ -76,3 +90,16 @@ class TokenStates:
         inputs = self.batch(examples)
         found = (probe(*inputs) for probe in probes)
         return torch.cat([logits.view(-1, *logits.shape[-2:]) for logits in found])
+
+
+def all_logits(probes: Sequence[Any], inputs: Vectors | TokenStates, batch_size: int) -> Tensor:
+    """[probes, examples, classes], in the order of the split."""
+    batches = inputs.sorted(batch_size)
+    logits = torch.cat([inputs.logits(probes, batch).float() for batch in batches], 1)
+    return logits[:, np.argsort(np.concatenate(batches))]
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    """NumPy has no bf16, so a file holds that as int16."""
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if tensor.dtype == torch.int16 else tensor

@@ -1,25 +1,49 @@
-"""The probing methods. It imports no torch: the planner reads it too."""
+"""The methods: what each reads and searches. It imports no torch, since the planner reads it too.
 
-from dataclasses import dataclass
-from typing import Literal
+A method is a line of `METHODS`, and the module that this line names. `problem.py` says what that
+module defines.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from importlib import import_module
+from typing import Any, Literal
 
 Metric = Literal["accuracy", "macro_f1", "mcc"]  # by which a probe is judged
-
 MLP_WIDTH = 128
 SOFT_TOKENS = 12
 
 
 @dataclass(frozen=True)
-class Pooled:
-    """A classifier on pooled vectors (Saleh et al. 2020)."""
+class Method:
+    module: str
+    # A method that reads only the task's `text` or `labels` needs no model, and is a baseline.
+    reads: Literal["vectors", "tokens", "text", "labels"]
+    searches: tuple[str, ...] = ()  # of `learning_rate` and `dropout`
+    seeded: bool = False  # whether its replicates differ
+    schedule: Mapping[str, Any] = field(default_factory=dict)  # defaults of the keys under `probe`
+    settings: Mapping[str, Any] = field(default_factory=dict)  # for its module, and in each key
+    decoder: Literal["none", "frozen", "trained"] = "none"  # the copy of the decoder that it makes
+    at_once: tuple[float, float] = (1, 1)  # how many train as one stack, on a CPU and on a GPU
+    shown_as: tuple[str, str] | None = None  # a baseline's method and representation in a table
 
-    hidden_layers: int
-    width: int | None = MLP_WIDTH  # None: for as many weights as MSP trains on that model
+    @property
+    def is_baseline(self) -> bool:
+        return self.reads in ("text", "labels")
+
+    @property
+    def needs_decoder(self) -> bool:
+        return self.decoder != "none"
+
+    @property
+    def code(self) -> Any:
+        return import_module(self.module)
 
 
 @dataclass(frozen=True)
 class Decoder:
-    """Soft tokens that read the states through the model's decoder (Li et al. 2023)."""
+    """The switches of a probe that reads the states through the decoder (Li et al. 2023)."""
 
     trains_decoder: bool
     multi_source: bool
@@ -28,22 +52,57 @@ class Decoder:
 
 MSP = Decoder(trains_decoder=True, multi_source=True, late_fusion=True)
 
-METHODS: dict[str, Pooled | Decoder] = {
-    "linear": Pooled(hidden_layers=0),
-    "mlp": Pooled(hidden_layers=1),
-    "mlp-deep": Pooled(hidden_layers=4, width=None),
-    "prompt": Decoder(trains_decoder=False, multi_source=False, late_fusion=False),
-    "msp-no-sources": Decoder(trains_decoder=True, multi_source=False, late_fusion=False),
-    "msp-no-fusion": Decoder(trains_decoder=True, multi_source=True, late_fusion=False),
-    "msp": MSP,
+
+def _pooled(module: str, **own: Any) -> Method:
+    usual: dict[str, Any] = {
+        "searches": ("learning_rate", "dropout"),
+        "schedule": {"batch_size": 128, "max_epochs": 300, "patience": 15},
+        "at_once": (math.inf, math.inf),
+    }
+    return Method(f"trainables.probes.{module}", "vectors", seeded=True, **usual | own)
+
+
+def _decoder(switches: Decoder) -> Method:
+    """Its batch size is by default the model's. A CPU is bound by arithmetic, so it stacks none."""
+    return Method(
+        "trainables.probes.msp.method",
+        "tokens",
+        searches=("learning_rate", "dropout"),
+        seeded=True,
+        schedule={"max_epochs": 20, "patience": 3},
+        settings=asdict(switches) | {"soft_tokens": SOFT_TOKENS},
+        decoder="trained" if switches.trains_decoder else "frozen",
+        at_once=(1, 10 if switches.trains_decoder else 25),
+    )
+
+
+METHODS: dict[str, Method] = {
+    "linear": _pooled("mlp", searches=("learning_rate",), settings={"hidden_layers": 0}),
+    "mlp": _pooled("mlp", settings={"hidden_layers": 1, "width": MLP_WIDTH}),
+    # Without a width, it has as many weights as MSP trains on that model.
+    "mlp-deep": _pooled(
+        "mlp",
+        settings={"hidden_layers": 4, "soft_tokens": SOFT_TOKENS},
+        decoder="trained",
+        at_once=(1, 1),
+    ),
+    "prompt": _decoder(Decoder(trains_decoder=False, multi_source=False, late_fusion=False)),
+    "msp-no-sources": _decoder(Decoder(trains_decoder=True, multi_source=False, late_fusion=False)),
+    "msp-no-fusion": _decoder(Decoder(trains_decoder=True, multi_source=True, late_fusion=False)),
+    "msp": _decoder(MSP),
+    "majority": Method("trainables.probes.majority", "labels"),
+    "bag-of-words": Method("trainables.probes.bag_of_words", "text", shown_as=("linear", "tf-idf")),
 }
+# A module of the user's own. It trains alone, or its dropout would depend on the others.
+OWN = "code"
+_OWN = _pooled("own", at_once=(1, 1))
 
 
-def needs_decoder(method: Pooled | Decoder) -> bool:
-    """Whether the method needs the model's decoder, either to run it or to match its size."""
-    return isinstance(method, Decoder) or method.width is None
+def method_named(name: str) -> Method:
+    """One of `METHODS`. Any other name is that of a probe of the user's own."""
+    return METHODS.get(name, _OWN)
 
 
-def method_kind(name: str) -> Pooled | Decoder:
-    """A probe of the user's own reads pooled vectors, and is planned as if it were our MLP."""
-    return METHODS.get(name, METHODS["mlp"])
+def baselines() -> list[str]:
+    """The methods that a space lists among its `models`."""
+    return [name for name, method in METHODS.items() if method.is_baseline]

@@ -9,14 +9,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
-import torch
-from accelerate import Accelerator
 
-from trainables.probes.classification import Labelled, all_logits, objective, summed_loss
-from trainables.probes.pooled import Mlp
-from trainables.training import pulse
-from trainables.training.learner import Learner
-from trainables.training.loop import train
+from trainables.probes.inputs import Labelled
+from trainables.training import progress
 
 BLOCK_ENDS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0)
 
@@ -26,40 +21,28 @@ def block_ends(examples: int) -> list[int]:
 
 
 def codelength(
-    new_learner: Callable[[], Learner],
     data: Labelled,
-    validation: Labelled,
+    loss_after: Callable[[Labelled, Labelled], float],
     *,
     classes: int,
-    batch_size: int,
     seed: int,
-    on: Accelerator,
     known: Sequence[float] = (),
     after_a_block: Callable[[list[float]], None] = lambda sums: None,
 ) -> float:
     """The description length of the labels in bits, or NaN if a probe diverges.
 
-    The seed gives the order of the examples. `after_a_block` receives the running sums, and passing
-    them back as `known` resumes from there.
+    `loss_after` fits a probe to some examples, and gives its summed loss on others. The seed gives
+    the order of the examples. `after_a_block` receives the running sums, and passing them back as
+    `known` resumes from there.
     """
     order = np.random.default_rng(seed).permutation(len(data.targets))
     ends = block_ends(len(order))
     sums = list(known) or [ends[0] * math.log2(classes)]
     for sent, end in pairwise(ends[len(sums) - 1 :]):
-        learner = new_learner()
-        learner.figure = ""  # the loss chooses the epoch, since a code's length is a cross-entropy
-        stacked_on = on if isinstance(learner.module, Mlp) else None
-        seen = data.only(order[:sent])
-        goal = objective(seen, validation, batch_size, stacked_on=stacked_on)
-        with pulse.part(sent, end - sent, len(order)):
-            for _ in train([learner], goal, seed, on):
-                pass
-        if learner.diverged:
-            return math.nan
-        learner.restore_best()
-        block = data.only(order[sent:end])
-        with torch.no_grad(), on.autocast():
-            logits = all_logits([learner.module.eval()], block.inputs, batch_size)
-        sums.append(sums[-1] + float(summed_loss(logits, block.targets)) / math.log(2))
+        with progress.part(sent, end - sent, len(order)):
+            nats = loss_after(data.only(order[:sent]), data.only(order[sent:end]))
+        if math.isnan(nats):
+            return nats
+        sums.append(sums[-1] + nats / math.log(2))
         after_a_block(sums)
     return sums[-1]

@@ -2,10 +2,34 @@
 
 import hashlib
 import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from types import ModuleType
 
+import torch
 from torch import Tensor, nn
+
+from trainables.probes import adam
+from trainables.probes.adam import scores as scores
+from trainables.probes.inputs import Labelled, Vectors
+from trainables.probes.problem import Fitted, Problem, Trial
+
+
+def fit(
+    problem: Problem, trials: Sequence[Trial], train: Labelled, validation: Labelled
+) -> Iterator[Fitted]:
+    for trial in trials:
+        probe = build(problem, trial, train.inputs)
+        [fitted] = adam.fit(problem, [trial], [probe], adam.objective(problem, train, validation))
+        yield replace(fitted, weights=probe.state_dict())  # with any that it has frozen
+
+
+def build(problem: Problem, trial: Trial, inputs: Vectors) -> "OwnProbe":
+    code = problem.settings["code"]
+    kind = class_in(code.source, code.name, code.file)
+    torch.manual_seed(trial.seed)
+    return OwnProbe(kind, inputs.features.shape[1], len(problem.target.names), trial.dropout)
 
 
 class OwnProbe(nn.Module):

@@ -76,13 +76,13 @@ def objective(
         # Sort by source length only. Batches of equally long responses cost 5% in perplexity.
         return like_lengths(sources, rows, random)
 
-    def validate(networks: Sequence[Any]) -> list[Epoch]:
-        nats, tokens = totals(networks[0], validation, rows, on)
-        return [{"val_loss": float(nats.sum() / tokens.sum())}]
+    def validate(network: Any) -> Epoch:
+        nats, tokens = totals(network, validation, rows, on)
+        return {"val_loss": float(nats.sum() / tokens.sum())}
 
     return Objective(
         batches=batches,
-        losses=lambda networks, batch: token_losses(networks[0], train.batch(batch)).sum()[None],
+        loss=lambda network, batch: token_losses(network, train.batch(batch)).sum(),
         terms=train.tokens,
         validate=validate,
         warmup=warmup,

@@ -2,79 +2,70 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 from safetensors.torch import load_file
-from torch import Tensor
 
 from trainables.data.records import Dialog
-from trainables.jobs import MOMENTS, WEIGHTS, Encode, Probe
-from trainables.probes.inputs import Vectors
-from trainables.stages import encode, probe
-from trainables.store import features
+from trainables.jobs import MOMENTS, WEIGHTS, Features, Probe
+from trainables.stages import encode
+from trainables.stages.probe import Fitting, trial_of
 from trainables.store.entries import Store
+from trainables.store.features import Encoded
 from trainables.training.device import accelerator, prepare
 
-Dialogs = Sequence[Dialog]
+
+class OtherArchitecture(Exception):
+    """The stored weights do not fit the probe that the method builds today."""
 
 
-def vectors(job: Encode, dialogs: Dialogs, store: Store, *, has_history: bool) -> np.ndarray:
-    """[dialogs, features], pooled as `job` would pool them, and not standardized."""
-    with _encoded(job, dialogs, store, accelerator(job.precision), has_history) as folder:
-        return features.vectors(folder, "test").numpy().copy()
+def vectors(wanted: Features, dialogs: Sequence[Dialog], store: Store) -> np.ndarray:
+    """[dialogs, features], not standardized."""
+    with _encoded(wanted, dialogs, store, accelerator(wanted.precision)) as encoded:
+        return encoded.vectors().numpy()
 
 
-def labels(job: Probe, dialogs: Dialogs, store: Store) -> list[str]:
-    """Predict the labels of new dialogs.
-
-    `job` is a replicate whose weights are stored.
-    """
-    on, classes = accelerator(job.precision), probe.classes_of(job, store)
-    history = encode.has_history(job.features, store)
-    with _encoded(job.features, dialogs, store, on, history) as folder:
-        inputs = features.read(folder, "test", on.device)
-        if job.features.standardized:
-            assert isinstance(inputs, Vectors)
-            mean, spread = _moments(job, store)
-            inputs = Vectors((inputs.features - mean) / spread, on.device)
-        module = probe.build(job, inputs, classes, store)
-        weights = load_file(store.folder(job.key) / WEIGHTS)
-        trained = {name for name, weight in module.named_parameters() if weight.requires_grad}
-        if not trained <= weights.keys() <= module.state_dict().keys():
-            raise ValueError("the stored weights are not those of this probe's architecture")
-        module.load_state_dict(weights, strict=False)
-        prepare(module, on)
-        return probe.labels_from(module, inputs, classes, job.batch_size, on)
+def labels(job: Probe, dialogs: Sequence[Dialog], store: Store) -> list[str]:
+    """The labels that a replicate gives new dialogs. One without weights is fitted again."""
+    fitting, folder = Fitting([job], store), store.folder(job.key)
+    if (folder / MOMENTS).exists():
+        fitting.moments = torch.from_numpy(np.load(folder / MOMENTS))
+    with ExitStack() as stack:
+        if isinstance(job.features, Features):
+            encoded = _encoded(job.features, dialogs, store, fitting.problem.on)
+            inputs = fitting.features_in(stack.enter_context(encoded))
+        else:
+            inputs = fitting.text_of(dialogs)
+        if (folder / WEIGHTS).exists():
+            probe = _restored(fitting, folder / WEIGHTS, inputs)
+        else:
+            probe = next(fitting.fit(fitting.train, fitting.validation)).probe
+        return fitting.problem.target.predicted(fitting.scores(probe, inputs))
 
 
-def _moments(job: Probe, store: Store) -> tuple[Tensor, ...]:
-    if has_moments(job, store):
-        return tuple(torch.from_numpy(np.load(store.folder(job.key) / MOMENTS)))
-    raw = store.folder(job.features.but(standardized=False).key)
-    return features.moments(features.vectors(raw, "train"))
-
-
-def has_moments(job: Probe, store: Store) -> bool:
-    """Whether a replicate's entry records how its features were standardized.
-
-    The first release did not record that, so its probes need the raw features in the store.
-    """
-    return MOMENTS in (store.result(job.key) or {}).get("files", ())
+def _restored(fitting: Fitting, file: Path, inputs: Any) -> torch.nn.Module:
+    module = fitting.method.code.build(fitting.problem, trial_of(fitting.job), inputs)
+    weights, state = load_file(file), module.state_dict()
+    trained = {name for name, weight in module.named_parameters() if weight.requires_grad}
+    if not trained <= weights.keys() <= state.keys() or any(
+        weight.shape != state[name].shape for name, weight in weights.items()
+    ):
+        raise OtherArchitecture
+    module.load_state_dict(weights, strict=False)  # frozen weights may be the model's
+    prepare(module, fitting.problem.on)
+    return module
 
 
 @contextmanager
 def _encoded(
-    job: Encode, dialogs: Dialogs, store: Store, on: Accelerator, has_history: bool
-) -> Iterator[Path]:
-    """A folder that holds the dialogs as its test split."""
-    model = encode.frozen_model(job, store, on)
-    sources = encode.sources_of(model, dialogs, job.perturbation, "test")
+    wanted: Features, dialogs: Sequence[Dialog], store: Store, on: Accelerator
+) -> Iterator[Encoded]:
     with tempfile.TemporaryDirectory() as folder:
-        with torch.no_grad(), on.autocast():
-            encode.write(model, sources, has_history, "test", [job], [Path(folder)])
-        del model  # a decoder probe loads its own
-        yield Path(folder)
+        with on.autocast():
+            encode.write(encode.frozen_model(wanted, store, on), dialogs, {Path(folder): wanted})
+        yield Encoded.whole(Path(folder))

@@ -1,149 +1,206 @@
-"""The stage that trains probes on stored features."""
+"""The stage that fits probes of any method, and scores the replicates on the test split."""
 
-import gc
 import math
-import shutil
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 from safetensors.torch import save_file
-from torch import nn
+from torch import Tensor, nn
 
-from trainables.jobs import MOMENTS, WEIGHTS, Probe
-from trainables.probe_modules import Team, build, teams
-from trainables.probes import classification
-from trainables.probes.classification import Inputs, Labelled
+from trainables.data.records import SPLITS, Dialog
+from trainables.jobs import MOMENTS, WEIGHTS, Features, Probe
+from trainables.models.dialog_model import DialogModel
+from trainables.models.text.perturbations import without_history
+from trainables.probes import scale
+from trainables.probes.inputs import Labelled, Vectors
+from trainables.probes.methods import method_named
 from trainables.probes.online_code import codelength
-from trainables.store import checkpoints, examples, features
-from trainables.store.entries import Store
-from trainables.store.predictions import record_predictions
-from trainables.training import pulse
+from trainables.probes.problem import Fitted, Problem, Trial
+from trainables.probes.target import Classes
+from trainables.stages import loading
+from trainables.store import checkpoints, examples, predictions
+from trainables.store.entries import Result, Store
+from trainables.store.features import Encoded
+from trainables.training import progress
 from trainables.training.batches import of_every_class
 from trainables.training.device import accelerator
 from trainables.training.learner import Learner
+from trainables.training.stacking import AnyObjective
 
 
 def run(jobs: Sequence[Probe], store: Store) -> None:
     """The jobs are points of one search, or replicates of one winner."""
-    job = jobs[0]
-    on = accelerator(job.precision)
-    classes = classes_of(job, store)
-    train, validation = (_split(job, name, classes, store, on) for name in ("train", "validation"))
-    if job.sample:
-        train = train.only(of_every_class(train.targets.cpu().numpy(), job.sample))
-    if job.online_code:
-        _run_mdl(jobs, train, validation, classes, store, on)
+    if jobs[0].online_code:
+        for number, job in enumerate(jobs):
+            with progress.part(number, 1, len(jobs)):
+                store.put(job.key, _description_length(job, store))
         return
-    for team in teams(jobs, train.inputs, classes, store, on):
-        with pulse.part(jobs.index(team.jobs[0]), len(team.jobs), len(jobs)):
-            _train(team, train, validation, classes, store, on)
-        if team.jobs[-1] is not jobs[-1]:  # free it now; accelerate makes reference cycles
-            del team
-            gc.collect()
+    fitting, left = Fitting(jobs, store), list(jobs)
+    for fitted in fitting.fit(fitting.train, fitting.validation):
+        _store(left.pop(0), fitted, fitting)
+        del fitted  # a decoder probe is freed before the next is built
 
 
-def _train(
-    team: Team,
-    train: Labelled,
-    validation: Labelled,
-    classes: Sequence[str],
-    store: Store,
-    on: Accelerator,
-) -> None:
-    job = team.jobs[0]
-    learners = [
-        checkpoints.learner_for(each, module, keeps_best=job.tested)
-        for each, module in zip(team.jobs, team.modules, strict=True)
-    ]
-    goal = classification.objective(
-        train,
-        validation,
-        job.batch_size,
-        job.metric,
-        balanced=job.balanced,
-        stacked_on=on if team.stacked else None,
-    )
-    checkpoints.train_resumably(team.jobs, learners, goal, store, on)
+class Fitting:
+    """Jobs that differ only in their trial, with their data as their method reads it."""
 
-    for each, learner in zip(team.jobs, learners, strict=True):
-        with store.writing(each.key) as draft:
-            # Include the encoder's counts, so that the report still works after `clean`.
-            draft.result = (store.result(job.features.key) or {}) | learner.result()
-            if each.tested and not learner.diverged:
-                learner.restore_best()
-                test = features.read(store.folder(job.features.key), "test", on.device)
-                predicted = labels_from(learner.module, test, classes, job.batch_size, on)
-                record_predictions(draft, predicted, store, job.features.task.test)
-                if each.features.pooled or each.keep_weights:
-                    _save_weights(each, learner, draft.folder / WEIGHTS)
-                if (moments := store.folder(job.features.key) / MOMENTS).exists():
-                    shutil.copyfile(moments, draft.folder / MOMENTS)  # they outlast `clean`
-
-
-def classes_of(job: Probe, store: Store) -> list[str]:
-    """The task's classes, in the order of the logits."""
-    return sorted(set(examples.labels(store, job.features.task.train)))
-
-
-def labels_from(
-    probe: nn.Module, inputs: Inputs, classes: Sequence[str], batch_size: int, on: Accelerator
-) -> list[str]:
-    with torch.no_grad(), on.autocast():
-        [logits] = classification.all_logits([probe.eval()], inputs, batch_size)
-    return [classes[index] for index in logits.argmax(1).tolist()]
-
-
-def _save_weights(job: Probe, learner: Learner, file: Path) -> None:
-    """Save a probe's weights. For a decoder probe, the frozen ones are left to the model."""
-    state = learner.module.state_dict() if job.features.pooled else learner.best
-    save_file({name: t.to("cpu", copy=True).contiguous() for name, t in state.items()}, file)
-
-
-def _run_mdl(
-    jobs: Sequence[Probe],
-    train: Labelled,
-    validation: Labelled,
-    classes: Sequence[str],
-    store: Store,
-    on: Accelerator,
-) -> None:
-    def new_learner(job: Probe) -> Learner:
-        return checkpoints.learner_for(
-            job, build(job, train.inputs, classes, store), keeps_best=True
+    def __init__(self, jobs: Sequence[Probe], store: Store) -> None:
+        job = jobs[0]
+        self.job, self.store = job, store
+        self.jobs = {trial_of(each): each for each in jobs}
+        self.method = method_named(job.method)
+        classes = sorted(set(examples.labels(store, job.train)))
+        self.problem = Problem(
+            target=Classes(classes, job.metric, job.balanced),
+            settings=job.settings | ({"code": job.code} if job.code else {}),
+            batch_size=job.batch_size,
+            on=accelerator(job.precision),
+            load_model=self._load_model,
+            learn=self._learn,
         )
 
-    def keep(job: Probe, sums: list[float]) -> None:
-        store.put(job.checkpoint, {"sums": sums})
+    def fit(self, train: Labelled, validation: Labelled) -> Iterator[Fitted]:
+        return self.method.code.fit(self.problem, list(self.jobs), train, validation)
 
-    uniform = len(train.targets) * math.log2(len(classes))
-    for number, job in enumerate(jobs):
-        options = {"classes": len(classes), "batch_size": job.batch_size, "seed": job.seed}
-        with pulse.part(number, 1, len(jobs)):
-            bits = codelength(
-                partial(new_learner, job),
-                train,
-                validation,
-                on=on,
-                known=(store.result(job.checkpoint) or {}).get("sums", ()),
-                after_a_block=partial(keep, job),
-                **options,
-            )
-        figures = {"codelength": bits, "compression": uniform / bits}
-        store.put(job.key, figures if math.isfinite(bits) else {"diverged": True})
+    def scores(self, probe: Any, inputs: Any) -> Tensor:
+        with torch.no_grad():
+            return torch.as_tensor(self.method.code.scores(self.problem, probe, inputs))
+
+    @cached_property
+    def train(self) -> Labelled:
+        train = self._labelled("train")
+        if self.job.sample:
+            return train.only(of_every_class(train.targets.cpu().numpy(), self.job.sample))
+        return train
+
+    @cached_property
+    def validation(self) -> Labelled:
+        return self._labelled("validation")
+
+    @cached_property
+    def test(self) -> Labelled:
+        return self._labelled("test")
+
+    @cached_property
+    def moments(self) -> Tensor:
+        return scale.moments(self._encoded("train").vectors())
+
+    @cached_property
+    def counts(self) -> Result:
+        """What the report says of the features. A probe's result has it too, to outlast `clean`."""
+        job = self.job
+        if not job.encodings:
+            return {}
+        splits = SPLITS if job.tested else SPLITS[:2]
+        counts: Result = {
+            "truncated": sum(self._encoded(split).truncated() for split in splits),
+            "parameters": (self.store.result(job.encodings[0].key) or {}).get("parameters"),
+        }
+        if self.method.reads == "vectors" and not job.standardize:
+            counts["dominance"] = scale.dominance(self.train.inputs.features)
+        return counts
+
+    def _inputs(self, split: str) -> Any:
+        if self.job.features:
+            return self.features_in(self._encoded(split))
+        return self.text_of(list(examples.dialogs(self.store, getattr(self.job, split))))
+
+    def features_in(self, encoded: Encoded) -> Any:
+        if self.method.reads == "tokens":
+            return encoded.tokens(self.problem.on.device)
+        vectors = encoded.vectors()
+        if self.job.standardize:
+            scale.standardize(vectors, self.moments)
+        return Vectors(vectors, self.problem.on.device)
+
+    def text_of(self, dialogs: Sequence[Dialog]) -> Sequence[Dialog]:
+        return list(map(without_history, dialogs)) if self.job.control == "no-history" else dialogs
+
+    def _encoded(self, split: str) -> Encoded:
+        assert self.job.features
+        return Encoded.of(self.store, self.job.features, self.job.texts, split)
+
+    def _labelled(self, split: str) -> Labelled:
+        labels = examples.labels(self.store, getattr(self.job, split))
+        if self.job.control == "permuted-labels" and split != "test":
+            labels = [labels[n] for n in np.random.default_rng(0).permutation(len(labels))]
+        targets = self.problem.target.encode(labels).to(self.problem.on.device)
+        return Labelled(self._inputs(split), targets)
+
+    def _load_model(self, dropout: float, layers: int | None) -> DialogModel:
+        assert isinstance(self.job.features, Features)
+        return loading.load(self.job.features.model, self.store, dropout, layers)
+
+    def _learn(
+        self, trials: Sequence[Trial], modules: Sequence[nn.Module], objective: AnyObjective
+    ) -> list[Learner]:
+        jobs = [self.jobs[trial] for trial in trials]
+        learners = [
+            checkpoints.learner_for(job, module, keeps_best=job.tested or job.online_code)
+            for job, module in zip(jobs, modules, strict=True)
+        ]
+        checkpoints.train_resumably(jobs, learners, objective, self.store, self.problem.on)
+        return learners
 
 
-def _split(
-    job: Probe, name: str, classes: Sequence[str], store: Store, on: Accelerator
-) -> Labelled:
-    labels = examples.labels(store, getattr(job.features.task, name))
-    if job.permuted:
-        labels = [labels[n] for n in np.random.default_rng(0).permutation(len(labels))]
-    return Labelled(
-        features.read(store.folder(job.features.key), name, on.device),
-        classification.class_indices(labels, classes).to(on.device),
-        classification.class_indices(labels, [*classes, *sorted({*labels} - {*classes})]).numpy(),
+def trial_of(job: Probe) -> Trial:
+    return Trial(job.learning_rate, job.dropout, job.seed)
+
+
+def _store(job: Probe, fitted: Fitted, fitting: Fitting) -> None:
+    with fitting.store.writing(job.key) as draft:
+        result = draft.result
+        result |= {"diverged": False, "finished": True, **fitting.counts, **fitted.figures}
+        if result["diverged"]:
+            return
+        if "val_accuracy" not in result:
+            result |= _judged(fitting, fitted, fitting.validation, "val")[0]
+        if job.tested:
+            result |= _tested(fitting, fitted, draft.folder)
+        if job.tested and fitted.weights and (fitting.method.reads != "tokens" or job.keep_weights):
+            copies = {n: t.to("cpu", copy=True).contiguous() for n, t in fitted.weights.items()}
+            save_file(copies, draft.folder / WEIGHTS)
+            if job.standardize:
+                np.save(draft.folder / MOMENTS, fitting.moments.numpy())
+
+
+def _tested(fitting: Fitting, fitted: Fitted, folder: Path) -> Result:
+    target = fitting.problem.target
+    figures, logits = _judged(fitting, fitted, fitting.test, "test")
+    predictions.write(folder, target.predicted(logits), target.names, target.probabilities(logits))
+    return figures
+
+
+def _judged(fitting: Fitting, fitted: Fitted, data: Labelled, split: str) -> tuple[Result, Tensor]:
+    logits = fitting.scores(fitted.probe, data.inputs)
+    truth, predicted = data.targets.cpu().numpy(), logits.argmax(1).cpu().numpy()
+    return fitting.problem.target.metrics(truth, predicted, split), logits
+
+
+def _description_length(job: Probe, store: Store) -> Result:
+    whole = Fitting([job], store)
+    target = whole.problem.target
+
+    def loss_after(sent: Labelled, block: Labelled) -> float:
+        step = job.but(sample=len(sent.targets))  # so that it has a checkpoint of its own
+        [fitted] = Fitting([step], store).fit(sent, whole.validation)
+        store.remove(step.checkpoint)
+        if fitted.figures.get("diverged"):
+            return math.nan
+        return float(target.loss(whole.scores(fitted.probe, block.inputs)[None], block.targets))
+
+    bits = codelength(
+        whole.train,
+        loss_after,
+        classes=len(target.names),
+        seed=job.seed,
+        known=(store.result(job.checkpoint) or {}).get("sums", ()),
+        after_a_block=lambda sums: store.put(job.checkpoint, {"sums": sums}),
     )
+    uniform = len(whole.train.targets) * math.log2(len(target.names))
+    figures = {"codelength": bits, "compression": uniform / bits}
+    return figures if math.isfinite(bits) else {"diverged": True}

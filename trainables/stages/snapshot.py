@@ -21,6 +21,7 @@ def run(jobs: Sequence[Snapshot], store: Store) -> None:
     due = sorted(jobs, key=lambda job: job.epochs)
     epochs = math.ceil(due[-1].epochs)
     learner = Learner(model.network, training.learning_rate, epochs, epochs, keeps_best=False)
+    learner.seed = training.seed
     # A checkpoint is kept under the next snapshot's key, so that resuming never skips a snapshot.
     saver = checkpoints.Checkpoints([_checkpoint(due[0])], [learner], store, on)
     if state := checkpoints.latest(store, _checkpoint(due[0])):
@@ -36,8 +37,7 @@ def run(jobs: Sequence[Snapshot], store: Store) -> None:
             saver.move(learner, _checkpoint(due[0]) if due else None)
 
     save_due(0)
-    for _ in train([learner], replace(objective, after_step=save_due), training.seed, on):
-        saver.after_an_epoch()
+    train(learner, replace(objective, after_step=save_due), on, saver=saver)
     if due:
         raise ArithmeticError(f"training diverged before epoch {due[0].epochs:g}")
 

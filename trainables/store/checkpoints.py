@@ -12,7 +12,8 @@ from torch import nn
 from trainables.jobs import Job, Probe, Training
 from trainables.store.entries import Store
 from trainables.training.learner import Learner
-from trainables.training.loop import Objective, train
+from trainables.training.loop import train
+from trainables.training.stacking import AnyObjective, StackObjective, train_stack
 
 SECONDS_AT_RISK = 30  # epochs shorter than this share a checkpoint
 SECONDS_INSIDE_AN_EPOCH = 120
@@ -30,20 +31,20 @@ def learner_for(job: Training, module: nn.Module, *, keeps_best: bool) -> Learne
 def train_resumably(
     jobs: Sequence[Training],
     learners: Sequence[Learner],
-    objective: Objective,
+    objective: AnyObjective,
     store: Store,
     on: Accelerator,
 ) -> None:
-    """Train the learners, starting from their checkpoints if there are any.
-
-    The jobs must have the same `pause`, and the same seed unless the objective has an `epoch`.
-    """
+    """Train the learners, from their checkpoints if there are any. The jobs share one `pause`."""
     for job, learner in zip(jobs, learners, strict=True):
         if state := latest(store, job.checkpoint, job.resume):
             learner.load(state)
     saver = Checkpoints([job.checkpoint for job in jobs], learners, store, on)
-    for _ in train(learners, objective, jobs[0].seed, on, until=jobs[0].pause):
-        saver.after_an_epoch()
+    if isinstance(objective, StackObjective):
+        train_stack(learners, objective, on, jobs[0].pause, saver)
+    else:
+        for learner in learners:
+            train(learner, objective, on, jobs[0].pause, saver)
     saver.save([learner for learner in learners if not learner.finished])
 
 
@@ -53,20 +54,18 @@ class Checkpoints:
     def __init__(
         self, keys: Sequence[str], learners: Sequence[Learner], store: Store, on: Accelerator
     ) -> None:
-        self.keys: dict[int, str | None] = dict(zip(map(id, learners), keys, strict=True))
-        self.learners, self.store, self.on = learners, store, on
+        self.keys: dict[Learner, str | None] = dict(zip(learners, keys, strict=True))
+        self.store, self.on = store, on
         self.saved, self.took = time.monotonic(), 0.0
-        for learner in learners:
-            learner.saver = self
 
     def move(self, learner: Learner, key: str | None) -> None:
         """Save the learner under `key` at the next chance. With None, stop saving it."""
-        self.keys[id(learner)], self.saved = key, -math.inf
+        self.keys[learner], self.saved = key, -math.inf
 
     def after_an_epoch(self) -> None:
-        goes_on = not all(learner.finished for learner in self.learners)
+        goes_on = not all(learner.finished for learner in self.keys)
         if goes_on and time.monotonic() - self.saved >= SECONDS_AT_RISK:
-            self.save([each for each in self.learners if each.curve and not each.diverged])
+            self.save([each for each in self.keys if each.curve and not each.diverged])
 
     def is_due(self, steps: int) -> bool:
         """Whether to save now, inside an epoch.
@@ -84,7 +83,7 @@ class Checkpoints:
     def save(self, learners: Sequence[Learner]) -> None:
         started = time.monotonic()
         for learner in learners if self.on.is_main_process else ():
-            if key := self.keys[id(learner)]:
+            if key := self.keys[learner]:
                 _save(key, learner, self.store)
         self.saved = time.monotonic()
         self.took = self.saved - started

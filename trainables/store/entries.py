@@ -29,8 +29,9 @@ from trainables.passwords import hidden
 from trainables.permissions import EVERYBODY, restrict
 from trainables.store.cache import LIMIT, Cache
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "result.json"
+LINK = "link"  # in a marker that only names another entry
 SEAL = ("sealed", "checksum")  # two keys, so that damage to one cannot pass for an older marker
 
 Result = dict[str, Any]
@@ -70,19 +71,24 @@ class Store:
         self.stamp: Callable[[], Result] = dict  # what to add to each result as it is written
 
     def open(self) -> "Store":
-        """Make the store if it is new, and refuse one that a later release wrote."""
-        found = self.result("format")
-        if found is None:
-            self.put("format", {"version": FORMAT, "id": uuid.uuid4().hex})
-        elif found["version"] > FORMAT:
-            raise StoreError(
-                f"{self.uri} has format {found['version']} and this release reads up to {FORMAT}. "
-                "Upgrade sweeper, or choose another --out."
-            )
+        """Make the store ready to be written to, in today's format."""
+        if self.format() != FORMAT:
+            identity = self.identity() if self.format() else uuid.uuid4().hex
+            self.put("format", {"version": FORMAT, "id": identity})
         return self
 
+    def format(self) -> int | None:
+        """The version of its format, or None for a new store. A later release's is refused."""
+        found = (self.result("format") or {}).get("version")
+        if found and found > FORMAT:
+            raise StoreError(
+                f"{self.uri} has format {found} and this release reads up to {FORMAT}. "
+                "Upgrade sweeper, or choose another --out."
+            )
+        return found
+
     def identity(self) -> str | None:
-        """An id to tell this store from a new one in its place. The first release wrote none."""
+        """An id to tell this store from a new one in its place. An early store has none."""
         return (self.result("format") or {}).get("id")
 
     def close(self) -> None:
@@ -91,6 +97,17 @@ class Store:
             self.cache.release()
 
     def result(self, key: str) -> Result | None:
+        """An entry's result. If `key` is a link, its field `link` has the key of the entry."""
+        marker = self._marker(key)
+        if marker and LINK in marker:
+            return (found := self._marker(marker[LINK])) and found | {LINK: marker[LINK]}
+        return marker
+
+    def link(self, key: str, entry: str) -> None:
+        """Let `key` name an entry that was stored under another key."""
+        self.put(key, {LINK: entry})
+
+    def _marker(self, key: str) -> Result | None:
         try:
             result = json.loads(content := self.fs.cat_file(f"{self.root}/{key}/{MARKER}"))
         except FileNotFoundError:
@@ -99,7 +116,7 @@ class Store:
             raise self._damaged(key, MARKER) from error
         if not isinstance(result, dict) or "files" not in result:
             raise self._damaged(key, MARKER)
-        if result.keys() & SEAL:  # the first release wrote markers without a checksum
+        if result.keys() & SEAL:  # early markers have no checksum
             result = {name: value for name, value in result.items() if name not in SEAL}
             if content != _sealed(key, result):
                 raise self._damaged(key, MARKER)
@@ -110,7 +127,7 @@ class Store:
         result = self.result(key)
         if result is None:
             raise StoreError(f"{self.uri}/{key} is missing. Run the sweep again to recompute it.")
-        folder = self._home(key)
+        folder = self._home(key := result.get(LINK, key))
         for name, expected in result["files"].items():
             if self.cache and _fingerprint(folder / name) != expected:
                 self._fetch(self.cache, f"{key}/{name}", folder / name, expected)
@@ -129,7 +146,7 @@ class Store:
                 draft = Draft(Path(scratch))
                 yield draft
                 files = {file.name: _fingerprint(file) for file in sorted(draft.folder.iterdir())}
-                marker = draft.result | self.stamp() | {"files": files}
+                marker = self.stamp() | draft.result | {"files": files}
                 (draft.folder / MARKER).write_bytes(_sealed(key, marker))
                 if files:  # an entry without any has figures, and nothing of the user's text
                     restrict(home, self.allowed)
@@ -159,7 +176,7 @@ class Store:
             name, is_draft, _ = name.partition("/.draft-")
             if _NAME.fullmatch(name) and (is_draft or last == MARKER):
                 with suppress(StoreError):  # a `result.json` that we did not write
-                    if is_draft or self.result(f"{kind}/{name}"):
+                    if is_draft or self._marker(f"{kind}/{name}"):
                         keys.add(f"{kind}/{name}")
         return sorted(keys)
 

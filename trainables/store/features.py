@@ -1,84 +1,83 @@
-"""Encoded splits in the store: `.npy` files that are written and read through memory maps."""
+"""Encoded chunks in the store: `.npy` files that are written and read through memory maps."""
 
 import os
-import warnings
+import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.data.records import SPLITS
-from trainables.jobs import MOMENTS
-from trainables.probes.inputs import TokenStates, Vectors
+from trainables.jobs import Features, Given, Texts, encodings
+from trainables.models.budgets import FEATURE_BYTES_HELD
+from trainables.probes.inputs import TokenStates, as_tensor
+from trainables.store import texts
+from trainables.store.entries import Store
 
-LEAST_VARIANCE = 1e-5  # as in batch normalization: a feature that hardly varies stays small
+VALUES = "values.npy"  # a row for each dialog, or for each token
+SPANS = "spans.npy"  # for each dialog: its first token's row, its border, its length, and if cut
 
 
-def create(folder: Path, split: str, rows: int, width: int, dtype: torch.dtype) -> Tensor:
-    """A tensor whose contents go to the split's file. NumPy has no bf16, so that is int16 there."""
+def create(folder: Path, rows: int, width: int, dtype: torch.dtype) -> Tensor:
+    """A tensor whose contents go to the chunk's file. NumPy has no bf16, so that is int16 there."""
     stored = np.int16 if dtype == torch.bfloat16 else np.float32
-    file = folder / f"{split}.npy"
-    array = np.lib.format.open_memmap(file, "w+", stored, (rows, width))
+    array = np.lib.format.open_memmap(folder / VALUES, "w+", stored, (rows, width))
     if hasattr(os, "posix_fallocate"):  # a full disk is an error now, and would be a crash later
-        with file.open("r+b") as opened:
-            os.posix_fallocate(opened.fileno(), 0, file.stat().st_size)
-    return _tensor(array)
+        with (folder / VALUES).open("r+b") as opened:
+            os.posix_fallocate(opened.fileno(), 0, (folder / VALUES).stat().st_size)
+    return as_tensor(array)
 
 
-def standardize(folder: Path, splits: Sequence[str] = SPLITS) -> None:
-    """Give each feature of pooled vectors mean 0 and variance 1, as the training split has them.
+@dataclass(frozen=True)
+class Encoded:
+    """Some examples, by their places in encoded chunks."""
 
-    If "train" is not among the `splits`, it has been standardized already, and its moments are in
-    the folder.
-    """
-    if "train" in splits:
-        np.save(folder / MOMENTS, torch.stack(moments(vectors(folder, "train"))).numpy())
-    mean, spread = torch.from_numpy(np.load(folder / MOMENTS))
-    for split in splits:
-        _tensor(np.load(folder / f"{split}.npy", mmap_mode="r+")).sub_(mean).div_(spread)
+    folders: Sequence[Path]
+    places: np.ndarray  # [examples, 2]: the number of the folder, and the dialog's number there
 
+    @classmethod
+    def of(cls, store: Store, features: Features | Given, task: Texts, split: str) -> Self:
+        if isinstance(features, Given):
+            return cls.whole(store.folder(f"{features.key}-{split}"), VALUES)
+        folders = [store.folder(job.key) for job in encodings(features, task)]
+        return cls(folders, texts.places(store, task, split))
 
-def dominance(folder: Path) -> float:
-    """The share of the training split's variance that lies in its few highest-variance features.
+    @classmethod
+    def whole(cls, folder: Path, name: str = SPANS) -> Self:
+        """All the dialogs of one chunk, in their order. The file `name` has a row for each."""
+        rows = np.arange(len(np.load(folder / name, mmap_mode="r")))
+        return cls([folder], np.column_stack([np.zeros_like(rows), rows]))
 
-    Those are the top 1%, and at least two, since a pooled vector may hold each feature twice.
-    """
-    variances = vectors(folder, "train").var(0, correction=0).double()
-    total = float(variances.sum())
-    if not total or len(variances) < 16:  # with so few features, two can dominate by chance
-        return 0.0
-    return float(variances.topk(max(2, len(variances) // 100)).values.sum()) / total
+    def vectors(self) -> Tensor:
+        """A copy of the pooled vectors. A large one lies in a temporary file, to spare memory."""
+        chunks = self._values()
+        shape = len(self.places), chunks[0].shape[1]
+        if 4 * shape[0] * shape[1] <= FEATURE_BYTES_HELD:
+            vectors = np.empty(shape, np.float32)
+        else:
+            with tempfile.TemporaryFile() as file:
+                vectors = np.memmap(file, np.float32, shape=shape)
+        for number, chunk in enumerate(chunks):
+            here = self.places[:, 0] == number
+            vectors[here] = chunk[self.places[here, 1]]
+        return torch.from_numpy(vectors)
 
+    def tokens(self, device: torch.device) -> TokenStates:
+        spans = np.column_stack([self._spans()[:, :3], self.places[:, 0]])
+        return TokenStates(self._values(), spans, device)
 
-def moments(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Each feature's mean and standard deviation."""
-    variance, mean = torch.var_mean(rows, 0, correction=0)
-    return mean, (variance + LEAST_VARIANCE).sqrt()
+    def truncated(self) -> int:
+        """How many of the examples lost their oldest tokens to the position limit."""
+        return int(self._spans()[:, 3].sum())
 
+    def _values(self) -> list[np.ndarray]:
+        """They are mapped read-only, since a copy-on-write map would count against memory."""
+        return [np.load(folder / VALUES, mmap_mode="r") for folder in self.folders]
 
-def save_spans(folder: Path, split: str, spans: np.ndarray) -> None:
-    np.save(folder / f"{split}-spans.npy", spans)
-
-
-def vectors(folder: Path, split: str) -> Tensor:
-    """The split's rows, which must not be changed.
-
-    They are mapped read-only. A copy-on-write map counts against memory, so that a file larger
-    than the memory could not be opened.
-    """
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        return _tensor(np.load(folder / f"{split}.npy", mmap_mode="r"))
-
-
-def read(folder: Path, split: str, device: torch.device) -> Vectors | TokenStates:
-    rows = vectors(folder, split)
-    spans = folder / f"{split}-spans.npy"
-    return TokenStates(rows, np.load(spans), device) if spans.exists() else Vectors(rows, device)
-
-
-def _tensor(array: np.ndarray) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return tensor.view(torch.bfloat16) if tensor.dtype == torch.int16 else tensor
+    def _spans(self) -> np.ndarray:
+        spans = [np.load(folder / SPANS) for folder in self.folders]
+        starts = np.cumsum([0, *map(len, spans)])
+        return np.concatenate(spans)[starts[self.places[:, 0]] + self.places[:, 1]]

@@ -1,26 +1,31 @@
-"""A replicate's answers on the test split: scored once, and kept for the report."""
+"""A replicate's answers on the test split: each example's label, and the classes' probabilities."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trainables.store import examples
-from trainables.store.entries import Draft, Store
+from trainables.store.entries import Store
 
 FILE = "predictions.parquet"
 
 
-def accuracy(predicted: Iterable[str], labels: Iterable[str]) -> float:
-    correct = [guess == label for guess, label in zip(predicted, labels, strict=True)]
-    return 100 * sum(correct) / len(correct)
+def write(
+    folder: Path, predicted: Sequence[str], classes: Sequence[str], probabilities: np.ndarray
+) -> None:
+    columns = {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
+    pq.write_table(pa.table({"label": predicted, **columns}), folder / FILE)
 
 
-def record_predictions(draft: Draft, predicted: Sequence[str], store: Store, test: str) -> None:
-    draft.result["test_accuracy"] = accuracy(predicted, examples.labels(store, test))
-    pq.write_table(pa.table({"label": predicted}), draft.folder / FILE)
-
-
-def read_predictions(store: Store, key: str) -> list[str]:
+def labels(store: Store, key: str) -> list[str]:
     with pq.ParquetFile(store.folder(key) / FILE) as file:
-        return file.read().column("label").to_pylist()
+        return file.read(["label"]).column("label").to_pylist()
+
+
+def probabilities(store: Store, key: str) -> dict[str, np.ndarray]:
+    """A column `p_CLASS` for each class. An entry of store format 1 has none."""
+    with pq.ParquetFile(store.folder(key) / FILE) as file:
+        table = file.read().drop_columns("label")
+    return {name: table.column(name).to_numpy() for name in table.column_names}

@@ -2,30 +2,22 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from trainables.training.pulse import typical_epochs
+from trainables.training.progress import typical_epochs
 
 Epoch = dict[str, float]  # train_loss, val_loss and, for a classifier, val_accuracy and `figure`
 
 
-class Saver(Protocol):
-    """Writes checkpoints inside an epoch."""
-
-    def is_due(self, steps: int) -> bool: ...
-
-    def save(self, learners: Sequence["Learner"]) -> None: ...
-
-
-@dataclass
+@dataclass(eq=False)
 class Learner:
     module: nn.Module
     learning_rate: float
@@ -37,11 +29,10 @@ class Learner:
     best: dict[str, Tensor] = field(default_factory=dict)
     adam: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # by parameter name
     figure: str = "val_accuracy"  # chooses the best epoch, if the curve has this figure
-    seed: int = 0  # `seed` and `dropout` are read when several learners train as one stack
-    dropout: float = 0.0
+    seed: int = 0
+    dropout: float = 0.0  # for a stack, which applies it in place of the module
     steps: int = 0  # taken so far in the current epoch
-    midway: dict[str, Tensor] = field(default_factory=dict)  # see `training.midway`
-    saver: Saver | None = None
+    resume: dict[str, Tensor] = field(default_factory=dict)  # that epoch's loss and random state
 
     @property
     def position(self) -> tuple[int, int]:
@@ -84,7 +75,7 @@ class Learner:
         return max(scores.index(max(scores)), losses.index(min(losses))) + 1
 
     def record(self, epoch: Epoch) -> None:
-        self.steps, self.midway = 0, {}
+        self.steps, self.resume = 0, {}
         if not all(map(math.isfinite, epoch.values())):
             self.diverged = True
             return
@@ -113,7 +104,7 @@ class Learner:
     def save(self, file: Path) -> None:
         """Save all that resuming needs. Between epochs, the random state follows from the seed."""
         groups: dict[str, Mapping[str, Tensor]] = {"weights": self.state, "best": self.best}
-        groups["midway"] = self.midway
+        groups["resume"] = self.resume
         groups |= {f"adam:{name}": state for name, state in self.adam.items()}
         tensors = {
             f"{group}|{name}": tensor.detach().cpu().contiguous()
@@ -133,7 +124,7 @@ class Learner:
                 tensor = saved.get_tensor(key).clone()
                 if group == "weights":
                     weights[name].copy_(tensor)
-                elif group in ("best", "midway"):
-                    getattr(self, group)[name] = tensor
-                else:
+                elif group.startswith("adam:"):
                     self.adam.setdefault(group.removeprefix("adam:"), {})[name] = tensor
+                else:
+                    (self.best if group == "best" else self.resume)[name] = tensor

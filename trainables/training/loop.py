@@ -1,8 +1,7 @@
-"""The one training loop. It trains several modules at once where they can share their batches."""
+"""The training loop of one module."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,26 +9,24 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from trainables.training import pulse
+from trainables.training import progress
 from trainables.training.device import prepare, without_denormals
 from trainables.training.learner import Epoch, Learner
-from trainables.training.midway import steps_left
+from trainables.training.resume import Saver, steps_left
 
 
 @dataclass(frozen=True)
 class Objective:
-    """What to train on. Its functions take the modules that are still training."""
+    """What a module is trained on."""
 
     batches: Callable[[np.random.Generator], list[np.ndarray]]  # one epoch of example indices
-    losses: Callable[[Sequence[Any], np.ndarray], Tensor]  # [modules], summed over the batch
+    loss: Callable[[Any, np.ndarray], Tensor]  # of the module, summed over a batch
     terms: int  # how many losses an epoch sums: examples, or tokens
-    validate: Callable[[Sequence[Any]], list[Epoch]]
+    validate: Callable[[Any], Epoch]
     parts: Callable[[np.ndarray], list[np.ndarray]] = lambda batch: [batch]  # one pass for each
     warmup: int | None = None  # steps; after them the rate decays with the inverse square root
     clip: float | None = None
     after_step: Callable[[float], None] = lambda epochs_done: None
-    # A faster way to run an epoch. It takes the epoch's number, and returns summed losses.
-    epoch: Callable[[Sequence[Learner], int], Tensor] | None = None
 
 
 def schedule(step: int, warmup: int | None) -> float:
@@ -37,90 +34,76 @@ def schedule(step: int, warmup: int | None) -> float:
 
 
 def train(
-    learners: Sequence[Learner],
+    learner: Learner,
     objective: Objective,
-    seed: int,
     on: Accelerator,
     until: int | None = None,
-) -> Iterator[int]:
-    """Train until every learner has finished or `until` an epoch, yielding each epoch's number.
+    saver: Saver | None = None,
+) -> None:
+    """Train until the learner has finished, or `until` it has had so many epochs.
 
     An epoch's randomness depends only on the seed and its number, so a run that carries on from
-    a checkpoint, or that has other learners beside it, takes the same steps.
+    a checkpoint takes the same steps.
     """
-    for learner in learners:
-        prepare(learner.module, on)
-    run_epoch = objective.epoch or partial(
-        _epoch, objective, seed, on, learners, _adam(learners, on)
-    )
-    while waiting := [learner for learner in learners if not learner.finished]:
-        epoch, steps = min(learner.position for learner in waiting)
-        if epoch == until:
-            return
-        live = [learner for learner in waiting if learner.position == (epoch, steps)]
-        total = run_epoch(live, epoch)
-        with torch.no_grad(), on.autocast(), pulse.muted():
-            scores = objective.validate([learner.module.eval() for learner in live])
-        for learner, loss, score in zip(
-            live, on.reduce(total, "sum").tolist(), scores, strict=True
-        ):
-            learner.record({"train_loss": loss / objective.terms} | score)
-        yield epoch + 1
+    prepare(learner.module, on)
+    optimizer = _adam(learner, on)
+    while not learner.finished and len(learner.curve) != until:
+        loss = _epoch(learner, objective, optimizer, on, saver)
+        with torch.no_grad(), on.autocast(), progress.muted():
+            figures = objective.validate(learner.module.eval())
+        learner.record({"train_loss": loss / objective.terms} | figures)
+        if saver:
+            saver.after_an_epoch()
 
 
 def _epoch(
+    learner: Learner,
     objective: Objective,
-    seed: int,
-    on: Accelerator,
-    learners: Sequence[Learner],
     optimizer: torch.optim.Adam,
-    live: Sequence[Learner],
-    epoch: int,
-) -> Tensor:
-    modules = [learner.module.train() for learner in live]
-    random = np.random.default_rng([seed, epoch])
+    on: Accelerator,
+    saver: Saver | None,
+) -> float:
+    """Take the steps of one epoch, and return its summed loss."""
+    module, epoch = learner.module.train(), len(learner.curve)
+    random = np.random.default_rng([learner.seed, epoch])
     torch.manual_seed(int(random.integers(2**63)) + on.process_index)
     batches = objective.batches(random)
-    total = torch.zeros(len(live), device=on.device)
-    for done in steps_left(live, len(batches), total, on):
-        step, batch = epoch * len(batches) + done + 1, batches[done]
-        for group, learner in zip(optimizer.param_groups, learners, strict=True):
-            group["lr"] = learner.learning_rate * schedule(step, objective.warmup)
-        # One divisor for all batches, so a token weighs the same in a short one as in a long.
-        divisor = objective.terms / len(batches)
-        if len(share := batch[on.process_index :: on.num_processes]):
-            total += _backward(modules, objective, share, divisor, on)
+    # One divisor for all batches, so a token weighs the same in a short one as in a long.
+    divisor = objective.terms / len(batches)
+    total = torch.zeros(1, device=on.device)
+    for done in steps_left([learner], len(batches), total, on, saver):
+        step = epoch * len(batches) + done + 1
+        optimizer.param_groups[0]["lr"] = learner.learning_rate * schedule(step, objective.warmup)
+        if len(share := batches[done][on.process_index :: on.num_processes]):
+            total += _backward(module, objective, share, divisor, on)
         if on.num_processes > 1:
-            _sum_gradients(live, on)
-        for module in modules if objective.clip else ():
+            _sum_gradients(list(learner.weights.values()), on)
+        if objective.clip:
             on.clip_grad_norm_(module.parameters(), objective.clip)
         with without_denormals():
             optimizer.step()
         optimizer.zero_grad()
         objective.after_step(step / len(batches))
-    return total
+    return on.reduce(total, "sum").item()
 
 
-def _adam(learners: Sequence[Learner], on: Accelerator) -> torch.optim.Adam:
-    """One optimizer with a group per learner. Each learner holds its own part of the state."""
-    groups = [{"params": list(learner.weights.values())} for learner in learners]
+def _adam(learner: Learner, on: Accelerator) -> torch.optim.Adam:
+    """An optimizer whose state the learner holds, so that its checkpoints include it."""
     # accelerate's wrapper of an optimizer serves fp16, which we do not use, and on every step it
     # searches the disk for a package. That would double the time of a small probe.
-    optimizer = torch.optim.Adam(groups, fused=True)
-    for learner in learners:
-        for name, weight in learner.weights.items():
-            state = {key: value.to(on.device) for key, value in learner.adam.get(name, {}).items()}
-            optimizer.state[weight] = learner.adam[name] = state
+    optimizer = torch.optim.Adam(learner.weights.values(), fused=True)
+    for name, weight in learner.weights.items():
+        state = {key: value.to(on.device) for key, value in learner.adam.get(name, {}).items()}
+        optimizer.state[weight] = learner.adam[name] = state
     return optimizer
 
 
-def _sum_gradients(learners: Sequence[Learner], on: Accelerator) -> None:
+def _sum_gradients(weights: list[Tensor], on: Accelerator) -> None:
     """Sum the gradients over the processes that share a batch.
 
     DDP would average them, and would hang where a share is empty or one process alone has to split
     its own.
     """
-    weights = [weight for learner in learners for weight in learner.weights.values()]
     own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
     summed = on.reduce(torch.cat([gradient.flatten() for gradient in own]), "sum")
     for weight, part in zip(weights, summed.split([w.numel() for w in weights]), strict=True):
@@ -128,7 +111,11 @@ def _sum_gradients(learners: Sequence[Learner], on: Accelerator) -> None:
 
 
 def _backward(
-    modules: Sequence[Any], objective: Objective, batch: np.ndarray, divisor: float, on: Accelerator
+    module: torch.nn.Module,
+    objective: Objective,
+    batch: np.ndarray,
+    divisor: float,
+    on: Accelerator,
 ) -> Tensor:
     """Accumulate the gradient of a batch, in more parts each time that memory runs out."""
     parts = objective.parts(batch)
@@ -137,14 +124,13 @@ def _backward(
             losses = []
             for part in parts:
                 with on.autocast():
-                    loss = objective.losses(modules, part)
+                    loss = objective.loss(module, part)
                 with without_denormals():
-                    on.backward(loss.sum() / divisor)
+                    on.backward(loss / divisor)
                 losses.append(loss.detach())
-            return torch.stack(losses).sum(0)
+            return torch.stack(losses).sum()
         except torch.OutOfMemoryError:
             if len(parts) == len(batch):
                 raise
             parts = [half for part in parts for half in np.array_split(part, 2) if len(half)]
-            for module in modules:
-                module.zero_grad()
+            module.zero_grad()

@@ -1,19 +1,71 @@
 """Learners of one shape as one set of tensors, so that a step takes as few calls as one alone."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
+from accelerate import Accelerator
 from torch import Tensor
 
-from trainables.training.device import without_denormals
-from trainables.training.learner import Learner
+from trainables.training.device import prepare, without_denormals
+from trainables.training.learner import Epoch, Learner
+from trainables.training.loop import Objective
+from trainables.training.resume import Saver
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 Stack = TypeVar("Stack")
+
+
+@dataclass(frozen=True)
+class StackObjective(Generic[Stack]):
+    """What the learners of a stack are trained on."""
+
+    stack: Callable[[Sequence[Learner]], Stack]
+    epoch: Callable[[Stack, int, Saver | None], Tensor]  # by its number; gives each summed loss
+    terms: int  # how many losses an epoch sums
+    validate: Callable[[Stack], list[Epoch]]
+
+
+AnyObjective = Objective | StackObjective[Any]
+
+
+def train_stack(
+    learners: Sequence[Learner],
+    objective: StackObjective[Any],
+    on: Accelerator,
+    until: int | None = None,
+    saver: Saver | None = None,
+) -> None:
+    """As `loop.train`, for several learners at once. None depends on those beside it.
+
+    The stack holds the learners that are furthest behind, and is made anew when those change.
+    """
+    for learner in learners:
+        prepare(learner.module, on)
+    stack, stacked = None, list[Learner]()
+    while waiting := [learner for learner in learners if not learner.finished]:
+        epoch, steps = min(learner.position for learner in waiting)
+        if epoch == until:
+            return
+        behind = [learner for learner in waiting if learner.position == (epoch, steps)]
+        if behind != stacked:
+            stack = None  # so that two are never in memory
+            for learner in set(stacked) - set(behind):
+                learner.detach()  # or it would keep the whole of the old stack
+            stack, stacked = objective.stack(behind), behind
+        losses = objective.epoch(stack, epoch, saver).tolist()
+        for learner in stacked:
+            learner.module.eval()
+        with torch.no_grad(), on.autocast():
+            figures = objective.validate(stack)
+        for learner, loss, own in zip(stacked, losses, figures, strict=True):
+            learner.record({"train_loss": loss / objective.terms} | own)
+        if saver:
+            saver.after_an_epoch()
 
 
 class StackedAdam:
@@ -66,27 +118,8 @@ def _adopt(
     return master, moments
 
 
-class Restacking(Generic[Stack]):
-    """The stack of the learners that are still training. It is made anew when one has stopped."""
-
-    stack: Stack
-
-    def __init__(self, make: Callable[[Sequence[Learner]], Stack]) -> None:
-        self.make = make
-        self.learners: Sequence[Learner] = ()
-
-    def of(self, learners: Sequence[Learner]) -> Stack:
-        if list(map(id, self.learners)) != list(map(id, learners)):
-            vars(self).pop("stack", None)
-            for learner in self.learners:
-                if not any(learner is other for other in learners):
-                    learner.detach()  # or it would keep its whole stack in memory
-            self.learners, self.stack = learners, self.make(learners)
-        return self.stack
-
-
 def randoms_of(learners: Sequence[Learner], epoch: int) -> Iterator[np.random.Generator]:
-    """The generators that the plain loop would use: one for a shared seed, or else one each."""
+    """The generators that `loop.train` would use: one for a shared seed, or else one each."""
     seeds = [learner.seed for learner in learners]
     for seed in seeds if len({*seeds}) > 1 else seeds[:1]:
         yield np.random.default_rng([seed, epoch])

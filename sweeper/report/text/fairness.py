@@ -10,12 +10,13 @@ from sweeper.stats.merged import Cell, grouped
 
 
 def plan_notes(outcome: Outcome) -> Iterator[str]:
-    """The warnings that can be given before any training."""
+    """The warnings that can be given before any training, and the plan's own remarks."""
     models = [(model.name, model) for model in outcome.models if not model.snapshot]
     found = [("readers", Case(text)) for text in unlike_readers(models)]
     found += [("separator", Case(text)) for text in foreign_separators(models)]
     found += [("imbalance", Case(text)) for task in outcome.tasks for text in imbalance(task)]
     yield from (f"Warning: {notice}" for notice in notices(found))
+    yield from outcome.notes
 
 
 def models_of(cells: Iterable[Cell]) -> list[tuple[str, ModelOutcome]]:

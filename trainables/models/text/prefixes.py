@@ -42,6 +42,3 @@ def longest_continuations(model: DialogModel, sources: Sequence[Source]) -> np.n
         if rows[longer].startswith(rows[shorter]):
             longest[shorter] = longest[longer]
     return longest
-
-
-hosts_of = longest_continuations

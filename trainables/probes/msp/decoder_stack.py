@@ -23,8 +23,8 @@ from trainables.probes.msp.decoder import DecoderProbe
 from trainables.training.batches import at_random
 from trainables.training.device import sent, without_denormals
 from trainables.training.learner import Learner
-from trainables.training.midway import steps_left
-from trainables.training.stacking import Restacking, StackedAdam, randoms_of
+from trainables.training.resume import Saver, steps_left
+from trainables.training.stacking import StackedAdam, randoms_of
 
 SEARCHED = 0.314159  # a placeholder for the searched dropout rate
 
@@ -52,7 +52,7 @@ class DecoderStack:
     """A stack that is called like a single probe. Its logits have the probes as a first axis."""
 
     def __init__(self, learners: Sequence[Learner]) -> None:
-        self.adam, self.probe = StackedAdam(learners), learners[0].module
+        self.learners, self.adam, self.probe = learners, StackedAdam(learners), learners[0].module
         leaves = (master.detach().requires_grad_() for master in self.adam.masters)
         self.trained = dict(zip(learners[0].weights, leaves, strict=True))
         self.frozen = _frozen_that_differ([learner.module for learner in learners])
@@ -119,7 +119,9 @@ def can_be_stacked(probe: DecoderProbe, on: Accelerator) -> bool:
 
 
 class DecoderEpochs:
-    """Called as `Objective.epoch`. Each probe gets the batches that it would get alone."""
+    """Trains a `DecoderStack`. Each probe gets the batches that it would get alone."""
+
+    stack = DecoderStack
 
     def __init__(
         self,
@@ -133,22 +135,24 @@ class DecoderEpochs:
         self.weights = (
             torch.ones_like(targets) if class_weights is None else class_weights[targets]
         ).float()
-        self.stacked = Restacking(DecoderStack)
         self.room = math.inf  # tokens in a pass, once memory has run out
 
-    def __call__(self, learners: Sequence[Learner], epoch: int) -> Tensor:
+    def epoch(self, stack: DecoderStack, epoch: int, saver: Saver | None) -> Tensor:
         """Each learner's summed loss."""
-        stack, randoms = self.stacked.of(learners), list(randoms_of(learners, epoch))
+        learners, randoms = stack.learners, list(randoms_of(stack.learners, epoch))
         stack.probe.train()
         noises = [int(random.integers(2**63)) for random in randoms]  # each draws, as it does alone
         torch.manual_seed(noises[0])
         count = len(self.targets)
         steps = list(zip(*(at_random(count, self.size, each) for each in randoms), strict=True))
         total = torch.zeros(len(learners), device=self.on.device)
-        for step in steps_left(learners, len(steps), total, self.on):
+        for step in steps_left(learners, len(steps), total, self.on, saver):
             total += self._differentiate(stack, np.stack(steps[step]), count / len(steps))
             stack.adam.step()
         return total
+
+    def probes(self, stack: DecoderStack) -> list[DecoderStack]:
+        return [stack]
 
     def _differentiate(self, stack: DecoderStack, batches: np.ndarray, divisor: float) -> Tensor:
         """`batches` is [1 or probes, examples]."""

@@ -1,0 +1,301 @@
+"""From a plan to its record: each cell's state, its resolved settings and its entries."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from sweeper.inputs.datasets import dataset_of
+from sweeper.inputs.pinned import SweepInputs
+from sweeper.plan import notes
+from sweeper.plan.forecast import Forecast
+from sweeper.plan.job_results import JobResults
+from sweeper.plan.model_plan import ModelPlan, SnapshotPlan
+from sweeper.plan.plan import CellPlan, Plan
+from sweeper.plan.pruning import waves
+from sweeper.plan.search import SearchPlan
+from sweeper.results.outcome import (
+    CellOutcome,
+    DataOutcome,
+    Fit,
+    ModelOutcome,
+    Outcome,
+    Replicate,
+    State,
+    Trial,
+)
+from sweeper.space import catalogue, space_file
+from sweeper.space.cells import layers_of
+from sweeper.space.coordinates import Point
+from sweeper.space.data_spec import DataSpec
+from trainables.data.labels import commonest
+from trainables.jobs import Data, Finetune, Model, Probe, Snapshot, Training, digest
+from trainables.passwords import hidden
+from trainables.probes.methods import Metric
+from trainables.probes.metrics import METRICS, Tally
+from trainables.store import examples
+from trainables.store.entries import Store
+
+
+def record_of(plan: Plan) -> Outcome:
+    plan.advance()
+    inputs = plan.inputs
+    tasks = {cell.at.task for cell in plan.cells}
+    corpora = filter(None, (inputs.scoring_corpus(subject.spec) for subject in plan.subjects))
+    texts = (
+        inputs.data(text) for subject in plan.subjects for text in inputs.text_of(subject.spec)
+    )
+    sampled = {text.name for text in texts if text.limited}
+    tallies = Forecast(plan, gpu=False).tallies()
+    return Outcome(
+        name=inputs.name,
+        space=inputs.space.model_dump(mode="json", exclude_unset=True),
+        limit=inputs.limit,
+        overrides=inputs.overrides,
+        cells=[_cell(cell) for cell in plan.cells],
+        models=[model for subject in plan.subjects for model in _models(subject, plan)],
+        tasks=[_task(inputs.limited(t), plan) for t in inputs.space.tasks if t.name in tasks],
+        corpora=[
+            replace(data, limited=True) if data.name in sampled else data
+            for data in (_data(corpus, plan) for corpus in {c.name: c for c in corpora}.values())
+        ],
+        environment=inputs.environment,
+        seconds=sum(plan.results[job]["seconds"] for job in plan.finished_jobs().values()),
+        left_out=plan.selection.left_out,
+        command=_command(inputs),
+        notes=list(notes.of(plan)),
+        progress={stage: (t.done, t.done + t.left) for stage, t in tallies.items()},
+        source=inputs.source,
+        storage=inputs.storage and hidden(inputs.storage),
+        store_id=inputs.store_id,
+    )
+
+
+def _command(inputs: SweepInputs) -> str:
+    """The command that runs the sweep again.
+
+    The flags that say where it runs are left out: they change no result, and may hold passwords.
+    """
+    if not inputs.source:
+        return ""
+    built_in = {str(file.resolve()): name for name, file in space_file.built_in().items()}
+    flags = ["--space", built_in.get(inputs.source, inputs.source)]
+    flags += [part for override in inputs.overrides for part in ("--set", override)]
+    flags += ["--limit", str(inputs.limit)] if inputs.limit else []
+    return shlex.join(["sweeper", *flags])
+
+
+def _state(owner: ModelPlan | CellPlan) -> State:
+    return "complete" if owner.process.done else "failed" if owner.failure else "pending"
+
+
+def _trial(job: Training, results: JobResults) -> dict[str, Any]:
+    return {
+        "key": results.entry(job),
+        "point": Point(job.learning_rate, job.dropout) if job.learning_rate else None,
+        "seed": job.seed,
+        "max_epochs": job.max_epochs,
+    }
+
+
+def _trials(study: SearchPlan | None, results: JobResults) -> Iterator[Trial]:
+    """The finished trials of a search.
+
+    A wave continues as soon as a rung is complete, so a job that is still paused at a complete rung
+    was pruned.
+    """
+    if study is None:
+        return
+    points = iter(study.jobs.values())
+    for size in waves(study.search):
+        jobs = [job for seeds in islice(points, size) for job in seeds]
+        open_rungs = {job.pause for job in jobs if results.get(job) is None}
+        for job in jobs:
+            if result := results.get(job):
+                sample = job.sample if isinstance(job, Probe) and not result["diverged"] else None
+                paused = bool(sample) or not result["finished"]
+                is_over = bool(study.finalists) if sample else job.pause not in open_rungs
+                fields = _trial(job, results)
+                yield Trial(**fields, paused=paused, pruned=paused and is_over, sample=sample)
+
+
+def _cell(cell: CellPlan) -> CellOutcome:
+    results, study = cell.results, cell.study
+    replicates = [
+        Replicate(
+            **_trial(job, results),
+            model_seed=model_seed,
+            online_code=results.entry(cell.codes[job.key]) if cell.codes else None,
+        )
+        for model_seed, job in cell.replicates
+    ]
+    # A replicate comes first, since only its counts cover the test split.
+    jobs = [*(job for _, job in cell.replicates), *cell.process.asked.values()]
+    first = next(filter(None, map(results.get, jobs)), {})
+    return CellOutcome(
+        key=_key(cell),
+        coordinates=cell.at,
+        state=_state(cell),
+        reason=cell.failure,
+        search=list(_trials(study, results)),
+        winner=study.winner if study else None,
+        replicates=replicates,
+        truncated=first.get("truncated", 0),
+        dominance=first.get("dominance", 0),
+        decoder_layers=cell.decoder_layers,
+        seconds=sum(
+            found["seconds"] for found in map(results.get, cell.process.asked.values()) if found
+        ),
+        settings=_settings(cell) | first.get("chosen", {}),
+        features=[each.but(model=_pinned(each.model, results)) for each in cell.features()],
+        standardizes=bool(cell.subject and cell.standardizes),
+        probe=cell.replicates[0][1].but(features=None) if cell.replicates else None,
+        tried=study.tried() if study else (),
+        bounds=study.bounds() if study else {},
+    )
+
+
+def _key(cell: CellPlan) -> str:
+    """What tells the cell from one with the same coordinates and other data or settings."""
+    if cell.study:
+        return digest([cell.at, cell.results.entry(cell.study.template)])
+    jobs = [] if cell.method.reads == "labels" else cell.replicates[:1]
+    return digest([cell.at, cell.task.data.key, *(cell.results.entry(job) for _, job in jobs)])
+
+
+def _pinned(model: Model, results: JobResults) -> Model:
+    """The model with the entry of each of its trainings, so that no key is computed again."""
+    if isinstance(model, Snapshot):
+        return model.but(entry=results.entry(model), of=_pinned(model.of, results))
+    if isinstance(model, Finetune):
+        return model.but(entry=results.entry(model), base=_pinned(model.base, results))
+    return model
+
+
+def _settings(cell: CellPlan) -> dict[str, object]:
+    """The settings that apply to the cell's method, with their defaults filled in."""
+    reads, settings = cell.method.reads, cell.settings
+    weights: dict[str, object] = {"class_weight": settings.class_weight or "none"}
+    if cell.method.is_baseline:
+        return {"vocabulary": cell.spec.vocabulary, **weights} if reads == "text" else {}
+    found = weights
+    if cell.method.schedule:
+        found = settings.model_dump(include={"batch_size", "max_epochs", "patience"}) | weights
+        found["best_epoch"] = settings.best_epoch or "metric"
+    if reads == "vectors":
+        return found | {"standardize": cell.standardizes}
+    return found | (
+        {"decoder_layers": cell.decoder_layers or "all"} if cell.method.needs_decoder else {}
+    )
+
+
+def _models(subject: ModelPlan, plan: Plan) -> Iterator[ModelOutcome]:
+    spec, results, inputs = subject.spec, subject.results, subject.inputs
+    probes = (job for c in plan.cells if c.subject is subject for job in c.process.asked.values())
+    parameters = next((r.get("parameters") for r in map(results.get, probes) if r), None)
+    on_dialog = spec.finetune is not None or catalogue.is_dialog_model(spec.path)
+    correlated = on_dialog if spec.correlate is None else spec.correlate
+    snapshot = (spec.name, subject.epochs) if isinstance(subject, SnapshotPlan) else None
+    group: Any = "scratch" if spec.scratch and not spec.pretrain else "pretrained"
+    searched = [trial for study in subject.studies for trial in _trials(study, results)]
+    for seed in range(subject.seeds):
+        model = subject.models[seed] if subject.models else None
+        own = [Trial(**_trial(model, results))] if isinstance(model, Finetune) else []
+        yield ModelOutcome(
+            name=subject.name,
+            dialog_training=subject.training,
+            model_seed=seed,
+            group=group if correlated and not snapshot else None,
+            source=_source(subject),
+            as_published=_as_published(subject),
+            state=_state(subject),
+            reason=subject.failure if subject.models else "",
+            parameters=parameters,
+            fit=_fit(subject, seed),
+            training=own if seed else searched,
+            chosen=results.entry(model) if model else None,
+            snapshot=snapshot,
+            reading=inputs.readings.get(spec.name),
+            foreign_separator=subject.foreign_separator,
+            layers=layers_of(subject.config) or None,
+            is_trained=isinstance(model, Finetune | Snapshot),
+            spec=spec.model_dump(mode="json"),
+            checkpoint=inputs.checkpoints.get(spec.name),
+        )
+
+
+def _fit(subject: ModelPlan, seed: int) -> Fit | None:
+    corpus = subject.inputs.scoring_corpus(subject.spec)
+    if not (corpus and subject.scores and (score := subject.results.get(subject.scores[seed]))):
+        return None
+    figures = {name: score[name] for name in Fit.__dataclass_fields__ if name in score}
+    return Fit(corpus=corpus.name, first_turns=subject.scores[seed].first_turns, **figures)
+
+
+def _source(subject: ModelPlan) -> str:
+    spec, inputs, origin = subject.spec, subject.inputs, str(subject.spec.vectors)
+    if checkpoint := inputs.checkpoints.get(spec.name):
+        origin = ", ".join(
+            ("" if part == "model" else f"with the {part} ") + f"{files.path} at {files.identity}"
+            for part, files in checkpoint.parts.items()
+        )
+        origin += f", in {spec.dtype}" if spec.dtype != "fp32" else ""
+    elif shape := spec.scratch:
+        origin = (
+            f"{shape.architecture}, {shape.layers} + {shape.layers} layers of width {shape.width}"
+        )
+    texts = [f"{d.counts['train']:,} of {d.name}" for d in map(inputs.data, inputs.text_of(spec))]
+    return origin + (f"; training dialogs: {', '.join(texts)}" if texts else "")
+
+
+def _as_published(subject: ModelPlan) -> bool:
+    spec, inputs = subject.spec, subject.inputs
+    if subject.name not in catalogue.entries():
+        return False
+    [original] = space_file.validate({"models": [{"name": spec.name}], "tasks": "trec"}, "").models
+    unstated = {"patience", "clip", "first_turns"}  # the papers' texts leave these open
+    free: Any = {
+        "probe": True,
+        "correlate": True,
+        "scratch": {"positions", "separate_tables"},
+        "pretrain": unstated,
+        "finetune": {"order", "seeds", "snapshots", *unstated},
+    }
+    whole = not any(d.limited or d.partial for d in map(inputs.data, inputs.text_of(spec)))
+    return whole and spec.model_dump(exclude=free) == original.model_dump(exclude=free)
+
+
+def _task(spec: DataSpec, plan: Plan) -> DataOutcome:
+    metric = plan.inputs.space.metric_of(spec.name)
+    return replace(
+        _data(spec, plan),
+        metric=metric,
+        majority=_majority(plan.results.store, plan.inputs.data(spec).data, metric),
+        read_as=spec.model_dump(include={"columns", "encoding", "context"}),
+    )
+
+
+@lru_cache
+def _majority(store: Store, task: Data, metric: Metric) -> float:
+    """The score of answering every test example with the commonest training label."""
+    answer = commonest(examples.labels(store, task.train))
+    _, codes = np.unique([answer, *examples.labels(store, task.test)], return_inverse=True)
+    return float(METRICS[metric](Tally.of(codes[1:], np.full(len(codes) - 1, codes[0]))))
+
+
+def _data(spec: DataSpec, plan: Plan) -> DataOutcome:
+    prepared, dataset = plan.inputs.data(spec), dataset_of(spec)
+    return DataOutcome(
+        **prepared.model_dump(include=DataOutcome.__dataclass_fields__.keys() - {"test_dialogs"}),
+        digest=prepared.data.key.removeprefix("data/"),
+        built_in=dataset is not None,
+        synthetic=dataset is not None and dataset.synthetic,
+        licence=dataset.licence if dataset else "",
+        citation=dataset.citation if dataset else "",
+        entries=prepared.data,
+        dialogs=prepared.test_dialogs,
+    )

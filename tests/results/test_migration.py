@@ -1,0 +1,151 @@
+"""Output folders as two releases wrote them. Never write them anew: users hold ones like them."""
+
+import json
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from inline import finish, plan_of
+
+import sweeper
+from sweeper.results import record
+from sweeper.space.schema import Probing
+from trainables.jobs import Encode, Probe
+from trainables.probes.methods import METHODS
+from trainables.store.entries import Store
+
+RELEASES = ["f676e6f", "43d2030"]
+
+
+def copy_of(release, tmp_path):
+    return shutil.copytree(Path(__file__).with_name(release), tmp_path / "study")
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def runs_again(plan):
+    return {owner.spec.name for _, owner in plan.wanted()}
+
+
+def has_its_tables(release, out):
+    result = sweeper.load("kept", out)
+    assert result.complete
+    tables = list((Path(__file__).with_name(release) / "out/kept").glob("*.csv"))
+    assert tables
+    for file in tables:
+        getattr(result, file.stem).to_csv(out.parent / "now.csv", index=False)
+        then, now = pd.read_csv(file), pd.read_csv(out.parent / "now.csv")
+        pd.testing.assert_frame_equal(now[then.columns], then, obj=file.name)
+
+
+def gives_its_predictions(folder):
+    result = sweeper.load("kept", folder / "out")
+    then = json.loads((folder / "predicted.json").read_text())
+    assert len(then["cells"]) == len(result.summary)
+    for each in then["cells"]:
+        seed = int(each["cell"]["model"] == "tiny")
+        assert (
+            result.predict(then["dialogs"], seed=seed, trust_code=True, **each["cell"])
+            == each["labels"]
+        ), each
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_it_opens_with_the_same_tables_and_nothing_is_written(release, tmp_path):
+    out = copy_of(release, tmp_path) / "out"
+    before = contents(out)
+    has_its_tables(release, out)
+    result = sweeper.load("kept", out)
+    cell = {"task": "synthetic-intent", "model": "tiny", "perturbation": "none"}
+    assert len(result.predictions(**cell)) == 4 * 20
+    assert result.features(**cell, method="mlp" if release == "f676e6f" else "linear")[0].shape == (
+        20,
+        16,
+    )
+    assert contents(out) == before
+
+
+def test_saved_probes_give_the_same_labels_before_and_after_the_migration(tmp_path):
+    folder = copy_of("43d2030", tmp_path)
+    before = contents(folder / "out")
+    gives_its_predictions(folder)
+    assert contents(folder / "out") == before
+    plan_of(folder / "kept.yaml", folder / "out")
+    assert record.fields_in(folder / "out/kept")["format"] == record.FORMAT
+    gives_its_predictions(folder)
+    has_its_tables("43d2030", folder / "out")
+
+
+def test_a_folder_that_cannot_be_written_to_is_read(tmp_path):
+    folder = copy_of("43d2030", tmp_path)
+    gives_its_predictions(folder)  # which imports all that is needed
+    for path in (tmp_path, *tmp_path.parents[:2]):
+        path.chmod(0o755)
+    for path in (folder / "out", *(folder / "out").rglob("*")):
+        path.chmod(0o555)
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # root may write anywhere
+    try:
+        with pytest.raises(PermissionError):
+            (folder / "out/store/new").touch()
+        gives_its_predictions(folder)
+        assert sweeper.load("kept", folder / "out").complete
+    finally:
+        os.seteuid(user)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_other_defaults_do_not_change_it(release, tmp_path, monkeypatch):
+    for name, method in METHODS.items():
+        monkeypatch.setitem(
+            METHODS,
+            name,
+            replace(method, schedule=method.schedule and method.schedule | {"patience": 16}),
+        )
+    monkeypatch.setattr(Probing.model_fields["metric"], "default", "mcc")
+    has_its_tables(release, copy_of(release, tmp_path) / "out")
+
+
+def test_the_first_releases_sweep_is_reused_whole_and_serves_new_jobs(tmp_path):
+    folder = copy_of("f676e6f", tmp_path)
+    plan = plan_of(folder / "kept.yaml", folder / "out")
+    assert runs_again(plan) == {"majority"}
+    finish(plan)
+    plan = finish(plan_of(folder / "kept.yaml", folder / "out", ["seeds=3"]))
+    stages = sorted(key.split("/")[0] for key in plan.results.fresh)
+    assert stages == ["encode", "encode", "probe", "probe"]
+
+
+def test_running_it_again_trains_no_model_and_no_probe_of_a_built_in_task(tmp_path):
+    folder = copy_of("43d2030", tmp_path)
+    then = sweeper.load("kept", folder / "out").results.query("task == 'synthetic-intent'")
+    result = sweeper.sweep(folder / "kept.yaml", "kept", folder / "out", inline=True)
+    assert {key.split("/")[0] for key in result._sweep.results.fresh} <= {Encode.stage, Probe.stage}
+    pd.testing.assert_frame_equal(result.results.query("task == 'synthetic-intent'"), then)
+
+
+@pytest.mark.parametrize("after", [0, 1, 20])
+def test_a_migration_that_is_stopped_half_way_loses_nothing(tmp_path, monkeypatch, after):
+    folder, writing, written = copy_of("43d2030", tmp_path), Store.writing, []
+
+    def until_stopped(store, key):
+        if len(written) == after:
+            raise KeyboardInterrupt
+        written.append(key)
+        return writing(store, key)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Store, "writing", until_stopped)
+        plan_of(folder / "kept.yaml", folder / "out")
+    assert record.fields_in(folder / "out/kept")["format"] == 1
+    has_its_tables("43d2030", folder / "out")
+    plan = plan_of(
+        folder / "kept.yaml", folder / "out", ["tasks=[{name: synthetic-intent, limit: 20}]"]
+    )
+    assert runs_again(plan) == {"majority", "bag-of-words"}
+    has_its_tables("43d2030", folder / "out")
