@@ -86,7 +86,7 @@ class Companion(Keyed):
     stage = "companion"
     identity: str
     path: Annotated[str, NOT_IN_KEY]
-    hub_files: Annotated[tuple[str, ...], NOT_IN_KEY] = ()
+    on_hub: Annotated[bool, NOT_IN_KEY] = False
 
 
 class Pretrained(Untrained):
@@ -101,7 +101,7 @@ class Pretrained(Untrained):
     dtype: Precision = "fp32"  # of the weights, wherever they are frozen
     plain: bool = False  # `format: plain`
     path: Annotated[str, NOT_IN_KEY]
-    hub_files: Annotated[tuple[str, ...], NOT_IN_KEY] = ()  # at least one; none for a folder
+    on_hub: Annotated[bool, NOT_IN_KEY] = False
 
 
 class Vocabulary(Keyed):

@@ -5,7 +5,7 @@ weights apply. Each check raises a `CheckpointError`.
 """
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -25,8 +25,7 @@ from trainables.models.checkpoint.weights import listed
 from trainables.models.dialog_model import DialogModel
 from trainables.models.families import family_of
 from trainables.models.stacks import NoDecoder, blocks_of, refusing, stack_of, weights_in
-from trainables.models.text.template import DATE_STRING, TURN, rendered
-from trainables.models.text.tokens import Ids, Layout, tokenize, words_with_a_role
+from trainables.models.text.tokens import tokenize
 from trainables.probes.msp.isolation import fault_of_shape
 
 CHAT = ("Hi", "<think>Who?</think> Hello", "Me", "OK", "Bye")
@@ -38,9 +37,7 @@ RESIZE = "call `model.resize_token_embeddings(len(tokenizer))` and save the mode
 def check(model: ModelSpec, checkpoint: Checkpoint, absent: Collection[str]) -> Findings:
     """Check the network, the weights and the tokenizer, and raise the faults of all together."""
     network, faults = _empty_network(model, checkpoint), list[str]()
-    found = Findings(implied=networks.implied(network.config), counts=_counts(network))
-    if found.implied:  # it used to be read as an encoder, or with default sizes
-        found.corrections += ("implied-configuration",)
+    config = checkpoint.config | networks.implied(network.config)
 
     @contextmanager
     def noted() -> Iterator[None]:
@@ -49,7 +46,7 @@ def check(model: ModelSpec, checkpoint: Checkpoint, absent: Collection[str]) -> 
         except CheckpointError as error:
             faults.extend(error.args)
 
-    if model.finetune and not (family := family_of(checkpoint.config | found.implied)).generates:
+    if model.finetune and not (family := family_of(config)).generates:
         faults.append(
             f"has no {'decoder' if family.has_head else 'output layer'}, so it cannot learn to "
             f"write responses\nProbe it as it is with --set models.{model.name}.finetune=null"
@@ -64,10 +61,9 @@ def check(model: ModelSpec, checkpoint: Checkpoint, absent: Collection[str]) -> 
             _check_layout(model, whole)
             if checkpoint.writes:
                 _check_ends(model, whole)
-            found.corrections += tuple(_corrections(whole))
     if faults:
         raise CheckpointError(*faults)
-    return found
+    return Findings(config=config, counts=_counts(network))
 
 
 def check_decoder(model: ModelSpec, checkpoint: Checkpoint, layers: int | None) -> None:
@@ -240,32 +236,3 @@ def _check_layout(model: ModelSpec, whole: DialogModel) -> None:
         )
     marks = set(chain(layout.opening, *layout.separators, layout.closing))
     _check_embedded(marks, whole.tokenizer, len(whole.word_table.weight), ", which marks its turns")
-
-
-def _corrections(whole: DialogModel) -> Iterator[str]:
-    tokenizer = whole.tokenizer
-    if _reads_otherwise(whole):
-        yield "own-template"
-    # Such a word used to be read as the unknown token.
-    words = {id for id in words_with_a_role(tokenizer) if id < tokenizer.vocab_size}
-    if tokenizer.unk_token_id is not None and words - {tokenizer.unk_token_id}:
-        yield "word-with-a-role"
-
-
-def _reads_otherwise(whole: DialogModel) -> bool:
-    """Whether its template does more than put the same tokens after each speaker's turns."""
-    if not whole.reader.uses_template:
-        return False
-    first = [{"role": "user", "content": TURN}]
-    dated = whole.tokenizer.apply_chat_template(first, tokenize=False, date_string=DATE_STRING)
-    if dated != rendered(whole.tokenizer, [("user", TURN)]):
-        return True
-    dialogs = [CHAT[:count] for count in range(1, len(CHAT) + 1)]
-    usual, plain = whole.layout, tokenize(whole.tokenizer, dialogs)
-
-    def tokens(layout: Layout, turns: Sequence[Ids]) -> list[Ids]:
-        ending = layout.separator(len(turns) - 1)[:1]
-        return [layout.opening, layout.source(turns).ids, ending]
-
-    pairs = zip(whole.read(map(dialog_of, dialogs)), plain, strict=True)
-    return any(tokens(*reading) != tokens(usual, turns) for reading, turns in pairs)

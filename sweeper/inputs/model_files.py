@@ -8,14 +8,13 @@ from typing import Any, TypeVar
 
 import huggingface_hub as hub
 from huggingface_hub import errors
-from huggingface_hub.file_download import repo_folder_name
 from pydantic import BaseModel, Field
 
 from sweeper.inputs.pins import Pins
 from sweeper.space.schema import ModelSpec
 from trainables.models.checkpoint import files
 from trainables.models.checkpoint.files import ADAPTER_CONFIG, CheckpointError, Part, failing
-from trainables.models.checkpoint.identity import folder_identity
+from trainables.models.checkpoint.identity import folder_identity, folder_of
 
 SECONDS_TO_ANSWER = 5
 # The first line of such an error has only a status and a request id.
@@ -37,11 +36,7 @@ class Files(BaseModel):
 
     @property
     def folder(self) -> Path:
-        """For a Hub id it is in the cache, and may have no weights yet."""
-        if not self.on_hub:
-            return Path(self.path)
-        repository = repo_folder_name(repo_id=self.path, repo_type="model")
-        return Path(hub.constants.HF_HUB_CACHE, repository, "snapshots", self.identity)
+        return folder_of(self.path, self.identity, on_hub=self.on_hub)
 
 
 AnyFiles = TypeVar("AnyFiles", bound=Files)
@@ -59,21 +54,17 @@ class Counts(BaseModel):
 
 
 class Findings(BaseModel):
-    """What the check learns of a checkpoint that passes it."""
-
-    implied: dict[str, Any]  # overrides of its config.json
-    counts: Counts
-    corrections: tuple[str, ...] = ()
-
-
-class Checkpoint(Files):
-    """A model's files and configuration. For an adapter, `path` and `identity` are its base's."""
+    """What is known of a model. The check adds to what its config.json says."""
 
     config: dict[str, Any]
-    corrections: tuple[str, ...] = ()  # see `trainables.jobs.Pretrained`
+    counts: Counts | None = None
+
+
+class Checkpoint(Files, Findings):
+    """A model's files and findings. For an adapter, `path` and `identity` are its base's."""
+
     adapter: Files | None = None
     tokenizer: Files | None = None  # in place of its own
-    counts: Counts | None = None
     writes: bool = Field(False, exclude=True)  # whether this sweep uses its output layer
     lacks: str = Field("", exclude=True)  # the parts that a dry run found missing
 

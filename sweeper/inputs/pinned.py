@@ -15,7 +15,6 @@ from sweeper.space.cells import Config, own_config
 from sweeper.space.data_spec import Corpus, DataSpec, Limit
 from sweeper.space.schema import ModelSpec, Pretrain, Space
 from trainables.jobs import Companion, Glove, Precision, Pretrained, Scratch, Vocabulary
-from trainables.models.checkpoint.files import ADAPTER_CONFIG
 from trainables.models.families import family_of
 
 Spec = TypeVar("Spec", bound=DataSpec)
@@ -85,22 +84,19 @@ class SweepInputs(BaseModel):
         return Glove(name=name, vocabulary=vocabulary, layout=layout, **file)
 
     def pretrained(self, model: ModelSpec) -> Pretrained:
-        """The checkpoint as a job refers to it.
-
-        A Hub model's other files lie beside its configuration, once they are downloaded.
-        """
+        """The checkpoint as a job refers to it."""
         checkpoint = self.checkpoints[model.name]
         return Pretrained(
             identity=checkpoint.identity,
             layout=layout_of(model, checkpoint.config),
             separator=model.separator,
             trust_remote_code=model.trust_remote_code,
-            adapter=_companion(checkpoint.adapter, ADAPTER_CONFIG),
+            adapter=_companion(checkpoint.adapter),
             tokenizer=_companion(checkpoint.tokenizer),
             dtype=model.dtype,
             plain=model.format == "plain",
             path=checkpoint.path,
-            hub_files=("config.json",) if checkpoint.on_hub else (),
+            on_hub=checkpoint.on_hub,
         )
 
     def data(self, spec: DataSpec) -> Prepared:
@@ -162,9 +158,6 @@ def layout_of(model: ModelSpec, config: Config) -> dict[str, str | None]:
     return layout if has_its_own else layout | {"separator": family.separator}
 
 
-def _companion(source: Files | None, *known: str) -> Companion | None:
-    """An adapter or a tokenizer as a job refers to it. `known` is a file that it must have."""
-    if source is None:
-        return None
-    names = (known or source.files[:1]) if source.on_hub else ()
-    return Companion(identity=source.identity, path=source.path, hub_files=names)
+def _companion(source: Files | None) -> Companion | None:
+    """An adapter or a tokenizer as a job refers to it."""
+    return source and Companion(identity=source.identity, path=source.path, on_hub=source.on_hub)

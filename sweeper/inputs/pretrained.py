@@ -80,9 +80,7 @@ def _checked(model: ModelSpec, checkpoint: Checkpoint, pins: Pins, absent: list[
     names = [files.files_that_matter(source.folder, p) for p, source in checkpoint.parts.items()]
     uses = [model.layout, model.trust_remote_code, checkpoint.writes, bool(model.finetune)]
     question = [CHECK_VERSION, checkpoint.identities, names, absent, uses]
-    found = pins.remembered(Findings, question, check)
-    known = {"corrections": found.corrections, "counts": found.counts}
-    return checkpoint.model_copy(update=known | {"config": checkpoint.config | found.implied})
+    return checkpoint.model_copy(update=dict(pins.remembered(Findings, question, check)))
 
 
 def _check_decoder(

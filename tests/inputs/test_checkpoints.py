@@ -157,6 +157,8 @@ SOUND = {
     "old bin": ("bart", as_bin(**LEGACY)),
     "vocabulary files": ("dialogpt", vocabulary_files),
     "a padded table": ("llama", resized(512)),
+    "a word as pad token": ("dialogpt", configured("tokenizer_config.json", pad_token="!")),
+    "a word as end token": ("dialogpt", configured("tokenizer_config.json", eos_token=".")),
     "a pad token that no text gives": ("dialogpt", ADD_A_PAD),
     "a pointer for unused weights": ("bert", written("model.fp16.safetensors", POINTER)),
 }  # fmt: skip
@@ -230,10 +232,9 @@ def edited(copy, family, *edits):
 
 
 @pytest.mark.parametrize("case", SOUND)
-def test_a_sound_checkpoint_passes_loads_and_needs_no_new_key(copy, case):
+def test_a_sound_checkpoint_passes_and_loads(copy, case):
     folder = edited(copy, *SOUND[case])
     found = resolve(folder)
-    assert found.corrections == ()
     assert found.identity == digest(sorted(folder.iterdir()))
     assert dialog_model.load(folder).layout.closing
 
@@ -330,22 +331,6 @@ def test_weights_beside_an_unused_variant_are_in_the_identity(copy):
     tensors = torch.load(folder / "pytorch_model.bin")
     torch.save({name: -tensor for name, tensor in tensors.items()}, folder / "pytorch_model.bin")
     assert resolve(folder).identity != before
-
-
-@pytest.mark.parametrize(
-    ("roles", "corrections"),
-    [
-        ({"pad_token": "!"}, ("word-with-a-role",)),
-        ({"eos_token": "."}, ("word-with-a-role",)),
-        ({"pad_token": "<|endoftext|>"}, ()),
-        ({"pad_token": "PAD"}, ()),
-        ({"bos_token": "!"}, ()),
-    ],
-)
-def test_only_a_model_that_was_misread_gets_new_keys(copy, roles, corrections):
-    folder = edited(copy, "dialogpt", configured("tokenizer_config.json", **roles))
-    assert resolve(folder).corrections == corrections
-    assert resolve(folder).corrections == corrections  # this time from the pins
 
 
 def test_a_proof_that_has_passed_is_not_repeated_and_imports_no_torch(copy, tmp_path):
@@ -460,7 +445,7 @@ def test_a_pinned_commit_holds_when_the_hub_moves_on(copy, tmp_path, on_hub, nam
 def test_a_cached_hub_model_is_loaded_and_sent_only_as_the_hub_sent_it(copy, tmp_path, on_hub):
     fake = on_hub(copy("bert"))
     found, store = fake.fetch(), Store(str(tmp_path / "store"))
-    job = Pretrained(identity=REVISION, path="org/model", hub_files=("config.json",))
+    job = Pretrained(identity=REVISION, path="org/model", on_hub=True)
     blob = (fake.snapshot / "model.safetensors").resolve()
     assert blob.parents[1] == tmp_path / "cache/blobs"
     blob.chmod(0o644)

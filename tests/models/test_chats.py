@@ -7,15 +7,11 @@ import numpy as np
 import pytest
 import tiny
 import torch
-import transformers as hf
 from inline import finish, plan_of
 from spaces import space
 
 import sweeper
 from sweeper.api.plain import dialogs_in
-from sweeper.inputs import pretrained
-from sweeper.inputs.pins import Pins
-from sweeper.space.schema import ModelSpec
 from trainables.data.records import turns_of
 from trainables.models.text.responses import UNSCORED, Responses
 from trainables.store import examples, features
@@ -186,13 +182,3 @@ def test_the_speakers_of_a_task_file_reach_the_stored_features(checkpoint, load,
 def test_a_model_without_a_template_reads_the_turns_alone(load):
     model = replace(load("llama"), separator="!")
     assert ids_of(model, chat("s be kind", "a Hi", "u OK")) == ids_of(model, ["Hi", "OK"])
-
-
-@pytest.mark.parametrize(
-    ("template", "new"), [(tiny.CHAT, False), (STRICT, False), (THINKING, True), (DATED, True)]
-)
-def test_only_a_template_that_was_misread_gives_new_keys(tmp_path, template, new):
-    folder = tiny.save("llama", tmp_path / "m")
-    hf.AutoTokenizer.from_pretrained(folder, chat_template=template).save_pretrained(folder)
-    found = pretrained.resolve(ModelSpec(name="m", path=str(folder)), Pins(tmp_path))
-    assert bool(found.corrections) == new

@@ -17,7 +17,7 @@ from trainables.models.families import Family, family_of
 from trainables.models.layers import Layers
 from trainables.models.stacks import stack_of
 from trainables.models.text.reader import Reader
-from trainables.models.text.tokens import Ids, Layout, Reading, Source
+from trainables.models.text.tokens import Layout, Reading
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,6 @@ class DialogModel:
 
     def read(self, dialogs: Iterable[Dialog], *, edited: bool = True) -> Iterator[Reading]:
         return self.reader.read(dialogs, edited=edited)
-
-    def opening_of(self, source: Source) -> Ids:
-        return source.opening
 
     @cached_property
     def encoder(self) -> Any:

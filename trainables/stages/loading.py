@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-
 from trainables.data.builtin.glove import read_vectors
 from trainables.data.records import turns_of
 from trainables.jobs import (
@@ -22,7 +20,7 @@ from trainables.jobs import (
 from trainables.models import dialog_model, scratch
 from trainables.models.checkpoint import adapters
 from trainables.models.checkpoint.files import Part
-from trainables.models.checkpoint.identity import verified
+from trainables.models.checkpoint.identity import folder_of, verified
 from trainables.models.dialog_model import DialogModel
 from trainables.models.word_vectors import from_vectors
 from trainables.store import examples, uploads
@@ -85,14 +83,10 @@ def _from_files(model: Model, store: Store, **options: Any) -> DialogModel:
 
 
 def _folder(source: Pretrained | Companion, part: Part, store: Store, watched: ExitStack) -> Path:
-    """The folder with the source's files.
-
-    A cached file of a named revision costs no request, so a resume needs no network.
-    """
-    if uploaded := uploads.received(store, source.identity, part, on_hub=bool(source.hub_files)):
+    """The folder with the source's files, which may not change while it is `watched`."""
+    if uploaded := uploads.received(store, source.identity, part, on_hub=source.on_hub):
         return uploaded  # `received` has verified it
-    files = [hf_hub_download(source.path, n, revision=source.identity) for n in source.hub_files]
-    folder = Path(files[0]).parent if files else Path(source.path)
+    folder = folder_of(source.path, source.identity, on_hub=source.on_hub)
     watched.enter_context(verified(folder, source.identity, part))
     return folder
 

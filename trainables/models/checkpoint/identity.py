@@ -1,14 +1,25 @@
-"""Hashing a model's files, and verifying that they are still those of its key."""
+"""Finding and hashing a model's files, and verifying that they are still those of its key."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+from huggingface_hub import constants
+from huggingface_hub.file_download import repo_folder_name
+
 from trainables import hashes
 from trainables.models.checkpoint.files import CheckpointError, Part, files_that_matter
 
 Version = tuple[int, ...]
+
+
+def folder_of(path: str, identity: str, *, on_hub: bool) -> Path:
+    """A user's folder, or that of a commit in the Hub's cache. No request is made."""
+    if not on_hub:
+        return Path(path)
+    repository = repo_folder_name(repo_id=path, repo_type="model")
+    return Path(constants.HF_HUB_CACHE, repository, "snapshots", identity)
 
 
 def files_of(source: Path, part: Part = "model") -> list[Path]:
