@@ -160,4 +160,6 @@ def layout_of(model: ModelSpec, config: Config) -> dict[str, str | None]:
 
 def _companion(source: Files | None) -> Companion | None:
     """An adapter or a tokenizer as a job refers to it."""
-    return source and Companion(identity=source.identity, path=source.path, on_hub=source.on_hub)
+    if source is None:
+        return None
+    return Companion(identity=source.identity, path=source.path, on_hub=source.on_hub)
