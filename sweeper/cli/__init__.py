@@ -3,7 +3,7 @@
 A command imports what is slow only when it runs, so that --help answers at once.
 """
 
-from sweeper.cli import doctor, predict, spaces, sweep, ui  # noqa: F401
+from sweeper.cli import clean, data, doctor, predict, report, spaces, status, sweep, ui  # noqa: F401
 from sweeper.cli.app import main
 
 __all__ = ["main"]

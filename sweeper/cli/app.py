@@ -11,7 +11,6 @@ from typing import Annotated, NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from sweeper.api.plain import absolute
 from sweeper.environment import NO_TELEMETRY
 from sweeper.errors import BadInput
 from trainables.data.records import DataError
@@ -30,78 +29,6 @@ app = App(
     version_flags=(),
     suppress_keyboard_interrupt=False,
 )
-
-
-@app.command
-def data(
-    *names: str,
-    fetch: bool = False,
-    data_dir: DataDir = None,
-    columns: str = "",
-    encoding: str = "utf-8",
-    context: str = "",
-) -> None:
-    """List the datasets, or show examples of some.
-
-    Parameters
-    ----------
-    names
-        Built-in datasets, or task files of your own.
-    fetch
-        Download what is missing of them.
-    data_dir
-        The data folder.
-    columns
-        A file's own names for our columns, as in text=sentence,label=category.
-    context
-        For a file with a row per turn: `all`, or how many earlier turns are the history.
-    """
-    from sweeper.cli.data import run
-
-    run(
-        names,
-        absolute(data_dir) if data_dir else None,
-        fetch=fetch,
-        columns=columns,
-        encoding=encoding,
-        context=context,
-    )
-
-
-@app.command
-def status(space: tuple[str, ...] = (), *, out: Path = RUNS) -> None:
-    """Show progress, failures and disk use, also while a sweep runs."""
-    from sweeper.cli.status import run
-
-    run(space, absolute(out))
-
-
-@app.command
-def report(
-    space: tuple[str, ...] = (),
-    *,
-    out: Path = RUNS,
-    tracking_uri: str | None = None,
-    text: Text = None,
-) -> None:
-    """Write the tables and the report. Several spaces share one, and one correlation.
-
-    Parameters
-    ----------
-    text
-        Whether the report quotes examples, as it does at first. The folder remembers the choice.
-    """
-    from sweeper.cli.report import run
-
-    run(space, absolute(out), tracking_uri, text)
-
-
-@app.command
-def clean(*, out: Path = RUNS) -> None:
-    """Free encoded states and checkpoints. Results and fine-tuned models stay."""
-    from sweeper.cli.clean import run
-
-    run(absolute(out))
 
 
 def main() -> NoReturn:

@@ -2,13 +2,19 @@
 
 from pathlib import Path
 
+from sweeper.api.plain import absolute
+from sweeper.cli.app import RUNS, app
 from sweeper.display import terminal
-from sweeper.results import folder, presence
 
 RECOMPUTABLE = ("encode", "encoded", "shares", "checkpoints", "uploads")  # two are of format 1
 
 
-def run(out: Path) -> None:
+@app.command
+def clean(*, out: Path = RUNS) -> None:
+    """Free encoded states and checkpoints. Results and fine-tuned models stay."""
+    from sweeper.results import folder, presence
+
+    out = absolute(out)
     stores = folder.stores_of(folder.opened(out))
     with folder.exclusive(out):
         for store in stores:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sweeper.api.plain import absolute
+from sweeper.cli.app import DataDir, app
 from sweeper.display import terminal
 from sweeper.errors import BadInput
-from sweeper.inputs import datasets
 from sweeper.space.data_spec import Corpus, DataSpec, Task, parse_columns, parse_context
 from sweeper.space.settings import suggestion
 from trainables.data.builtin import download, glove
@@ -24,22 +25,36 @@ FILES = {name: dataset.files for name, dataset in DATASETS.items()} | {
 }
 
 
-def run(
-    names: Sequence[str],
-    folder: Path | None,
-    *,
-    fetch: bool,
+@app.command
+def data(
+    *names: str,
+    fetch: bool = False,
+    data_dir: DataDir = None,
     columns: str = "",
     encoding: str = "utf-8",
     context: str = "",
 ) -> None:
-    """`columns`, `encoding` and `context` are those of the files among `names`."""
+    """List the datasets, or show examples of some.
+
+    Parameters
+    ----------
+    names
+        Built-in datasets, or task files of your own.
+    fetch
+        Download what is missing of them.
+    data_dir
+        The data folder.
+    columns
+        A file's own names for our columns, as in text=sentence,label=category.
+    context
+        For a file with a row per turn: `all`, or how many earlier turns are the history.
+    """
     keys = {
         "columns": parse_columns(columns),
         "encoding": encoding,
         "context": parse_context(context),
     }
-    folder, screen = folder or download.default_folder(), terminal.console()
+    folder, screen = absolute(data_dir or download.default_folder()), terminal.console()
     for name in names:
         if name not in FILES and not Path(name).is_file():
             raise BadInput(f"`{name}` is no dataset and no file; {suggestion(name, FILES)}")
@@ -56,6 +71,8 @@ def run(
 
 
 def _describe(name: str, folder: Path, examples: int, keys: Mapping[str, Any]) -> Iterator[str]:
+    from sweeper.inputs import datasets
+
     absent = download.missing(FILES.get(name, ()), folder)
     if name in glove.VECTORS:
         yield from ("GloVe word vectors", _absence(absent, name) or "on disk")

@@ -1,14 +1,20 @@
 """`status`: how far each sweep has come, also while it is running."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from sweeper.display import plan_text, terminal
-from sweeper.results import folder
+from sweeper.api.plain import absolute
+from sweeper.cli.app import RUNS, app
+from sweeper.display import terminal
 
 
-def run(spaces: Sequence[str], out: Path) -> None:
-    screen, sweeps = terminal.console(), folder.opened(out, spaces)
+@app.command
+def status(space: tuple[str, ...] = (), *, out: Path = RUNS) -> None:
+    """Show progress, failures and disk use, also while a sweep runs."""
+    from sweeper.display import plan_text
+    from sweeper.results import folder
+
+    out = absolute(out)
+    screen, sweeps = terminal.console(), folder.opened(out, space)
     screen.print(f"{'A' if folder.is_busy(out) else 'No'} sweep is running in {out}.")
     for sweep in sweeps:
         outcome = sweep.outcome

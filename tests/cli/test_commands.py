@@ -17,7 +17,9 @@ from inline import finish, plan_of, save
 from spaces import MODEL, SMALL, space
 
 import sweeper
-from sweeper.cli import clean, report, status
+from sweeper.cli.clean import clean
+from sweeper.cli.report import report
+from sweeper.cli.status import status
 from sweeper.display.sweep import Command
 from sweeper.report.tables.csv_files import as_csv
 from sweeper.results import presence
@@ -53,9 +55,9 @@ def test_without_its_store_nothing_is_written(elsewhere):
     (elsewhere / "disk").rename(elsewhere / "away")
     before = contents(elsewhere)
     for command in (
-        lambda: report.run([], out, None),
-        lambda: status.run([], out),
-        lambda: clean.run(out),
+        lambda: report(out=out),
+        lambda: status(out=out),
+        lambda: clean(out=out),
     ):
         with pytest.raises(sweeper.StoreError, match="Mount it"):
             command()
@@ -69,7 +71,7 @@ def test_without_its_store_nothing_is_written(elsewhere):
         dry_run=True,
     )
     with pytest.raises(sweeper.StoreError, match="Mount it"):  # a new store in its place is not it
-        report.run([], out, None)
+        report(out=out)
     shutil.rmtree(elsewhere / "disk")
     (elsewhere / "away").rename(elsewhere / "disk")
     assert sweeper.load("small", out).complete
@@ -93,7 +95,7 @@ def test_after_a_report_beside_a_sweep_the_files_match_the_store(tmp_path, monke
 
     def meanwhile(job):
         if job.tested and job.seed == 0:
-            report.run([], out, None)
+            report(out=out)
             assert "0 of 1 cell" in (out / "small/report.html").read_text()
 
     class Stopping(Listener):
@@ -116,7 +118,7 @@ def test_a_report_that_had_to_wait_reads_the_store_afterwards(tmp_path):
     save((plan := plan_of(space(tmp_path, **BASELINE), out)), out)
     with exclusive(out):  # as a sweep does
         with writing_turn(out / "small"):
-            (beside := threading.Thread(target=report.run, args=([], out, None))).start()
+            (beside := threading.Thread(target=report, kwargs={"out": out})).start()
             while not (out / "small/sweep.log").exists():  # it has seen the unfinished plan
                 time.sleep(0.01)
             finish(plan)
@@ -130,13 +132,13 @@ def test_clean_leaves_a_store_that_another_folders_sweep_is_using(elsewhere, tmp
 
     def meanwhile(job):
         with pytest.raises(sweeper.BadInput, match="nothing was freed") as caught:
-            clean.run(elsewhere / "out")
+            clean(out=elsewhere / "out")
         refusals.append(str(caught.value))
 
     before_each_probe(monkeypatch, meanwhile)
     assert sweeper.sweep(space(tmp_path), out=tmp_path, storage=store, inline=True).complete
     assert str(tmp_path) in refusals[0]
-    clean.run(elsewhere / "out")
+    clean(out=elsewhere / "out")
     assert not list(store.glob("encode/*"))
 
 
@@ -178,7 +180,7 @@ def test_a_tracking_servers_password_is_sent_to_it_and_shown_nowhere(tmp_path, c
         shown = Command("sweeper", inline=True)
         sweeper.sweep(file, out=tmp_path / "out", inline=True, tracking_uri=uri, progress=shown)
         server.shutdown()
-    report.run([], tmp_path / "out", uri)  # and now nobody answers
+    report(out=tmp_path / "out", tracking_uri=uri)  # and now nobody answers
     printed = "".join(capfd.readouterr())
     assert set(credentials) == {"Basic bWU6czNjcmV0"}
     assert printed.count("MLflow is behind") == 2

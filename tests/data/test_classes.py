@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from sweeper.cli import data
+from sweeper.cli.data import data
 from trainables.data.files.dataset import read_task
 from trainables.data.records import DataError
 
@@ -168,8 +168,8 @@ def test_a_label_that_occurs_once_in_a_given_split_gets_a_note(tmp_path):
 
 
 def test_the_data_command_counts_the_classes(tmp_path, capsys):
-    data.run([str(task(tmp_path, ["late"] * 20 + ["lost"] * 9))], tmp_path, fetch=False)
+    data(str(task(tmp_path, ["late"] * 20 + ["lost"] * 9)), data_dir=tmp_path)
     assert "2 classes: 'late' 20, 'lost' 9" in capsys.readouterr().out
     many = [f"c{n}" for n in range(30) for _ in range(40 - n)]
-    data.run([str(task(tmp_path, many))], tmp_path, fetch=False)
+    data(str(task(tmp_path, many)), data_dir=tmp_path)
     assert "'c9' 31, ..., 'c20' 20" in " ".join(capsys.readouterr().out.split())

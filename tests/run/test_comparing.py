@@ -14,7 +14,7 @@ from sklearn import metrics
 from spaces import SMALL, space, task_file
 
 import sweeper
-from sweeper.cli import clean
+from sweeper.cli.clean import clean
 from sweeper.report.analysis import Analysis
 from sweeper.report.text.checks import warnings
 from sweeper.run.listener import Listener
@@ -247,7 +247,7 @@ def test_dominant_features_get_a_warning_until_they_are_standardized(checkpoint,
         scaled.features(representation="states")[0], expected, rtol=0.01, atol=0.01
     )
 
-    clean.run(tmp_path / "out")
+    clean(out=tmp_path / "out")
     rows = scaled.predictions(representation="states").query("seed == 0")
     dialogs = [[*history, text] for history, text in zip(rows.history, rows.text, strict=True)]
     assert scaled.predict(dialogs, representation="states") == rows.predicted.tolist()

@@ -12,7 +12,7 @@ from inline import Failed, finish, plan_of, save
 from spaces import space
 
 import sweeper
-from sweeper.cli import status
+from sweeper.cli.status import status
 from trainables.store.entries import Store
 
 
@@ -98,7 +98,7 @@ def test_a_record_that_is_cut_short_is_named_and_the_next_run_writes_it_anew(sou
     file = out / "small/sweep.json"
     file.write_bytes(file.read_bytes()[:-1])
     with pytest.raises(sweeper.BadInput, match=r"sweep\.json is damaged"):
-        status.run([], out)
+        status(out=out)
     assert not run(out)._sweep.results.fresh
     assert sweeper.load("small", out).results.equals(sound.results)
 
