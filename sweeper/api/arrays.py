@@ -28,8 +28,8 @@ from sweeper.plan.search import SearchPlan
 from sweeper.results.answers import tally
 from sweeper.run import inline
 from sweeper.space import cells, question, space_file
-from sweeper.space.layering import layered
 from sweeper.space.schema import ProbeSettings, Probing
+from sweeper.space.settings import layered
 from trainables.data.records import Split, turns_of
 from trainables.jobs import Code, Data, Features, Given, Probe, Texts
 from trainables.models.readout import Readout

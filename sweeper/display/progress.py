@@ -17,20 +17,12 @@ SECONDS_TO_START_A_WORKER = 120
 
 
 class Meter:
-    """A bar per stage in a terminal, one bar in a notebook, and now and then a line elsewhere.
-
-    Without a `stopwatch` it knows nothing of the workers, and shows the forecast's time left.
-    """
+    """A bar per stage in a terminal, one bar in a notebook, and now and then a line elsewhere."""
 
     def __init__(
-        self,
-        screen: Console,
-        tallies: Mapping[str, Tally],
-        workers: int,
-        stopwatch: Stopwatch | None = None,
+        self, screen: Console, tallies: Mapping[str, Tally], workers: int, stopwatch: Stopwatch
     ) -> None:
-        self.screen, self.workers = screen, workers
-        self.stopwatch = stopwatch or Stopwatch(clock=lambda: 0)
+        self.screen, self.workers, self.stopwatch = screen, workers, stopwatch
         self.last_line = time.monotonic()
         self.bars = Progress(
             TextColumn("{task.description}"),

@@ -24,7 +24,7 @@ from sweeper.results import record
 from sweeper.results.outcome import Outcome
 from sweeper.results.recording import record_of
 from sweeper.space.data_spec import DataSpec
-from sweeper.space.layering import layered
+from sweeper.space.settings import layered
 from trainables import jobs
 from trainables.data.records import DataError
 from trainables.jobs import Data, Features, Finetune, Keyed, Probe, Score, digest

@@ -6,7 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from sweeper.space.layering import layered
+from sweeper.space.settings import layered
 
 STAGES = {"pretrain": "wikitext-103", "finetune": "dailydialog"}  # with their default corpora
 SOURCES = ("path", "scratch", "vectors")

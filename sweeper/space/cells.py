@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from sweeper.errors import BadInput
 from sweeper.space.coordinates import Coordinates
-from sweeper.space.representation_names import expanded
 from sweeper.space.schema import Method, ModelSpec, Space
 from sweeper.space.settings import suggestion
 from trainables.models.families import family_of, t5_encoder
@@ -130,7 +129,7 @@ def select(space: Space, configs: Mapping[str, Config], assumed_depth: int = 0) 
 
 
 def _combinations(space: Space, model: ModelSpec, depth: int) -> Iterator[Coordinates]:
-    asked = (expanded(name, depth) for name in space.representations)
+    asked = (_expanded(name, depth) for name in space.representations)
     representations = list(dict.fromkeys(chain.from_iterable(asked)))
     tasks = [task.name for task in space.tasks]
     methods = [method.name for method in space.methods]
@@ -148,6 +147,14 @@ def _combinations(space: Space, model: ModelSpec, depth: int) -> Iterator[Coordi
         axes[2:] = [[method], [representation], ["none", "no-history"] if has_control else ["none"]]
     names = [variant.name for variant in variants(model)]
     return (Coordinates(*at) for at in product(names, *axes))
+
+
+def _expanded(name: str, depth: int) -> list[str]:
+    """Expand `layers` to `layer-0` up to `layer-{depth}`. Any other name stays as it is."""
+    readout = Readout.of(name)
+    if readout.vectors != "layers":
+        return [name]
+    return [readout.with_vectors(f"layer-{n}") for n in range(depth + 1)]
 
 
 def _excluded(cell: Coordinates, space: Space, model: ModelSpec) -> bool:

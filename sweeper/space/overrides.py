@@ -6,9 +6,8 @@ from typing import Any
 
 from sweeper.errors import BadInput
 from sweeper.space import catalogue, yaml_text
-from sweeper.space.layering import layered
 from sweeper.space.schema import Space
-from sweeper.space.settings import suggestion
+from sweeper.space.settings import layered, suggestion
 from trainables.data.records import SPLITS
 
 

@@ -3,16 +3,10 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from sweeper.space import catalogue
 from sweeper.space.data_spec import Corpus, HoldOut, Limit, Task
-from sweeper.space.representation_names import canonical
 from sweeper.space.settings import (
     Count,
     Dropout,
@@ -21,11 +15,13 @@ from sweeper.space.settings import (
     Seeds,
     Settings,
     Several,
+    T,
     Verbatim,
     listed,
     suggestion,
 )
 from trainables.data.builtin.glove import VECTORS
+from trainables.models.readout import POOLINGS, Readout
 from trainables.models.shapes import Lora, Shape, Words
 from trainables.probes.methods import METHODS, Metric, baselines, method_named
 
@@ -43,12 +39,19 @@ class Range(Settings):
         return self
 
 
+# The form of the value chooses between a list and a range, so a mistake is reported only once.
+_BY_FORM = Discriminator(lambda value: "<range>" if isinstance(value, dict | Range) else "<list>")
+Searched = Annotated[
+    Annotated[Several[T], Tag("<list>")] | Annotated[Range, Tag("<range>")], _BY_FORM
+]
+
+
 class Search(Settings):
     sampler: Literal["grid", "tpe"] = "grid"
     trials: Annotated[Count, Field(le=1000)] = 10  # tpe only
     prune: Literal["none", "auto", "halving"] = "none"
-    learning_rate: Several[Rate] | Range = [5e-5, 1e-4, 2e-4, 3e-4, 5e-4]
-    dropout: Several[Dropout] | Range = [0.1, 0.2, 0.3, 0.4, 0.5]
+    learning_rate: Searched[Rate] = [5e-5, 1e-4, 2e-4, 3e-4, 5e-4]
+    dropout: Searched[Dropout] = [0.1, 0.2, 0.3, 0.4, 0.5]
     seeds: Seeds = 1
 
 
@@ -245,11 +248,27 @@ class Probing(Settings):
         return self
 
 
+def _representation(name: str) -> str:
+    """The name as the cells have it."""
+    readout = Readout.of(name)
+    if ":" in name and readout.pooling not in POOLINGS:
+        raise ValueError(
+            f"`{name}` has an unknown pooling; write `{readout.vectors}` for the mean of all "
+            f"tokens, or {', '.join(f'`{readout.vectors}:{each}`' for each in POOLINGS)}"
+        )
+    if readout.layer is not None:
+        return readout.with_vectors(f"layer-{readout.layer}")
+    if readout.vectors not in (known := ("embeddings", "states", "combined", "layers")):
+        choices = [readout.with_vectors(vectors) for vectors in (*known, "layer-0")]
+        raise ValueError(f"`{name}` is unknown; {suggestion(name, choices)}")
+    return name
+
+
 class Space(Probing):
     description: str = ""
     models: Several[ModelSpec]
     tasks: Several[Task]
-    representations: Several[Annotated[str, AfterValidator(canonical)]] = [
+    representations: Several[Annotated[str, AfterValidator(_representation)]] = [
         "embeddings",
         "states",
     ]

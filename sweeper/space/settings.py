@@ -13,8 +13,6 @@ from pydantic import (
     model_validator,
 )
 
-from sweeper.space.layering import layered
-
 T = TypeVar("T")
 
 
@@ -56,6 +54,33 @@ Count = Annotated[int, Field(gt=0, strict=True)]
 Seeds = Annotated[Count, Field(le=1000)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+
+def layered(*layers: dict[str, Any]) -> dict[str, Any]:
+    """Each layer overrides those before it: in `extends`, over the catalogue, and between a space,
+    its methods and its models.
+
+    A `corpus` with a name is another corpus, so it inherits neither the file nor the limit.
+    """
+    settings: dict[str, Any] = {}
+    for layer in layers:
+        if isinstance(corpus := layer.get("corpus"), dict) and "name" in corpus:
+            settings.pop("corpus", None)
+        settings = _merged(settings, layer)
+    return settings
+
+
+def _merged(base: Any, over: Any) -> Any:
+    """Merge mappings key by key; any other value of `over` replaces that of `base`.
+
+    Data with another name does not inherit the `file` or `dataset`.
+    """
+    if isinstance(base, dict) and isinstance(over, dict):
+        has_source = "name" in base and ("file" in base or "dataset" in base)
+        if has_source and over.get("name", base["name"]) != base["name"]:
+            return over
+        return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+    return over
 
 
 class Settings(BaseModel):

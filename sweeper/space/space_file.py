@@ -1,20 +1,18 @@
 """Finding and reading a space, with the spaces that it extends."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from sweeper.errors import BadInput
 from sweeper.space import catalogue, yaml_text
-from sweeper.space.layering import layered
 from sweeper.space.overrides import overridden, shadowed, undone
 from sweeper.space.schema import Probing, Space
-from sweeper.space.settings import suggestion
-from sweeper.space.space_errors import explain
+from sweeper.space.settings import layered, suggestion
 
 MOST_BYTES = 1_000_000
 MOST_ANCESTORS = 20
@@ -71,7 +69,50 @@ def validated(kind: type[Keys], raw: dict[str, Any], source: str) -> Keys:
     try:
         return kind.model_validate(raw)
     except ValidationError as error:
-        raise BadInput(*(f"{source}: {line}" for line in explain(error, raw))) from error
+        lines = ([source, _path_to(each["loc"], raw), _reworded(each)] for each in error.errors())
+        raise BadInput(*(": ".join(filter(None, line)) for line in lines)) from error
+
+
+def _reworded(error: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, in the terms of a space file."""
+    match error["type"]:
+        case "extra_forbidden":
+            return f"unknown key; {suggestion(error['loc'][-1], _keys_at(error['loc'][:-1]))}"
+        case "missing":
+            return "this key is required"
+        case "value_error":
+            return str(error["ctx"]["error"])
+        case "model_type":
+            return f"should be a mapping, not {error['input']!r:.60}"
+    return f"{error['msg'].removeprefix('Input ')}, not {error['input']!r:.60}"
+
+
+def _path_to(location: Sequence[Any], node: Any) -> str:
+    """An error's location as a path that `--set` accepts."""
+    steps = []
+    for step in location:
+        if isinstance(step, int) and isinstance(node, list):
+            if isinstance(node := node[step], dict):
+                steps.append(node.get("name", step + 1))
+        elif isinstance(node, dict) and step != "<range>":
+            node = node.get(step)
+            steps.append(step)
+    return ".".join(map(str, steps))
+
+
+def _keys_at(location: Sequence[Any]) -> list[str]:
+    settings: type[BaseModel] = Space
+    for step in location:
+        if step in settings.model_fields:
+            settings = next(_records_in(settings.model_fields[step].annotation))
+    return [*settings.model_fields, *(["extends"] if settings is Space else [])]
+
+
+def _records_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _records_in(argument)
 
 
 def _with_ancestors(file: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:

@@ -72,14 +72,6 @@ def test_a_worker_that_does_not_come_is_reported(watch, monkeypatch):
     assert "about 60 s left" in working
 
 
-def test_a_meter_that_is_told_nothing_of_the_workers_does_not_say_it_waits(monkeypatch):
-    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
-    monkeypatch.setattr(progress, "SECONDS_TO_START_A_WORKER", 0)
-    printed = io.StringIO()
-    progress.Meter(terminal.console(printed), {"encode": Tally(left=1, seconds_left=60)}, 2)
-    assert "about 30 s left" in printed.getvalue()
-
-
 @pytest.mark.parametrize(
     ("precision", "native", "warns"),
     [("bf16", False, True), ("bf16", True, False), ("fp32", False, False)],
