@@ -11,7 +11,7 @@ from sweeper.writing import write_whole
 from trainables.data.records import DataError, Dialog, Message
 
 PathLike = str | os.PathLike[str]
-DialogLike = str | Sequence[str] | Sequence[Mapping[str, Any]]  # a text, turns, or chat messages
+DialogLike = str | Sequence[str | Mapping[str, Any] | Message]  # a text, turns, or chat messages
 
 
 def absolute(path: PathLike) -> Path:
