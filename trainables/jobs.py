@@ -188,6 +188,7 @@ class Features(Keyed):
     """What a frozen model makes of any dialog."""
 
     stage = "features"
+    version = 2  # that of encoding. It is here, so that it is in the keys of the probes too
     model: Model
     representation: str
     perturbation: str = "none"
@@ -215,7 +216,6 @@ class Encode(Keyed):
     """Compute the features of one chunk of dialogs, whichever tasks and splits they are in."""
 
     stage = "encode"
-    version = 2
     features: Features
     chunk: str
     texts: Annotated[Texts, NOT_IN_KEY]  # where to find the dialogs

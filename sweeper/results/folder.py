@@ -111,7 +111,8 @@ def open_store(inputs: SweepInputs, out: Path) -> Store:
     for folder in map(out.joinpath, names_in(out)):
         if (saved := saved_in(folder)) and saved["format"] < record.FORMAT:
             is_here = hidden(saved.get("storage") or "") == hidden(inputs.storage or "")
-            if is_here and saved.get("store_id") == store.identity():
+            has_moved_here = folder.name == inputs.name and saved.get("store_id")
+            if (is_here or has_moved_here) and saved.get("store_id") == store.identity():
                 with suppress(record.Damaged):
                     migration.migrate(saved, folder, store, inputs)
     store.allowed = allowed_by(inputs.files, Path(store.root) if store.is_local else out)

@@ -8,7 +8,7 @@ interruption loses nothing.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -32,6 +32,8 @@ from trainables.models.families import family_of, t5_encoder
 from trainables.store.entries import Result, Store
 
 FAILURES = "failures.json"
+# The version of each stage that still gives the results of format 1. For the others it is 1.
+VERSIONS = dict.fromkeys(("pretrained", "scratch", "glove", "features", "probe"), 2)
 
 # The defaults of format 1.
 SEARCH = {
@@ -70,7 +72,12 @@ def migrate(saved: dict[str, Any], folder: Path, store: Store, asked: SweepInput
     old = _record(plan, saved)
     assert isinstance(plan.results, _OldResults)
     corpora = [*_corpus_links(plan.inputs), *_corpus_links(asked)]
-    for key, entry in [*_job_links(plan, plan.results), *corpora]:
+    # MLflow knows a cell by the template of its search, which is no job and so has no entry yet.
+    templates = (cell.study.template for cell in plan.cells if cell.study)
+    cells = {template.key: plan.results.old_key(template) for template in templates}
+    for entry in cells.values():
+        store.put(entry, {})
+    for key, entry in [*_job_links(plan, plan.results), *cells.items(), *corpora]:
         if store.result(key) is None and store.result(entry) is not None:
             store.link(key, entry)
     record.save(old, folder)
@@ -175,8 +182,9 @@ class _OldResults(JobResults):
             return (self.under(alias) or {}).get("entry", key)
         return key
 
-    def read_ahead(self, keys: Any) -> None:
-        """Today's keys are not the ones to ask for."""
+    def lacking(self, jobs: Sequence[jobs.Job]) -> list[jobs.Job]:
+        self.read_ahead(map(self.old_key, jobs))
+        return [job for job in jobs if self.get(job) is None]
 
     def old_key(self, job: Keyed) -> str:
         known = job.key + (job.texts.key if isinstance(job, Probe) else "")
@@ -282,9 +290,14 @@ def _job_links(plan: Plan, results: _OldResults) -> Iterator[tuple[str, str]]:
         }
     for owner in plan.owners:
         if not owner.spec.is_baseline and owner.spec.name not in misread:
-            for job in owner.process.asked.values():
+            for job in filter(_is_computed_as_then, owner.process.asked.values()):
                 yield job.key, results.entry(job)
                 yield f"checkpoints/{job.key}", f"checkpoints/{results.old_key(job)}"
+
+
+def _is_computed_as_then(job: Keyed) -> bool:
+    inputs = (value for value in job.keyed.values() if isinstance(value, Keyed))
+    return job.version == VERSIONS.get(job.stage, 1) and all(map(_is_computed_as_then, inputs))
 
 
 def _was_read_right(name: str, inputs: SweepInputs) -> bool:

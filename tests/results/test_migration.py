@@ -8,12 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from inline import finish, plan_of
+import s3
+from inline import collect, finish, plan_of
 
 import sweeper
 from sweeper.results import record
+from sweeper.results.folder import opened
 from sweeper.space.schema import Probing
-from trainables.jobs import Encode, Probe
+from sweeper.tracking.runs import runs_of
+from trainables.jobs import Encode, Features, Finetune, Probe
 from trainables.probes.methods import METHODS
 from trainables.store.entries import Store
 
@@ -127,6 +130,42 @@ def test_running_it_again_trains_no_model_and_no_probe_of_a_built_in_task(tmp_pa
     result = sweeper.sweep(folder / "kept.yaml", "kept", folder / "out", inline=True)
     assert {key.split("/")[0] for key in result._sweep.results.fresh} <= {Encode.stage, Probe.stage}
     pd.testing.assert_frame_equal(result.results.query("task == 'synthetic-intent'"), then)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_reused_cells_keep_their_runs_in_mlflow(release, tmp_path):
+    def keys(outcome):
+        of_tiny = (run for run in runs_of(outcome) if run.params.get("model") == "tiny")
+        return {run.key for run in of_tiny if run.params.get("task") != "wishes"}
+
+    folder = copy_of(release, tmp_path)
+    then = keys(opened(folder / "out")[0].outcome)
+    assert len(then) > 10
+    assert keys(collect(plan_of(folder / "kept.yaml", folder / "out"))) == then
+
+
+@pytest.mark.parametrize(("stage", "first"), [(Finetune, "finetune"), (Features, "encode")])
+def test_a_result_is_not_carried_over_to_a_later_version_of_its_stage(
+    tmp_path, monkeypatch, stage, first
+):
+    monkeypatch.setattr(stage, "version", stage.version + 1)
+    folder = copy_of("f676e6f", tmp_path)
+    plan = plan_of(folder / "kept.yaml", folder / "out")
+    assert {job.stage for job, owner in plan.wanted() if owner.spec.name == "tiny"} == {first}
+    has_its_tables("f676e6f", folder / "out")
+
+
+def test_a_store_that_has_moved_to_s3_is_migrated_there(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    folder = copy_of("43d2030", tmp_path)
+    with s3.bucket() as uri:
+        Store(uri).fs.put(str(folder / "out/store"), f"{uri}/moved", recursive=True)
+        shutil.rmtree(folder / "out/store")
+        flags = {"inline": True, "dry_run": True, "storage": f"{uri}/moved"}
+        result = sweeper.sweep(folder / "kept.yaml", "kept", folder / "out", **flags)
+        assert result.summary.query("model == 'tiny' and task != 'wishes'").n.min() == 2
+        cell = {"task": "synthetic-intent", "method": "msp"}
+        assert len(result.predictions(**cell)) == 2 * 20
 
 
 @pytest.mark.parametrize("after", [0, 1, 20])

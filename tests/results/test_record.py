@@ -9,7 +9,7 @@ from spaces import MODEL, space
 
 import sweeper
 from sweeper.plan.plan import Plan
-from trainables.jobs import Finetune, Probe
+from trainables.jobs import Features, Finetune, Probe
 from trainables.probes.methods import METHODS
 
 DIALOGS = [["hi", "hello", f"please {verb} it"] for verb in ("book", "cancel", "change", "check")]
@@ -49,6 +49,12 @@ def test_so_do_new_versions_of_the_stages_and_nothing_is_planned(out, monkeypatc
         monkeypatch.setattr(stage, "version", stage.version + 1)
     monkeypatch.setattr(Plan, "__init__", lambda *_: pytest.fail("it was planned"))
     assert everything(out) == before
+
+
+def test_a_new_version_of_the_encoding_fits_its_probes_again(out, monkeypatch):
+    monkeypatch.setattr(Features, "version", Features.version + 1)
+    plan = finish(plan_of(out.parent / "small.yaml", out))
+    assert {key.split("/")[0] for key in plan.results.fresh} == {"encode", "probe"}
 
 
 def test_the_record_of_a_later_release_is_refused_by_name(out):

@@ -53,6 +53,20 @@ def test_an_entry_comes_back(store, tmp_path, monkeypatch):
     assert store.result("probe/a") is None
 
 
+def test_a_link_reads_its_entry_and_never_changes_it(store, tmp_path, monkeypatch):
+    write(store, "probe/old")
+    for key in ("probe/a", "probe/b", "probe/c"):
+        store.link(key, "probe/old")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
+    other = Store(store.uri)
+    other.remove("probe/b")
+    other.put("probe/c", {"answer": 43})
+    assert [other.result(f"probe/{name}")["answer"] for name in ("old", "a", "c")] == [42, 42, 43]
+    assert (other.folder("probe/a") / "payload").read_text() == "12345"
+    other.remove("probe/old")
+    assert other.result("probe/a") is None
+
+
 def test_a_write_that_breaks_off_leaves_no_entry(store):
     with pytest.raises(OSError), store.writing("probe/a") as draft:
         (draft.folder / "payload").write_text("123")
