@@ -50,7 +50,3 @@ def collect(plan):
 def save(plan, out):
     record.save(record_of(plan), out / plan.inputs.name)
     return plan
-
-
-def stored_keys(out, stage="*"):
-    return {marker.parent for marker in (out / "store").glob(f"{stage}/*/result.json")}

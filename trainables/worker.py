@@ -57,7 +57,7 @@ def run(bundle: Bundle) -> None:
             checkpoints.release(job, store)
 
 
-def trainable(config: dict[str, Any]) -> dict[str, Any]:
+def attempt(bundle: Bundle) -> dict[str, Any]:
     """Run a bundle, and return a report of any error.
 
     An exception is reported and not raised: a retry would only repeat it, and Tune would discard a
@@ -65,7 +65,7 @@ def trainable(config: dict[str, Any]) -> dict[str, Any]:
     """
     import torch
 
-    bundle, report = config["bundle"], dict[str, Any](error="")
+    report: dict[str, Any] = {"error": ""}
     try:
         check_sees(bundle.store, "format")  # this machine may have joined after the driver's check
         (run if data_parallel(bundle.jobs[0]) == 1 else _run_on_several)(bundle)
@@ -80,8 +80,8 @@ def trainable(config: dict[str, Any]) -> dict[str, Any]:
     return report
 
 
-def telling(config: dict[str, Any], hear: progress.Hear) -> dict[str, Any]:
-    """Run `trainable`, and pass the bundle's progress to `hear` every few seconds."""
+def telling(bundle: Bundle, hear: progress.Hear) -> dict[str, Any]:
+    """Attempt a bundle, and pass its progress to `hear` every few seconds."""
     due = time.monotonic() + SECONDS_BETWEEN_UPDATES
 
     def when_due(news: progress.Update) -> None:
@@ -91,18 +91,18 @@ def telling(config: dict[str, Any], hear: progress.Hear) -> dict[str, Any]:
             due = time.monotonic() + SECONDS_BETWEEN_UPDATES
 
     with progress.listening(when_due):
-        return trainable(config)
+        return attempt(bundle)
 
 
-def on_tune(config: dict[str, Any], store: str) -> dict[str, Any]:
+def trainable(config: dict[str, Any], store: str) -> dict[str, Any]:
     """The function that Tune runs. It reports progress as intermediate results of its trial.
 
     Tune saves each trial's `config`, so the store's URI, which may hold a password, comes apart.
     """
     from ray import tune
 
-    config = {"bundle": replace(config["bundle"], store=store)}
-    return telling(config, lambda news: tune.report({"progress": tuple(news)}))
+    bundle = replace(config["bundle"], store=store)
+    return telling(bundle, lambda news: tune.report({"progress": tuple(news)}))
 
 
 def check_sees(uri: str, key: str) -> None:

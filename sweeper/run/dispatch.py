@@ -62,7 +62,7 @@ class Dispatcher:
         self.work.stopwatch.stopped(id(bundle), finished=False)
 
     def ended(self, bundle: Bundle, report: Mapping[str, Any]) -> None:
-        """`report` is what the trainable has returned."""
+        """`report` is what the worker's attempt has returned."""
         if error := report["error"]:
             log.error("%s failed: %s", bundle.jobs[0].key, report.get("trace", error))
         self.work.stopwatch.stopped(id(bundle), finished=not error)

@@ -28,7 +28,7 @@ def run(work: Work, placement: Placement, tick: Callable[[], None] = lambda: Non
         dispatcher.started(bundle)
         with borrowed_torch(bundle.threads):
             try:
-                report = worker.telling({"bundle": bundle}, partial(hear, bundle))
+                report = worker.telling(bundle, partial(hear, bundle))
             except torch.AcceleratorError as error:  # no later job of this process could run
                 report = {"error": cause_of(error).partition("\n")[0], "halt": True}
         dispatcher.ended(bundle, report)

@@ -101,9 +101,8 @@ def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
 
 
 def _tune(searcher: PlanSearcher, at_once: int, tick: Callable[[], None]) -> None:
-    trainable = tune.with_parameters(
-        worker.on_tune, store=searcher.dispatcher.work.results.store.uri
-    )
+    store = searcher.dispatcher.work.results.store
+    trainable = tune.with_parameters(worker.trainable, store=store.uri)
     with tempfile.TemporaryDirectory(
         prefix="sweeper-", dir=scratch_folder(), ignore_cleanup_errors=True
     ) as scratch:

@@ -115,9 +115,7 @@ def test_a_worker_holds_no_model_of_a_job_that_has_ended(tmp_path, monkeypatch):
     gc.disable()  # a worker may not meet a full collection for many jobs
     try:
         while wanted := [job for job, _ in plan.wanted()]:
-            report = worker.trainable(
-                {"bundle": worker.Bundle((wanted[0],), plan.results.store.uri)}
-            )
+            report = worker.attempt(worker.Bundle((wanted[0],), plan.results.store.uri))
             plan.results.ran(wanted[:1], report["error"])
             assert not any(network() for network in built)
     finally:
