@@ -1,6 +1,7 @@
 """Converts Python objects to the plain values that a space file or a task file holds."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -41,24 +42,26 @@ def plain(value: Any, out: Path) -> Any:
 
 
 def dialogs_in(dialogs: Iterable[DialogLike]) -> list[Dialog]:
-    """The dialogs, read exactly as those of a task file are."""
-    from trainables.data.files.dialogs import dialog_in
+    """The dialogs, read as a task file's are. Each gives its speakers their roles by itself."""
+    from trainables.data.files.dialogs import Dialogs, of_rows
     from trainables.data.files.rows import Row
 
     if isinstance(dialogs, str | Mapping) or hasattr(dialogs, "columns"):
         raise BadInput(
             'Give a list of dialogs, each a text or a list of turns: ["Hi", ["Hi", "Hello"]].'
         )
-    found = []
+    found = Dialogs()
     for index, dialog in enumerate(dialogs):
         turns = [dialog] if isinstance(dialog, str) else dialog
         if isinstance(turns, Mapping) or not isinstance(turns, Iterable):
             raise BadInput(
                 f"dialogs[{index}] is neither a text nor a list of turns: {dialog!r:.60}"
             )
-        entries = [turn._asdict() if isinstance(turn, Message) else turn for turn in turns]
         try:
-            found.append(dialog_in(Row(Path(), index, {"turns": entries})))
+            own = of_rows([Row(Path(), index, {"turns": list(turns)})])
         except DataError as error:
             raise BadInput(f"dialogs[{index}]: {str(error).partition(': ')[2]}") from error
-    return found
+        found.of |= own.of
+        found.left_out += own.left_out
+    found.describe("The call", logging.getLogger(__name__).warning)
+    return list(found.of.values())

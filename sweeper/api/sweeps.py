@@ -27,6 +27,7 @@ def sweep(
     task: PathLike | Sequence[PathLike] = (),
     columns: str | Mapping[str, str] = "",
     context: str | int | None = None,
+    unlabelled: str | int | None = None,
     set: str | Sequence[str] | Mapping[str, Any] = (),
     limit: int | None = None,
     dry_run: bool = False,
@@ -54,7 +55,7 @@ def sweep(
         Run the jobs one at a time in this process, without Ray.
     model, task
         In place of a space, as --model and --task. With a space, they replace its own.
-    columns, context
+    columns, context, unlabelled
         How each file of `task` is read, as the keys of a task.
     set
         Overrides, as {"seeds": 3} or ["seeds=3"].
@@ -71,8 +72,8 @@ def sweep(
     if space is None and not (model and task):
         raise BadInput("Give either a space, such as `demo`, or both a model and a task.")
     overrides = _overrides(set, out)
-    if model or task or columns or context is not None:
-        space = saved_question(space, model, task, columns, context, out, overrides)
+    if model or task or columns or context is not None or unlabelled is not None:
+        space = saved_question(space, model, task, columns, context, unlabelled, out, overrides)
     if isinstance(space, Mapping):
         file, loaded = None, space_file.from_mapping(plain(space, out), overrides)
         stem = question.name_for(entry.name for entry in (*loaded.models, *loaded.tasks))
@@ -117,6 +118,7 @@ def saved_question(
     task: PathLike | Sequence[PathLike],
     columns: str | Mapping[str, str],
     context: str | int | None,
+    unlabelled: str | int | None,
     out: Path,
     overrides: Sequence[str],
 ) -> Path:
@@ -126,6 +128,7 @@ def saved_question(
     keys = {
         "columns": (parse_columns(columns) if isinstance(columns, str) else dict(columns)) or None,
         "context": parse_context("" if context is None else str(context)),
+        "unlabelled": unlabelled,
     }
     reading = {key: value for key, value in keys.items() if value is not None}
     if reading and all(each in TASKS and not Path(each).is_file() for each in several(task)):

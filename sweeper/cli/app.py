@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from sweeper.environment import NO_TELEMETRY
 from sweeper.errors import BadInput
+from sweeper.report.text.escaping import shown
 from trainables.data.records import DataError
 from trainables.store.entries import StoreError, is_full_disk
 
@@ -49,7 +50,7 @@ def main() -> NoReturn:
         sys.exit(2)
     except (BadInput, DataError, StoreError) as error:
         for problem in getattr(error, "problems", [str(error)]):
-            print("error: " + problem.replace("\n", "\n       "), file=sys.stderr)
+            print("error: " + shown(problem).replace("\n", "\n       "), file=sys.stderr)
         sys.exit(2)
     except OSError as error:
         if error.errno in (errno.EACCES, errno.EROFS):

@@ -1,8 +1,10 @@
 """`data`: each dataset with its state, or one of them with examples as a probe sees them."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 from sweeper.api.plain import absolute
@@ -33,6 +35,7 @@ def data(
     columns: str = "",
     encoding: str = "utf-8",
     context: str = "",
+    unlabelled: str | None = None,
 ) -> None:
     """List the datasets, or show examples of some.
 
@@ -48,11 +51,14 @@ def data(
         A file's own names for our columns, as in text=sentence,label=category.
     context
         For a file with a row per turn: `all`, or how many earlier turns are the history.
+    unlabelled
+        The label of the rows that have none, as in --unlabelled=-1, or `none`.
     """
     keys = {
         "columns": parse_columns(columns),
         "encoding": encoding,
         "context": parse_context(context),
+        "unlabelled": unlabelled,
     }
     folder, screen = absolute(data_dir or download.default_folder()), terminal.console()
     for name in names:
@@ -67,7 +73,7 @@ def data(
     for name in names or FILES:
         screen.print(f"\n{name}", style="bold")
         for line in _describe(name, folder, EXAMPLES if names else 0, keys):
-            screen.print(f"  {line}")
+            screen.print(indent(line, "  "))
 
 
 def _describe(name: str, folder: Path, examples: int, keys: Mapping[str, Any]) -> Iterator[str]:
@@ -121,7 +127,7 @@ def _counts(splits: Splits) -> str:
 def _classes(splits: Splits) -> str:
     """List the commonest and the rarest classes. A mistyped label would be among the rarest."""
     sizes = Counter(example.label for examples in splits.values() for example in examples)
-    shown = [f"{label!r} {size:,}" for label, size in sizes.most_common()]
+    shown = [f"'{label}' {size:,}" for label, size in sizes.most_common()]
     if len(shown) > CLASSES:
         shown[CLASSES // 2 : -CLASSES // 2] = ["..."]
     return f"{len(sizes):,} classes: {', '.join(shown)}"
@@ -129,7 +135,16 @@ def _classes(splits: Splits) -> str:
 
 def _as_probed(example: Example) -> Iterator[str]:
     yield ""
-    yield from (f"history  {turn}" for turn in example.turns[:-1])
-    yield f"current  {example.turns[-1]}"
+    for n, message in enumerate(example.dialog, start=1):
+        part = "current" if n == len(example.dialog) else "history"
+        yield _entry(message.role, "" if message.role == "system" else part, message.text)
+        if tools := message.fields.get("tools"):
+            yield _entry("", "tools", json.dumps(tools, ensure_ascii=False))
     if example.label:
-        yield f'label    {example.label}, as words "{label_words(example.label)}"'
+        yield _entry("", "label", f'{example.label}, as words "{label_words(example.label)}"')
+
+
+def _entry(role: str, part: str, text: str) -> str:
+    """A text with its line breaks, in a column of its own."""
+    start = f"{role:<11}{part:<9}"
+    return start + text.replace("\n", "\n" + " " * len(start))

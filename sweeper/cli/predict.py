@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from sweeper.cli.app import RUNS, app
 from sweeper.display import terminal
 from sweeper.errors import BadInput
-from sweeper.report.text.escaping import one_line
+from sweeper.report.text.escaping import one_line, shown
 from sweeper.writing import write_whole
 from trainables.data.records import turns_of
 from trainables.permissions import allowed_by
@@ -92,7 +92,7 @@ def predict(
     if "history" not in names:
         table.append(("history", [turns_of(dialog)[:-1] for dialog in dialogs]))
     if "text" not in names:
-        table.append(("text", [dialog[-1].content for dialog in dialogs]))
+        table.append(("text", [dialog[-1].text for dialog in dialogs]))
     labels = result.predict(
         dialogs, seed=seed, model_seed=model_seed, trust_code=trust_code, **cell
     )
@@ -101,7 +101,7 @@ def predict(
         to.parent.mkdir(parents=True, exist_ok=True)
         write_whole(to, text, allowed_by([file], to.parent))
     else:
-        terminal.console().out(text, end="")
+        terminal.console().out(shown(text), end="")
 
 
 def _note(note: str) -> None:

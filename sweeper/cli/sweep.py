@@ -22,6 +22,7 @@ def sweep(
     task: tuple[str, ...] = (),
     columns: str = "",
     context: str | None = None,
+    unlabelled: str | None = None,
     name: str | None = None,
     out: Path = RUNS,
     overrides: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
@@ -51,6 +52,8 @@ def sweep(
         With --task: the file's own names for our columns, as in text=sentence,label=category.
     context
         With --task, for a file with a row per turn: `all`, or how many earlier turns are history.
+    unlabelled
+        With --task: the label of the rows that have none, as in --unlabelled=-1, or `none`.
     name
         The sweep's folder under --out. By default it is named after the space's file.
     out
@@ -85,8 +88,8 @@ def sweep(
         raise BadInput(
             f"Give either a space, as in `{program} --space demo`, or both --model and --task."
         )
-    if not space or model or task or columns or context:
-        question = model, task, columns, context
+    if not space or model or task or columns or context or unlabelled:
+        question = model, task, columns, context, unlabelled
         space = str(sweeps.saved_question(space, *question, absolute(out), overrides))
         terminal.console().print(f"The space of this question is saved as {space}")
     # A mistake in the space is reported before the imports below, which take seconds.

@@ -5,14 +5,20 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
+from rich.text import Text
 
+from sweeper.report.text.escaping import shown
 from trainables.data.records import Download
 
 
 class _Screen(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(shown(text), **options)
+
     def on_broken_pipe(self) -> None:
         """A reader that has gone, as `| head` does, is no reason to stop a sweep."""
         with Path(os.devnull).open("w") as nowhere:

@@ -49,6 +49,7 @@ class Prepared(BaseModel):
     test_dialogs: str | None = None  # the store's key, for a task
     overlaps: dict[related.Overlap, int] = {}  # `test_in_train` by kind, for a user's data
     notes: list[str] = []  # the reader's remarks on a user's file
+    roles: dict[str, str] = {}  # of its speakers, which they keep in new rows
     chunks: tuple[str, ...] = ()  # of a task's texts
 
     @property
@@ -81,13 +82,14 @@ def prepare(
 
     whole: Splits | None = None
     notes: list[str] = []
+    roles: dict[str, str] = {}
     prepared = {}
     for spec in specs:
         key = key_of(spec, content)
         found = store.result(key) if examples.keep_if_whole(store, key) else None
         if found is None or not _is_whole(Prepared.model_validate(found), store):
-            whole = whole or read(pinned, folder, notes.append)
-            found = _stored(spec, whole, store).model_dump() | {"notes": notes}
+            whole = whole or read(pinned, folder, notes.append, roles)
+            found = _stored(spec, whole, store).model_dump() | {"notes": notes, "roles": roles}
             store.put(key, found)
         data = prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
         if isinstance(spec, Task):
@@ -132,8 +134,13 @@ def _is_whole(prepared: Prepared, store: Store) -> bool:
     return all(examples.keep_if_whole(store, key) for key in keys if key)
 
 
-def read(spec: DataSpec, folder: Path, note: Callable[[str], None] = _log.warning) -> Splits:
-    """All three splits, before any limit."""
+def read(
+    spec: DataSpec,
+    folder: Path,
+    note: Callable[[str], None] = _log.warning,
+    roles: dict[str, str] | None = None,
+) -> Splits:
+    """All three splits, before any limit. `roles` receives those of a task file's speakers."""
     at_random = spec.hold_out == "random"
     if dataset := dataset_of(spec):
         draw = splits.hold_out_at_random if at_random else splits.hold_out
@@ -148,7 +155,7 @@ def read(spec: DataSpec, folder: Path, note: Callable[[str], None] = _log.warnin
     reader = files.read_corpus
     if isinstance(spec, Task):
         remedy = hub_datasets.IF_HIDDEN if spec.dataset else None
-        reader = partial(files.read_task, if_hidden=remedy)
+        reader = partial(files.read_task, unlabelled=spec.unlabelled, if_hidden=remedy, roles=roles)
     return reader(
         given, columns, spec.encoding, context=spec.context, at_random=at_random, note=note
     )

@@ -21,6 +21,7 @@ from sweeper.report.tables.csv_files import TABLES
 from sweeper.report.tables.sheets import Field, Sheet
 from sweeper.report.text import checks, wording
 from sweeper.report.text.caveats import caveats
+from sweeper.report.text.escaping import shown
 from sweeper.report.text.findings import questions
 from sweeper.report.text.terms import Explainer
 from sweeper.space import yaml_text
@@ -66,7 +67,7 @@ def page(
         "taken": taken,
         "numbers": {cell.at: number for number, cell in enumerate(analysis.probes, 1)},
     }
-    return environment.get_template("report.html.jinja").render(
+    page = environment.get_template("report.html.jinja").render(
         analysis=analysis,
         questions=questions(analysis),
         caveats=caveats(analysis),
@@ -87,6 +88,7 @@ def page(
         label=partial(typeset.label, analysis.title),
         version=our_version(),
     )
+    return shown(page)
 
 
 def _embedded(png: bytes) -> str:

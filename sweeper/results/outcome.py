@@ -140,7 +140,7 @@ class DataOutcome:
     metric: Metric = "accuracy"
     entries: Data | None = None  # of its splits
     dialogs: str | None = None  # the entry that says which test examples share a dialog
-    read_as: Mapping[str, Any] = field(default_factory=dict)  # `columns`, `encoding` and `context`
+    read_as: Mapping[str, Any] = field(default_factory=dict)  # as a `TaskReading` has it
 
     # From those entries, with a value for each test example.
     test_labels: Callable[[], Sequence[str]] = list

@@ -270,12 +270,13 @@ def _as_published(subject: ModelPlan) -> bool:
 
 
 def _task(spec: DataSpec, plan: Plan) -> DataOutcome:
-    metric = plan.inputs.space.metric_of(spec.name)
+    metric, prepared = plan.inputs.space.metric_of(spec.name), plan.inputs.data(spec)
     return replace(
         _data(spec, plan),
         metric=metric,
-        majority=_majority(plan.results.store, plan.inputs.data(spec).data, metric),
-        read_as=spec.model_dump(include={"columns", "encoding", "context"}),
+        majority=_majority(plan.results.store, prepared.data, metric),
+        read_as=spec.model_dump(include={"columns", "encoding", "context"})
+        | {"roles": prepared.roles},
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from sweeper.errors import BadInput
 from sweeper.space.settings import Count, Named, Settings, Verbatim, suggestion
 from trainables.data.builtin.catalogue import CORPORA, TASKS
-from trainables.data.files.columns import FIELDS, Column
+from trainables.data.files.columns import FIELDS, FORMS, Column
 from trainables.data.records import SPLITS, Split
 from trainables.jobs import Metric
 
@@ -17,11 +17,11 @@ HoldOut = Literal["grouped", "random"]
 
 
 def parse_columns(text: str) -> dict[str, str]:
-    """The value of --columns, such as `text=sentence,label=category`."""
+    """The value of --columns, such as `text=sentence,label=category`. `history=` names none."""
     columns: dict[str, str] = {}
     for pair in filter(str.strip, text.split(",")):
-        ours, _, theirs = map(str.strip, pair.partition("="))
-        if not theirs:
+        ours, equals, theirs = map(str.strip, pair.partition("="))
+        if not equals or (ours in ("label", *FORMS) and not theirs):
             raise BadInput(f"--columns {text}: write OURS=YOURS, such as --columns text=sentence")
         if ours not in FIELDS:
             hint = f"write {theirs}={ours}" if theirs in FIELDS else suggestion(ours, FIELDS)
@@ -128,10 +128,11 @@ class DataSpec(Named):
         for key in ("subset", "revision", "splits"):
             if getattr(self, key) and not self.dataset:
                 raise ValueError(f"`{key}` is for a `dataset` of the Hub, and there is none")
-        if self.is_built_in and self.context is not None:
-            raise ValueError(
-                f"`context` is for a `file` or `dataset`, and `{self.name}` is built in"
-            )
+        for key in ("context", "unlabelled"):
+            if self.is_built_in and getattr(self, key, None) is not None:
+                raise ValueError(
+                    f"`{key}` is for a `file` or `dataset`, and `{self.name}` is built in"
+                )
         return self
 
 
@@ -149,6 +150,7 @@ def _check_splits(sources: dict[Any, Any]) -> None:
 
 class Task(DataSpec):
     metric: Metric | None = None  # by default, the space's
+    unlabelled: Verbatim | None = None  # the label of the rows that have none, or `none`
 
 
 class Corpus(DataSpec):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sweeper.space import catalogue, space_file, yaml_text
 from trainables.data.builtin.catalogue import TASKS
+from trainables.data.files.table import uncompressed
 from trainables.probes import methods
 
 FOLDER = "spaces"  # under --out
@@ -127,7 +128,7 @@ def _task(given: str, reading: Mapping[str, Any]) -> Entry:
     path = Path(given).expanduser().resolve()
     if given in TASKS and not path.is_file():
         return {"name": given}
-    return {"name": path.stem, "file": str(path), **reading}
+    return {"name": uncompressed(path).stem, "file": str(path), **reading}
 
 
 def _apart(entries: list[Entry]) -> list[Entry]:

@@ -80,9 +80,7 @@ def test_a_missing_value_is_no_class(tmp_path, classes, missing):
     assert f"line 4: the label {missing!r} stands for a missing value" in str(error.value)
 
 
-@pytest.mark.parametrize(
-    "labels", [["late", "lost", "None"], ["EU", "AS", "NA"], [".5", "!", "?"], ["0", "2", "-1"]]
-)
+@pytest.mark.parametrize("labels", [["late", "lost", "None"], ["EU", "AS", "NA"], [".5", "!", "?"]])
 def test_a_class_that_may_be_a_missing_value_is_read_with_a_warning(tmp_path, caplog, labels):
     assert sizes(task(tmp_path, labels * 8)) == dict.fromkeys(labels, 8)
     assert f"line 4: {labels[2]!r} is read as a class" in caplog.text
@@ -93,7 +91,8 @@ def test_a_class_that_may_be_a_missing_value_is_read_with_a_warning(tmp_path, ca
     [
         ["yes", "no", "yes/no"],
         ["a", "b", "a+b", "=1+1", "<b>"],
-        ["-1", "0", "1"],
+        ["-1", "1"],
+        ["-2", "-1", "0", "1", "2"],
         ["01", "02", "10"],
         ["[0]", "[1]"],
         ["[laughs]", "(no answer)", "answer"],

@@ -31,14 +31,12 @@ SAVED_AS = {
     "header spelling": CLEAN.replace("text,label", '"TEXT", Label '),
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
     "trailing delimiters": CLEAN.replace("\n", ",,\n"),
-    "quoted line break": CLEAN.replace("good day", '"good\r\nday"'),
     "title": 'Our "tickets, 2024\nlabel\n\n' + CLEAN,
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "repeated header": CLEAN.replace("bye", "text,label,split\nbye"),
     "split names": CLEAN.replace("train", "Train").replace("validation", "dev"),
     "valid": CLEAN.replace("validation", "valid"),
-    "decomposed accents": CLEAN.replace("é", "e\u0301"),
-    "invisible characters": CLEAN.replace("good day,01", "\x1b[32mgood day\x1b[0m,01\0\u200b"),
+    "invisible characters": CLEAN.replace(",01", ",\x1b[32m01\x1b[0m\0\u200b"),
 }
 
 
@@ -66,6 +64,13 @@ def test_a_table_as_people_save_it(save, how):
     assert read_task(save(SAVED_AS[how])) == EXPECTED
 
 
+def test_a_cell_keeps_its_lines_whatever_ends_them_and_a_label_has_one_spelling(save):
+    table = CLEAN.replace("good day", '"  good\n    day"').replace("NA", "é")
+    expected = read_task(save(table))
+    assert expected["train"][0].turns == ("  good\n    day",)
+    assert read_task(save(table.replace("\n", "\r\n").replace(",é", ",e\u0301"))) == expected
+
+
 def test_another_encoding_must_be_named(save):
     assert read_task(save(CLEAN, encoding="utf-16"), encoding="utf-16") == EXPECTED
     with pytest.raises(DataError, match=r"mine\.csv, line 2: this is not utf-8.*`encoding`"):
@@ -88,12 +93,13 @@ def test_a_tsv_file_may_or_may_not_quote(save, cell):
         {"History": '["Hi", "Yes?"]', "text": "Help", "turns": None},
         {"history": "['Hi', 'Yes?']", "text": "Help"},
         {"history": "('Hi', 'Yes?')", "text": "Help"},
+        {"context": ["Hi", "Yes?"], "text": "Help"},
+        {"history": "\n\nHuman: Hi\n\nAssistant: Yes?", "text": "Help"},
+        {"turns": "User: Hi\nAI: Yes?\nUser: Help"},
         {
             "messages": [
                 {"role": "system", "content": "Be brief."},
                 {"role": "user", "content": "Hi"},
-                {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]},
-                {"role": "tool", "content": "42"},
                 {"role": "assistant", "content": "Yes?"},
                 {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Help"}]},
             ]

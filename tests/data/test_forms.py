@@ -18,7 +18,6 @@ from sweeper.space.data_spec import Task, parse_columns
 from trainables.data.files import table
 from trainables.data.files.dataset import read_task
 from trainables.data.records import DataError
-from trainables.jobs import digest
 from trainables.store.entries import Store
 
 FRAME = pd.DataFrame({"text": [f'Café, "no." {n}' for n in range(40)], "label": [0, 1] * 20})
@@ -149,9 +148,11 @@ def test_chat_logs_keep_their_speakers(tmp_path, record, writer):
         dataset = datasets.Dataset.from_json(str(path), cache_dir=str(tmp_path))
         dataset.to_parquet(path := tmp_path / "a.parquet")
     [dialog] = dialogs_in(read_dialogs(path))  # as `predict` hands them on
-    assert [message[:2] for message in dialog] == [
+    assert [(message.role, message.text) for message in dialog] == [
         ("system", "Be brief."),
         ("assistant", "Yes?"),
+        ("assistant", "look_up({})"),
+        ("tool", "42"),
         ("user", "Help"),
     ]
 
@@ -219,8 +220,8 @@ def test_a_mistake_in_naming_data_gets_one_message(tmp_path, keys, message):
     assert message in problem
 
 
-def test_new_keys_change_the_request_only_when_they_are_set():
-    limit = {"train": None, "validation": None, "test": None}
-    released = {"name": "t", "file": "a.csv", "columns": {}, "encoding": "utf-8", "limit": limit}
-    assert request_id(Task(name="t", file="a.csv", metric="mcc")) == digest(["Task", released])
-    assert request_id(Task(name="t", file="a.csv", context=0)) != digest(["Task", released])
+def test_only_the_keys_that_change_the_examples_change_the_request():
+    usual = request_id(Task(name="t", file="a.csv"))
+    assert request_id(Task(name="t", file="a.csv", metric="mcc")) == usual
+    assert request_id(Task(name="t", file="a.csv", context=0)) != usual
+    assert request_id(Task(name="t", file="a.csv", unlabelled=-1)) != usual

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from spaces import read_dialogs
 
-from trainables.data.files import turn_rows
+from trainables.data.files import dialogs
 from trainables.data.files.dataset import read_corpus, read_task
 from trainables.data.records import DataError
 
@@ -77,7 +77,7 @@ def test_a_quotation_is_noticed_whatever_it_swallows(tmp_path):
 def test_a_real_cell_of_several_lines_is_one_example(tmp_path, delimiter, order, text):
     frame = pd.DataFrame([[text, "post"], *ROWS], columns=["text", "label"])
     frame.iloc[:, ::order].to_csv(tmp_path / "mine.csv", sep=delimiter, index=False)
-    expected = [[" ".join(text.split()), "post"], *ROWS]
+    expected = [[text.replace("\r\n", "\n"), "post"], *ROWS]
     assert pairs(read_task(tmp_path / "mine.csv")) == sorted(expected)
 
 
@@ -85,7 +85,7 @@ def test_among_many_real_cells_of_a_corpus_only_a_long_run_of_rows_is_refused(tm
     real = [[f'"Hello\n{text}"', reply] for text, reply in ROWS]
     header, price = ("history", "text"), ['"It was 1,200\nor so"', "Yes"]
     splits = read_corpus(table(tmp_path, [*real, price], header=header))
-    assert ["It was 1,200 or so", "Yes", ""] in pairs(splits)
+    assert ["It was 1,200\nor so", "Yes", ""] in pairs(splits)
     with pytest.raises(DataError, match="line 82: a quotation mark opens"):
         read_corpus(table(tmp_path, real + with_quotation(ROWS, 0, 3), header=header))
 
@@ -106,8 +106,8 @@ def test_notes_above_the_header_are_no_examples(tmp_path):
 
 
 def test_a_dialog_above_the_header_of_a_corpus_is_refused(tmp_path):
-    dialogs = [[str(n), json.dumps(row)] for n, row in enumerate(ROWS)]
-    path = table(tmp_path, [dialogs[0], ["id", "turns"], *dialogs[1:]], "\t", header=None)
+    rows = [[str(n), json.dumps(row)] for n, row in enumerate(ROWS)]
+    path = table(tmp_path, [rows[0], ["id", "turns"], *rows[1:]], "\t", header=None)
     with pytest.raises(DataError, match=r"line 1: .* above the header on line 2"):
         read_corpus(path)
 
@@ -152,7 +152,7 @@ def test_a_row_may_omit_its_empty_last_cells(tmp_path):
 @pytest.mark.parametrize("separator", ["\x0b", "\x0c", "\x1e", "\x85", "\u2028", "\u2029"])
 def test_only_line_ends_end_a_row(tmp_path, separator):
     inside = [[text.replace(" ", separator), label] for text, label in ROWS]
-    assert pairs(read_task(table(tmp_path, inside))) == sorted(ROWS)
+    assert pairs(read_task(table(tmp_path, inside))) == sorted(inside)
     path = table(tmp_path, ROWS)
     path.write_text(path.read_text().replace("\nparcel 9", f"{separator}parcel 9"))
     with pytest.raises(DataError, match="line 10: 3 cells under a header of 2"):
@@ -227,7 +227,7 @@ def test_long_lines_below_the_limit_are_read(tmp_path):
 
 
 def test_running_out_of_memory_all_the_same_is_a_refusal(tmp_path, monkeypatch):
-    monkeypatch.setattr(turn_rows, "dialog_in", lambda row: bytes(1 << 60))
+    monkeypatch.setattr(dialogs, "of_rows", lambda *_: bytes(1 << 60))
     for read in (read_task, read_corpus, read_dialogs):
         with pytest.raises(DataError, match=r"mine\.csv is too large to read"):
             read(table(tmp_path, ROWS))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -109,7 +110,9 @@ def read_back(task):
     def spelled(turns):
         # Without quoting, a text that is all in quotes cannot be told from a quoted cell.
         ignored = '"' if task["writer"][2] == csv.QUOTE_NONE else ""
-        return tuple(" ".join(turn.replace(ignored, "").split()) for turn in turns)
+        if task["writer"][1] is None:  # JSON holds every text exactly
+            return tuple(turns)
+        return tuple(re.sub("\r\n?", "\n", turn.replace(ignored, "")).strip() for turn in turns)
 
     written = Counter((spelled(turns), label, split) for turns, label, split in examples)
     read = Counter(

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from spaces import read_dialogs
 
+from sweeper.space.data_spec import parse_columns
 from trainables.data.files.dataset import read_corpus, read_task
 from trainables.data.records import DataError, turns_of
 from trainables.data.splits import complete
@@ -130,9 +131,19 @@ def test_what_would_give_a_false_history_is_refused(save, change, message):
 
 def test_without_context_rows_stay_apart_and_the_key_is_named(save):
     notes = []
-    splits = read_task(save(as_meld(turns())), MELD, note=notes.append)
+    splits = read_task(save(turns().drop(columns=["speaker", "turn_id"])), note=notes.append)
     assert {len(example.turns) for example in splits["train"]} == {1}
-    assert "`context: all`" in notes[1]
+    assert "`context: all`" in notes[0]
+
+
+def test_a_file_that_numbers_its_turns_needs_no_context_and_can_do_without(save):
+    path = save(as_meld(turns()))
+    assert read_task(path, MELD) == read_task(path, MELD, context="all")
+    path = save(pd.concat([turns(), turns()]))
+    with pytest.raises(DataError, match="--columns speaker=,turn_id=\n"):
+        read_task(path)
+    splits = read_task(path, parse_columns("speaker=,turn_id="))
+    assert {len(example.turns) for example in splits["train"]} == {1}
 
 
 def test_new_turns_are_read_in_the_order_of_the_file(save):

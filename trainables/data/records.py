@@ -1,10 +1,11 @@
 """What a dataset is. Tasks and corpora share these records; a corpus's examples have no label."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -24,11 +25,29 @@ OTHER_SPEAKER = {"user": "assistant", "assistant": "user"}
 
 
 class Message(NamedTuple):
-    role: str  # `system`, `user` or `assistant`
+    role: str  # `system`, `user`, `assistant` or `tool`
     content: str
     # A JSON object of the further fields that only a chat template reads: `reasoning_content`,
     # `tool_calls`, `name`, `tool_call_id`, and on the first message `tools`.
     extra: str = ""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return json.loads(self.extra) if self.extra else {}
+
+    @property
+    def text(self) -> str:
+        """For a reader without a template: the reasoning, the content, and a line per call."""
+        if not self.extra:
+            return self.content
+        fields = self.fields
+        lines = [fields.get("reasoning_content"), self.content]
+        for call in fields.get("tool_calls") or ():
+            function = call.get("function") or call
+            if not isinstance(arguments := function.get("arguments") or "", str):
+                arguments = json.dumps(arguments, ensure_ascii=False)
+            lines.append(f"{function.get('name', '')}({arguments})")
+        return "\n".join(filter(None, lines))
 
 
 Dialog = tuple[Message, ...]  # its last message is the current turn
@@ -41,7 +60,7 @@ def dialog_of(turns: Iterable[str]) -> Dialog:
 
 def turns_of(dialog: Iterable[Message]) -> tuple[str, ...]:
     """The texts of all messages but the system's."""
-    return tuple(message.content for message in dialog if message.role != "system")
+    return tuple(message.text for message in dialog if message.role != "system")
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from trainables.data.records import DataError, Example, Split, Splits
@@ -91,6 +91,14 @@ def hold_out_at_random(examples: Sequence[Example], share: float) -> Parts:
             "few of them. Remove that key."
         ) from error
     return kept, held
+
+
+def with_classes(examples: Sequence[Example], classes: Collection[str]) -> Parts:
+    """Split into the others, and the examples of these classes with all that is related to them."""
+    examples = in_order(examples)
+    units = inseparable(examples)
+    chosen = (unit for unit in units if any(examples[i].label in classes for i in unit))
+    return _parted(examples, {i for unit in chosen for i in unit})
 
 
 def train_and_test(examples: Sequence[Example], draw: HoldOut = hold_out) -> Splits:

@@ -18,12 +18,18 @@ _LATEX = {
     "±": r"$\pm$",
     "†": r"\dag{}",
 }
+# Control characters but for tabs and line breaks, and the marks that reverse the text after them.
+_OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LATEX_ACCENTS = set("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327")
 
 
+def shown(text: str) -> str:
+    """The text with an escape such as `\\u202e` for each character that a screen would obey."""
+    return _OBEYED.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
 def one_line(text: str) -> str:
-    """The text without line breaks or the control characters that a terminal would obey."""
-    return "".join(char if char.isprintable() else " " for char in text)
+    return shown(re.sub(r"\s", " ", text))
 
 
 def for_csv(text: str) -> str:

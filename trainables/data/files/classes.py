@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
-from trainables.data.files.rows import Note, Row
+from trainables.data.files.columns import VERDICT, Columns, header_of
+from trainables.data.files.rows import Note, Row, as_text, some
 from trainables.data.records import NO_LABEL, SPLITS, DataError, Example, Splits
 
 MAX_LABEL_CHARACTERS = 200
@@ -22,6 +23,9 @@ _MISSING = re.compile(r"nan|null|<na>|\\n|#(n/a|n/v|ref!|value!|name\?|div/0!|nu
 _MAYBE_MISSING = re.compile(r"none|n/?a|n\.a\.|nat|nil|undefined|missing|-?inf|\?+|-+|[._]")
 # What publishers put in place of the labels that they keep secret.
 _HIDDEN = re.compile(r"-(1|100|99+)(\.0+)?|\?+|-+|_|unlabell?ed|hidden|tbd")
+_UNLABELLED = re.compile(r"-(1|100|99+)(\.0+)?|unlabell?ed")
+_NOT_ACCEPTED = ("reject", "ignore")
+_ACCEPTED = ("accept", "accepted", "true", "yes", "1")
 
 _TRUTH = {"true": "1", "false": "0"}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d{1,3})?")
@@ -31,9 +35,33 @@ _SPACED_ITEMS = re.compile(r"""[-\d.]+( [-\d.]+)+|["'].*["'] ["'].*""")  # as Nu
 _SEPARATOR = re.compile(r"[,;|]|(?<=\d) (?=\d)")
 
 
-def labels_of(rows: Sequence[Row], per_turn: bool, note: Note, remedy: str) -> dict[Row, str]:
-    """The label of each row but those that serve as history or that `datasets` marks unlabelled."""
-    labels = {row: label for row in rows if (label := row.value("label")) not in ("", NO_LABEL)}
+def accepted(rows: list[Row], columns: Columns, note: Note) -> list[Row]:
+    """The rows whose labels were accepted. A file of verdicts must say what to do with them."""
+    if columns.named.get("accepted"):
+        refused = {row for row in rows if row.value("accepted").casefold() not in _ACCEPTED}
+        if first := next((row for row in rows if row in refused), None):
+            share = f"like {len(refused):,} of the {len(rows):,} rows in all"
+            note(first.about(f"this row is not accepted, {share}. Their labels are not used."))
+        return [row for row in rows if row not in refused]
+    if "accepted" in columns.named or VERDICT in columns.find(header_of(rows)).values():
+        return rows
+    verdicts = [as_text(dict(zip(r.header, r.cells, strict=False)).get(VERDICT)) for r in rows]
+    if {*verdicts} <= {"", "accept", *_NOT_ACCEPTED}:
+        for row, verdict in zip(rows, verdicts, strict=True):
+            if verdict in _NOT_ACCEPTED:
+                raise row.error(
+                    f"the `{VERDICT}` of this row is {verdict!r}, so its label may be wrong. To "
+                    f"use only the accepted rows:\n{columns.offer({'accepted': VERDICT})}"
+                )
+    return rows
+
+
+def labels_of(
+    rows: Sequence[Row], marker: str | None, per_turn: bool, note: Note, remedy: str
+) -> dict[Row, str]:
+    """The label of each row that has one. `marker` is the user's label for those that have none."""
+    none = ("", NO_LABEL, marker if marker != "none" else "")
+    labels = {row: label for row in rows if (label := row.value("label")) not in none}
     unlabelled, splits = [row for row in rows if row not in labels], {row.split for row in labels}
     advice = "or name the right column with `columns: {label: ...}`"
     if not labels:
@@ -51,7 +79,7 @@ def labels_of(rows: Sequence[Row], per_turn: bool, note: Note, remedy: str) -> d
             )
     if unlabelled:
         share = f"this row has no label, like {len(unlabelled):,} of the {len(rows):,} rows in all"
-        fate = "serve as history only" if per_turn else "have the class -1, and are left out"
+        fate = "serve as history only" if per_turn else "are left out"
         note(unlabelled[0].about(f"{share}. They {fate}."))
     return labels
 
@@ -78,16 +106,41 @@ def check_labels(rows: Sequence[Row], examples: Sequence[Example], note: Note) -
         note(first[single[0]].about(problem))
 
 
-def check_class_sizes(rows: Sequence[Row], examples: Sequence[Example]) -> None:
-    """Check that each class has an example for every split, in a file that we split."""
-    sizes = Counter(example.label for example in examples)
-    if rare := [label for label, size in sizes.items() if size < len(SPLITS)]:
-        others = f" ({len(rare) - 1} more labels are as rare)" if rare[1:] else ""
-        raise rows[[example.label for example in examples].index(rare[0])].error(
-            f"the label {rare[0]!r} is too rare to split: it has {sizes[rare[0]]} of the "
-            f"{len(SPLITS)} examples needed{others}. Add examples, merge or remove the class, or "
-            "give a `split` column."
+def check_unlabelled(labels: Mapping[Row, str]) -> None:
+    """Refuse a label such as -1, unless it is one of two classes or of several negative numbers."""
+    classes = set(labels.values())
+    marks = {label for label in classes if _UNLABELLED.fullmatch(_folded(label))}
+    if len(classes) < 3 or sum(_folded(label).startswith("-") for label in classes) > 1:
+        return
+    if row := next((row for row in labels if labels[row] in marks), None):
+        label = labels[row]
+        raise row.error(
+            f"the label {label!r} often marks a row that nobody has labelled. To leave such rows "
+            f"out, give --unlabelled={label}, or in a space `unlabelled: {label}`. If it is a "
+            "class, give --unlabelled=none, or `unlabelled: none`."
         )
+
+
+def rare_classes(labels: Mapping[Row, str], note: Note) -> set[str]:
+    """The classes that have no example for every split. If they are the rule, that is refused."""
+    sizes = Counter(labels.values())
+    rare = {label for label, size in sizes.items() if size < len(SPLITS)}
+    rows = [row for row in labels if labels[row] in rare]
+    if rows and (len(sizes) - len(rare) < 2 or 2 * len(rows) > len(labels)):
+        others = f" ({len(rare) - 1} more labels are as rare)" if len(rare) > 1 else ""
+        raise rows[0].error(
+            f"the label {labels[rows[0]]!r} is too rare to split: it has {sizes[labels[rows[0]]]} "
+            f"of the {len(SPLITS)} examples needed{others}. Add examples, merge or remove the "
+            "class, or give a `split` column."
+        )
+    if rows:
+        note(
+            rows[0].about(
+                f"classes with fewer than {len(SPLITS)} examples stay in train, and are not "
+                f"tested: {some(sorted(rare), 8)}, with {len(rows):,} of the {len(labels):,} rows."
+            )
+        )
+    return rare
 
 
 def check_held_out(
@@ -212,9 +265,6 @@ def _check_missing(first: Mapping[str, Row], note: Note) -> None:
             f"the label {missing[0]!r} stands for a missing value. Fill it in or remove the row. "
             "If it is a class, give it another name."
         )
-    # -1 is a class in -1, 0, 1 and in -2 to 2, but hardly in -1, 0, 1, 2.
-    if among_numbers and sum(n < 0 for n in numbers) == 1 and max(numbers) != -min(numbers):
-        doubtful = [label for label in first if _HIDDEN.fullmatch(_folded(label))]
     for label in doubtful:
         problem = f"{label!r} is read as a class. If it marks rows without a label, remove them."
         note(first[label].about(problem))

@@ -2,19 +2,26 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from trainables.data import splits
-from trainables.data.files import classes
-from trainables.data.files.columns import Columns
-from trainables.data.files.rows import Note, Row
+from trainables.data.files import classes, dialogs, turn_rows
+from trainables.data.files.columns import (
+    SAMPLE_ROWS,
+    TURN_FIELDS,
+    Columns,
+    header_of,
+    hold_dialogs,
+    plain_name,
+)
+from trainables.data.files.dialogs import Choose, Context, Dialogs
+from trainables.data.files.rows import Note, Row, some
 from trainables.data.files.table import Files, read_table, reading
-from trainables.data.files.turn_rows import Context, dialogs_of
 from trainables.data.records import SPLIT_NAMES, SPLITS, DataError, Example, Splits, turns_of
 from trainables.data.related import ids_start_anew
 
-VERSION = 1  # raise it when the same file gives other examples
+VERSION = 2  # raise it when the same file gives other examples
 _IF_FILE_IS_HIDDEN = (
     "Give its rows their true labels, spelled as in train. If those are not published, name the "
     "validation file as `test`, or the training file alone as `file` to have it split for you."
@@ -31,32 +38,40 @@ def read_task(
     context: Context | None = None,
     at_random: bool = False,
     note: Note = _log.warning,
+    unlabelled: str | None = None,
     if_hidden: str | None = None,
+    roles: dict[str, str] | None = None,
 ) -> Splits:
     """Read a task's three splits, and draw those that the file lacks.
 
-    `columns` maps our names to the file's. With `context`, each row is a turn. `at_random` is
-    `hold_out: random`. `if_hidden` is the advice for a split whose labels are not published.
+    The keywords are a task's keys, and `at_random` is `hold_out: random`. `if_hidden` is the advice
+    for a split whose labels are not published. `roles` receives the role of each speaker.
     """
-    per_turn = context is not None
+    wanted = Columns(columns, labelled=True, per_turn=context is not None)
     remedy = if_hidden or (_IF_FILE_IS_HIDDEN if isinstance(path, Mapping) else classes.IF_HIDDEN)
     with reading(path) as name:
-        rows = read_table(path, Columns(columns, labelled=True, per_turn=per_turn), encoding, note)
-        labels = classes.labels_of(rows, per_turn, note, remedy)
-        dialogs = dialogs_of(rows, context, note, lambda own: [r for r in own if r in labels])
-        rows = list(dialogs)
-        examples = [Example(dialogs[row], labels[row], row.value("dialog_id")) for row in rows]
-        if not per_turn:
-            _note_turn_rows(name, examples, note)
+        rows = read_table(path, wanted, encoding, note)
+        per_turn = wanted.per_turn or turn_rows.are_turns(rows)
+        describe_columns(name, rows, wanted, per_turn, note)
+        if not (accepted := classes.accepted(rows, wanted, note)):
+            raise DataError(f"{name}: no row is accepted. Check the column of `accepted`.")
+        labels = classes.labels_of(accepted, unlabelled, per_turn, note, remedy)
+        found = _dialogs(
+            name, rows, wanted, context, lambda own: [r for r in own if r in labels], note
+        )
+        if roles is not None:
+            roles.update(found.roles)
+        rows = list(found.of)
+        examples = [Example(found.of[row], labels[row], row.value("dialog_id")) for row in rows]
         classes.check_labels(rows, examples, note)
         if given := _given_splits(rows, examples):
             classes.check_held_out(rows, examples, given, remedy)
-        else:
-            classes.check_class_sizes(rows, examples)
+        if unlabelled is None:
+            classes.check_unlabelled(labels)
+        rare = () if given else classes.rare_classes(labels, note)
         draw = splits.hold_out_dialogs if per_turn else splits.hold_out_by_content
-        return _completed(
-            name, given or {"train": examples}, draw, at_random and not per_turn, note
-        )
+        given = given or {"train": examples}
+        return _completed(name, given, draw, at_random and not per_turn, note, rare)
 
 
 def read_corpus(
@@ -69,32 +84,87 @@ def read_corpus(
     note: Note = _log.warning,
 ) -> Splits:
     """As `read_task`, without labels. A lone turn has no response to learn, and is left out."""
+    wanted = Columns(columns, per_turn=context is not None)
     with reading(path) as name:
-        rows = read_table(path, Columns(columns, per_turn=context is not None), encoding, note)
-        dialogs = dialogs_of(rows, context, note, lambda own: own[-1:])
-        if lone := [row for row in dialogs if len(turns_of(dialogs[row])) == 1]:
-            share = f"this row has a single turn, as do {len(lone):,} of the {len(dialogs):,} rows"
-            if 2 * len(lone) > len(dialogs):  # so the file has another form
+        rows = read_table(path, wanted, encoding, note)
+        describe_columns(name, rows, wanted, wanted.per_turn or turn_rows.are_turns(rows), note)
+        found = _dialogs(name, rows, wanted, context, lambda own: own[-1:], note).of
+        if lone := [row for row in found if len(turns_of(found[row])) == 1]:
+            share = f"this row has a single turn, as do {len(lone):,} of the {len(found):,} rows"
+            if 2 * len(lone) > len(found):  # so the file has another form
                 raise lone[0].error(
                     f"{share} in all, and a dialog needs two turns. Remove those rows, or write a "
                     'whole dialog per line: {"turns": ["Hi", "Hello"]}. If each row is a turn and '
                     "has a `dialog_id`, set `context: all`."
                 )
             note(lone[0].about(f"{share} in all. They have no response to learn and are left out."))
-        rows = [row for row in dialogs if len(turns_of(dialogs[row])) > 1]
-        examples = [Example(dialogs[row], group=row.value("dialog_id")) for row in rows]
+        rows = [row for row in found if len(turns_of(found[row])) > 1]
+        examples = [Example(found[row], group=row.value("dialog_id")) for row in rows]
         given = _given_splits(rows, examples) or {"train": examples}
         return _completed(name, given, splits.hold_out_by_content, at_random, note)
 
 
-def _note_turn_rows(name: str, examples: list[Example], note: Note) -> None:
-    ids = [example.group for example in examples if example.group]
-    if len(set(ids)) < len(ids) and all(len(example.turns) == 1 for example in examples):
+def describe_columns(
+    name: str, rows: list[Row], columns: Columns, per_turn: bool, note: Note
+) -> None:
+    """Say which columns are read under another name and which are not read, and check `text`."""
+    header, named = header_of(rows), {**columns.inherited, **columns.named}
+    found = {o: t for o, t in columns.find(header).items() if per_turn or o not in TURN_FIELDS}
+    usual = [o for o in found if o not in named and plain_name(found[o]) != plain_name(o)]
+    if usual:
+        said = ", ".join(f"{found[ours]!r} as `{ours}`" for ours in usual)
+        note(f"{name}: reading {said}. To choose other columns, name them in `columns`.")
+    read = {"", *map(plain_name, found.values())}
+    if not columns.keeps_all and (unread := [c for c in header if plain_name(c) not in read]):
+        note(f"{name}: these columns are not read: {some(unread)}.")
+    texts = [text for row in rows[:SAMPLE_ROWS] if isinstance(text := row.fields.get("text"), str)]
+    if not per_turn and "text" in found and hold_dialogs(texts):
+        problem = f"{name}: {found['text']!r} seems to hold whole dialogs, and would be one turn."
+        offer = f"To read its turns:\n{columns.offer({'turns': found['text']})}"
+        if "text" not in named:
+            raise DataError(f"{problem} If it is one, name it as `text` in `columns`. {offer}")
+        note(f"{problem} {offer}")
+
+
+def _dialogs(
+    name: str,
+    rows: list[Row],
+    columns: Columns,
+    context: Context | None,
+    choose: Choose,
+    note: Note,
+) -> Dialogs:
+    """The dialogs of the chosen rows. A file that says it has a row per turn needs no `context`."""
+    if context is not None:
+        parts = turn_rows.grouped(rows, note)
+        if not turn_rows.has_ids(rows):
+            parts = [part for transcript in parts for part in turn_rows.stretches(transcript)]
+            note(
+                f"{name} has no `dialog_id`, so it is read as one transcript. To be split, it is "
+                f"cut into {len(parts):,} dialogs of up to {max(map(len, parts))} rows. If a "
+                "column tells its dialogs apart, name that as `dialog_id` in `columns`."
+            )
+        found = dialogs.of_turns(parts, context, choose)
+    elif turn_rows.are_turns(rows):
         note(
-            f"{name} seems to have a row per turn, and each is read without a history. To take it "
-            "from the dialog's earlier rows, set `context: all` in a space or --context all on the "
-            "command line, or a number of earlier turns in place of `all`."
+            f"{name} has a row per turn, so each is read with its dialog's earlier rows. For "
+            "fewer, set `context` in a space, or give --context, with their number."
         )
+        try:
+            found = dialogs.of_turns(turn_rows.grouped(rows, note), "all", choose)
+        except DataError as error:
+            offer = columns.offer(dict.fromkeys(TURN_FIELDS, ""))
+            raise DataError(f"{error} To read each row without the others:\n{offer}") from error
+    else:
+        found = dialogs.of_rows([row for row in rows if choose([row])])
+        if turn_rows.share_dialogs(rows):
+            note(
+                f"{name} seems to have a row per turn, and each is read without a history. To take "
+                "it from the dialog's earlier rows, set `context: all` in a space or --context all "
+                "on the command line, or a number of earlier turns in place of `all`."
+            )
+    found.describe(name, note)
+    return found
 
 
 def _given_splits(rows: list[Row], examples: list[Example]) -> Splits:
@@ -122,13 +192,19 @@ def _given_splits(rows: list[Row], examples: list[Example]) -> Splits:
 
 
 def _completed(
-    name: str, given: Splits, draw: splits.HoldOut, at_random: bool, note: Note
+    name: str,
+    given: Splits,
+    draw: splits.HoldOut,
+    at_random: bool,
+    note: Note,
+    rare: Collection[str] = (),
 ) -> Splits:
-    """All three splits, each in an order that follows from its content."""
+    """All three splits, ordered by their content. The `rare` classes stay in train."""
     parts = {split: splits.in_order(examples) for split, examples in given.items()}
     rest = given["train"]
     if "test" not in given or not ("validation" in given or at_random):
         _check_ids(name, rest)
+    rest, untested = splits.with_classes(rest, rare) if rare else (rest, [])
     for split, share in splits.SHARES.items():
         if split in given:
             continue
@@ -138,7 +214,7 @@ def _completed(
             wanted = len(rest) * share
             rest, held = draw(rest, share)
             _check_size(name, split, len(held), wanted, note)
-        parts["train"], parts[split] = rest, held
+        parts["train"], parts[split] = rest + untested, held
     return {split: parts[split] for split in SPLITS}
 
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from trainables.data.files.columns import Columns, plain_name
-from trainables.data.files.rows import Row
+from trainables.data.files.rows import Row, table_cell
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines; a title and notes may stand above the header
@@ -76,7 +76,7 @@ def _records(header: Row, lines: list[str], delimiter: str, quoted: bool = True)
     last_lines, last = {}, header.number
     try:
         for cells in reader:
-            row = Row(header.source, last + 1, cells=[cell.strip() for cell in cells])
+            row = Row(header.source, last + 1, cells=list(map(table_cell, cells)))
             last = header.number + reader.line_num
             if any(row.cells):
                 last_lines[row] = last

@@ -1,34 +1,109 @@
-"""The dialog that a row holds, as `text` after a `history`, as `turns` or as chat `messages`."""
+"""From a table to dialogs. A row holds a whole dialog, or one turn of a dialog."""
 
-import ast
 import json
 import re
-import warnings
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from trainables.data.files.columns import FORMS, plain_name
-from trainables.data.files.rows import Row, as_text
-from trainables.data.files.table import parse_json
-from trainables.data.records import OTHER_SPEAKER, DataError, Dialog, Message, turns_of
+from trainables.data.files.columns import FORMS, LIST, SPEAKER_MARK, is_transcript
+from trainables.data.files.messages import LeftOut, Said, said_by, said_in, with_extra
+from trainables.data.files.rows import Note, Row, as_text, some
+from trainables.data.files.speakers import NAMES, roles_of, with_roles
+from trainables.data.files.table import parse_cell
+from trainables.data.records import Dialog, Message, turns_of
+
+Context = Literal["all"] | int  # how many earlier turns are a turn's history
+Choose = Callable[[list[Row]], list[Row]]  # among the rows of a dialog, those that are examples
 
 # Per example. Far more than a model reads, so anything longer is a broken file.
 MAX_CHARACTERS = 100_000
 MAX_TURNS = 2000
 
-ROLES = {
-    **dict.fromkeys(("user", "human", "customer", "client", "prompter"), "user"),
-    **dict.fromkeys(("assistant", "bot", "chatbot", "agent", "model", "gpt", "ai"), "assistant"),
-}
-_INSTRUCTIONS = ("system", "developer")
-_TOOLS = re.compile("(tool|function)(call|response)?|observation")
-_LIST = re.compile(r"""\[\s*(["'{]|\]$)""")  # unlike "[laughs] Hello"
 _TUPLE = re.compile(r"""\((["']|\)$)""")
 _NO_HISTORY = ("NA", "nan", "NaN", "<NA>", "null", "NULL", "#N/A", "\\N")  # from R, pandas and SQL
 
 
-def dialog_in(row: Row) -> Dialog:
+@dataclass
+class Dialogs:
+    """The dialog of each row that is an example, and what the user should know of them."""
+
+    of: dict[Row, Dialog] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)  # of the speakers that have a name
+    left_out: LeftOut = field(default_factory=Counter)
+
+    def describe(self, name: str, note: Note) -> None:
+        if any(speaker != role for speaker, role in self.roles.items()):
+            casts = {role: sorted(s for s in self.roles if self.roles[s] == role) for role in NAMES}
+            said = (f"the {role} is {some(cast, 8)}" for role, cast in casts.items() if cast)
+            note(f"{name}: {'; '.join(said)}. For other roles, call them `user` and `assistant`.")
+        if self.left_out:
+            kinds = ", ".join(f"{kind} ({n:,} times)" for kind, n in self.left_out.most_common(10))
+            note(f"{name}: these are left out of the dialogs: {kinds}.")
+
+
+def of_rows(rows: Sequence[Row], roles: Mapping[str, str] = {}) -> Dialogs:
+    """Each row's own dialog. `roles` are those that speakers already have."""
+    found = Dialogs()
+    said = {row: _said(row, found.left_out) for row in rows}
+    found.roles = roles_of(said.values(), roles)
+    shared: dict[Message, Message] = {}  # a history comes again in each later row of its dialog
+    for row in rows:
+        dialog = tuple(shared.setdefault(m, m) for m in with_roles(said.pop(row), found.roles))
+        found.of[row] = _checked(row, dialog, "Shorten this example.")
+    return found
+
+
+def of_turns(
+    dialogs: Sequence[list[Row]],
+    context: Context,
+    choose: Choose = list,
+    roles: Mapping[str, str] = {},
+) -> Dialogs:
+    """Each chosen row with the earlier rows of its dialog. The others are history only."""
+    found, chosen = Dialogs(), {row for rows in dialogs for row in choose(rows)}
+    spoken = []
+    for rows in dialogs:
+        turns = {row: said_by(row, row.value("speaker"), _own_text(row)) for row in rows}
+        empty = {row for row in rows if row not in chosen and not turns[row].message.text.strip()}
+        found.left_out += {"an empty turn": len(empty)}
+        spoken.append({row: turns[row] for row in rows if row not in empty})
+    found.roles = roles_of([list(turns.values()) for turns in spoken], roles)
+    remedy = "Give `context` a number of turns, or check the `dialog_id`."
+    for turns in spoken:
+        whole = with_roles(list(turns.values()), found.roles)
+        for n, row in enumerate(turns):
+            if row in chosen:
+                window = whole[0 if context == "all" else max(0, n - context) : n + 1]
+                system = with_roles(_system(row, found.left_out), {})
+                found.of[row] = _checked(row, (*system, *window), remedy)
+    return found
+
+
+def _own_text(row: Row) -> Any:
+    if row.fields.get("history") or (row.fields.keys() & FORMS and "text" not in row.fields):
+        raise row.error(
+            "this row has a `history`, `turns` or `messages` of its own, and with `context` each "
+            "row is one `text`. Name that column, or do without `context`."
+        )
+    return "" if row.fields.get("text") is None else row.fields["text"]
+
+
+def _checked(row: Row, dialog: Dialog, remedy: str) -> Dialog:
+    turns = turns_of(dialog)
+    if not turns or not turns[-1].strip():
+        raise row.error("the last turn is empty, or has no text. Fill it in or remove the row.")
+    if (characters := sum(map(len, turns))) > MAX_CHARACTERS or len(turns) > MAX_TURNS:
+        raise row.error(
+            f"{characters:,} characters in {len(turns):,} turns, where the limits are "
+            f"{MAX_CHARACTERS:,} and {MAX_TURNS:,}. {remedy}"
+        )
+    return dialog
+
+
+def _said(row: Row, left_out: LeftOut) -> list[Said]:
+    """A row's messages: its system message, its history, and whichever of the forms it has."""
     given = [form for form in FORMS if row.fields.get(form) not in (None, "", [])]
     if len(given) > 1:
         raise row.error(
@@ -40,105 +115,45 @@ def dialog_in(row: Row) -> Dialog:
             "there is no `text`, `turns` or `messages`. Fill it in, remove the row, or name your "
             "field with `columns: {text: ...}`."
         )
-    entries = _history(row) + ([row.fields["text"]] if "text" in given else _list(row, given[0]))
-    said = [each for entry in entries if (each := _said(row, entry))]
-    while said and said[-1][0] is None:  # the model has read the current turn by then
+    entries = [*_entries(row, "history"), *_entries(row, given[0])]
+    said = _system(row, left_out) + [s for entry in entries for s in said_in(row, entry, left_out)]
+    while said and said[-1].message.role == "system":  # no model sees it before the current turn
+        left_out["a system message after the last turn"] += 1
         said.pop()
-    if not said or not said[-1][1]:
-        raise row.error("the last turn is empty. Fill it in or remove the row.")
-    dialog = with_roles([(speaker, text) for speaker, text in said if text])
-    check_length(row, dialog, "Shorten this example.")
-    return dialog
+    kept = [s for s in said[:-1] if s.message.text.strip() or s.message.role == "tool"] + said[-1:]
+    left_out += {"an empty turn": len(said) - len(kept)}
+    if kept and (tools := _entries(row, "tools")):
+        kept[0] = kept[0]._replace(message=with_extra(row, kept[0].message, {"tools": tools}))
+    return kept
 
 
-def with_roles(said: Sequence[tuple[str | None, str]]) -> Dialog:
-    """The dialog, from each message's speaker and text. A system message's speaker is None.
-
-    If no name is known to mean the user, the first unknown name does. Other unknown names are the
-    assistant. A turn without a name gets the opposite role of the turn before it.
-    """
-    known = {name: ROLES[name] for name, _ in said if name in ROLES}
-    if "user" not in known.values():
-        known[next((name for name, _ in said if name and name not in known), "")] = "user"
-    messages, role = [], "assistant"
-    for name, text in said:
-        if name is not None:
-            role = known.get(name, "assistant") if name else OTHER_SPEAKER[role]
-        messages.append(Message("system" if name is None else role, text))
-    return tuple(messages)
+def _system(row: Row, left_out: LeftOut) -> list[Said]:
+    content = row.fields.get("system")
+    return said_in(row, {"role": "system", "content": content}, left_out) if content else []
 
 
-def check_length(row: Row, dialog: Dialog, remedy: str) -> None:
-    turns = turns_of(dialog)
-    if (characters := sum(map(len, turns))) > MAX_CHARACTERS or len(turns) > MAX_TURNS:
+def _entries(row: Row, name: str) -> list[Any]:
+    """A field's list, however it is written. A `text` or a `history` may be one plain turn."""
+    value = row.fields.get(name)
+    if isinstance(value, list):
+        return value
+    if value in (None, ""):
+        return []
+    if name == "text":
+        return [value]
+    if is_transcript(text := as_text(value)):
+        _, *parts = SPEAKER_MARK.split(row.text(text).lstrip())
+        return [{"role": r, "content": c} for r, c in zip(parts[::2], parts[1::2], strict=True)]
+    if name == "history" and text in _NO_HISTORY:
         raise row.error(
-            f"{characters:,} characters in {len(turns):,} turns, where the limits are "
-            f"{MAX_CHARACTERS:,} and {MAX_TURNS:,}. {remedy}"
+            f"the history {text!r} stands for a missing value. Leave the cell empty, or write "
+            f"{json.dumps([text])} if it is a turn."
         )
-
-
-def _history(row: Row) -> list[Any]:
-    """A list of turns, or plain text as a single turn."""
-    history = row.fields.get("history")
-    if isinstance(history, list | dict):
-        return _list(row, "history")
-    if (history := as_text(history)) in _NO_HISTORY:
-        raise row.error(
-            f"the history {history!r} stands for a missing value. Leave the cell empty, or write "
-            f"{json.dumps([history])} if it is a turn."
-        )
-    if _LIST.match(history):
-        return _list(row, "history")
-    turns = _parsed(row, history) if _TUPLE.match(history) else None
-    return [history] if turns is None else turns
-
-
-def _list(row: Row, field: str) -> list[Any]:
-    value = row.fields[field]
-    if not isinstance(value := _parsed(row, value) if isinstance(value, str) else value, list):
-        raise row.error(f'`{field}` is not a list. Write it as JSON: ["Hi", "Hello"].')
-    return value
-
-
-def _parsed(row: Row, cell: str) -> Any:
-    """Parse a list in a table's cell: JSON, or a Python list or tuple as pandas writes it."""
-    with suppress(ValueError, ArithmeticError, RecursionError):
-        return parse_json(row, cell)
-    if len(cell) > 10 * MAX_CHARACTERS:  # Python's parser takes hundreds of bytes per character
-        return None
-    with suppress(ValueError, TypeError, SyntaxError, OverflowError, RecursionError, MemoryError):
-        with warnings.catch_warnings(action="ignore"):  # about backslashes in what is not Python
-            value = ast.literal_eval(cell)
-        # NumPy prints ['a' 'b'], which Python would take for the single turn "ab".
-        if isinstance(value, list | tuple) and repr(value).replace(" ", "") == cell.replace(
-            " ", ""
-        ):
-            return list(value)
-    return None
-
-
-def _said(row: Row, entry: object) -> tuple[str | None, str] | None:
-    """An entry's speaker and text, or None for a tool's call or result, which is nobody's turn."""
-    if not isinstance(entry, dict):
-        return "", _text(row, entry)
-    content = next((entry[key] for key in ("content", "text", "value") if key in entry), None)
-    names = (as_text(entry.get(key)) for key in ("role", "from", "speaker"))
-    name = plain_name(next(filter(None, names), "")).rstrip(".")
-    role = "" if "speaker" in entry and not entry.get("role") else name  # see `system` in MultiWOZ
-    calls = entry.get("tool_calls") or entry.get("function_call")
-    if _TOOLS.fullmatch(role) or (calls and not content):
-        return None
-    if isinstance(content, list):
-        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
-        content = " ".join(part for part in parts if isinstance(part, str))
-    if role in _INSTRUCTIONS:
-        with suppress(DataError):  # a bad one is no error, since most models never read it
-            return None, _text(row, content)[:MAX_CHARACTERS]
-        return None, ""
-    return name, _text(row, content)
-
-
-def _text(row: Row, content: object) -> str:
-    if content is None or isinstance(content, bool | list | tuple | dict):
-        raise row.error('a turn is not text. Write "Hi" or {"role": "user", "content": "Hi"}.')
-    return row.clean(as_text(content))
+    may_be_plain = name == "history" and not LIST.match(text)
+    if may_be_plain and not _TUPLE.match(text):
+        return [value]
+    if isinstance(entries := parse_cell(row, text), list):
+        return entries
+    if may_be_plain:
+        return [value]
+    raise row.error(f'`{name}` is not a list. Write it as JSON: ["Hi", "Hello"].')

@@ -1,14 +1,16 @@
 """Reading the rows that a probe is to label, in the way that its task was read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from trainables.data.files import dialogs, turn_rows
 from trainables.data.files.columns import Columns, header_of
+from trainables.data.files.dataset import describe_columns
+from trainables.data.files.dialogs import Context
 from trainables.data.files.rows import Note, Row
 from trainables.data.files.table import read_lines, read_table, reading
-from trainables.data.files.turn_rows import Context, dialogs_of
 from trainables.data.records import DataError, Dialog, dialog_of, turns_of
 
 
@@ -21,19 +23,20 @@ class TaskReading:
     context: Context | None
     has_history: bool
     has_roles: bool  # whether any example was more than a single turn of the user's
+    roles: Mapping[str, str] = field(default_factory=dict)  # of its speakers
 
     def window(self, dialog: Dialog) -> Dialog:
         """As much of a dialog as the probe was trained to read."""
         if not self.has_roles:
-            return dialog_of([dialog[-1].content])
+            return dialog_of([dialog[-1].text])
         earlier = self.context if self.has_history else 0
         spoken = [n for n, message in enumerate(dialog) if message.role != "system"]
         first = spoken[-earlier - 1 :][0] if isinstance(earlier, int) else 0
         return tuple(m for n, m in enumerate(dialog) if n >= first or m.role == "system")
 
 
-def has_roles(dialogs: Iterable[Dialog]) -> bool:
-    return any(dialog != dialog_of([dialog[-1].content]) for dialog in dialogs)
+def has_roles(train: Iterable[Dialog]) -> bool:
+    return any(dialog != dialog_of([dialog[-1].content]) for dialog in train)
 
 
 def encoding_of(path: Path, task: TaskReading) -> str:
@@ -57,25 +60,46 @@ def read_new_rows(
 
     `named` and `context` are the user's own word on this file, and overrule the task's.
     """
-    columns = Columns(named, per_turn=context is not None, inherited=task.columns, keeps_all=True)
-    with reading(path):
+    per_turn = context is not None or task.context is not None
+    columns = Columns(named, per_turn=per_turn, inherited=task.columns, keeps_all=True)
+    with reading(path) as name:
         rows = read_table(path, columns, encoding, note)
         found = columns.find(header_of(rows))
-        for field in ("history", "speaker", "turn_id"):
-            if field in task.columns and field not in found:
-                note(f"{path} has no column {task.columns[field]!r}, the task's `{field}`.")
-        # The task's `context` does not apply where each row holds its own dialog.
-        are_turns = "text" in found and found.keys().isdisjoint(["history", "turns", "messages"])
-        if context is None and are_turns and (task.has_history or "dialog_id" in found):
-            context = task.context
-        whole = dialogs_of(rows, context, note)
-    dialogs = {row: task.window(whole[row]) for row in rows}
-    if cut := sum(len(turns_of(dialogs[row])) < len(turns_of(whole[row])) for row in rows):
+        for ours in ("history", "system", "speaker", "turn_id"):
+            if task.columns.get(ours) and ours not in found:
+                note(f"{path} has no column {task.columns[ours]!r}, which was the task's `{ours}`.")
+        if context is None:
+            context = _inherited_context(rows, found, task)
+        describe_columns(name, rows, columns, context is not None, note)
+        if context is None:
+            whole = dialogs.of_rows(rows, task.roles)
+        else:
+            whole = dialogs.of_turns(turn_rows.grouped(rows, note), context, roles=task.roles)
+    whole.describe(name, note)
+    read = {row: task.window(whole.of[row]) for row in rows}
+    if cut := sum(len(turns_of(read[row])) < len(turns_of(whole.of[row])) for row in rows):
         seen = f"with `context: {task.context}`" if task.has_history else "without a history"
         note(f"The probe was trained {seen}, so earlier turns of {cut:,} rows are not read.")
-    if task.has_history and context is None and all(len(turns_of(d)) == 1 for d in whole.values()):
+    if task.has_history and context is None and all(len(turns_of(d)) == 1 for d in read.values()):
         note(
             f"The probe was trained with a history, and no row of {path} has one. Name its column "
             "with --columns history=NAME, or give --context all if each row is a turn."
         )
-    return dialogs
+    return read
+
+
+def _inherited_context(
+    rows: list[Row], found: Collection[str], task: TaskReading
+) -> Context | None:
+    """The task's `context`, which does not apply where each row holds its own dialog."""
+    if "text" not in found or not {"history", "turns", "messages"}.isdisjoint(found):
+        return None
+    if task.context is None:
+        return "all" if task.has_history and turn_rows.are_turns(rows) else None
+    if task.has_history and "dialog_id" not in found:
+        raise DataError(
+            f"{rows[0].source} has no `dialog_id`, and the probe reads earlier rows as history. "
+            "Name its column with --columns dialog_id=NAME, or, if the file is one transcript, "
+            f"give --context {task.context}."
+        )
+    return task.context if "dialog_id" in found else None

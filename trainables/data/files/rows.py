@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from trainables.data.records import SPLIT_NAMES, DataError
 
 Note = Callable[[str], None]  # receives the remarks that do not stop a file from being read
 
-# What logs and exports leave behind unseen: colour codes, NULs, zero-width spaces, stray BOMs.
+# What exports leave unseen in a label or an id: colour codes, NULs, zero-width spaces, stray BOMs.
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -39,17 +39,20 @@ class Row:
         return place if self.source == other.source else f"{place} of {self.source}"
 
     def value(self, name: str) -> str:
-        """A field's single value as clean text, or empty if the row has no such field."""
+        """A field's single value, spelled as on any system, or empty if the row has none."""
         value = self.fields.get(name)
         if isinstance(value, list | dict):
             raise self.error(f"`{name}` holds several values. Give one word or number.")
-        return self.clean(as_text(value))
+        text = _INVISIBLE.sub("", self.text(as_text(value)))
+        return unicodedata.normalize("NFC", " ".join(text.split()))
 
-    def clean(self, text: str) -> str:
-        """Normalize text, since spaces, line ends and accents that look the same vary by system."""
-        if SURROGATE.search(text):  # valid in JSON, but no tokenizer or file takes it
+    def text(self, content: object) -> str:
+        """A turn's text, exactly as it is written."""
+        if content is None or isinstance(content, bool | bytes | list | tuple | set | dict):
+            raise self.error('a turn is not text. Write "Hi" or {"role": "user", "content": "Hi"}.')
+        if SURROGATE.search(text := as_text(content)):  # valid in JSON, but no tokenizer takes it
             raise self.error("half of an emoji is left as an escape such as \\ud83d. Remove it.")
-        return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
+        return text
 
     @property
     def split(self) -> str:
@@ -65,3 +68,14 @@ def as_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else str(value)
+
+
+def table_cell(text: str) -> str:
+    """Spaces around a cell are padding, unless it has several lines. Line ends are the file's."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if "\n" in text.strip() else text.strip()
+
+
+def some(names: Iterable[str], most: int = 20) -> str:
+    shown = [repr(name[:30]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if shown[most:] else "")

@@ -1,12 +1,18 @@
 """A user's file of any kind as one table: a list of rows with our fields."""
 
+import ast
+import bz2
+import gzip
 import json
+import lzma
 import os
 import re
 import subprocess
 import sys
+import warnings
+import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from decimal import Decimal
 from pathlib import Path
@@ -14,7 +20,12 @@ from typing import Any
 
 from trainables import machine
 from trainables.data.files import delimited
-from trainables.data.files.columns import FIELDS, FORMS, TURN_FIELDS, Columns, header_of, plain_name
+from trainables.data.files.columns import (
+    FIELDS,
+    OTHER_NAMES,
+    Columns,
+    plain_name,
+)
 from trainables.data.files.rows import SURROGATE, Note, Row
 from trainables.data.records import SPLIT_NAMES, SPLITS, DataError, Split
 
@@ -24,7 +35,9 @@ MAX_LINE = 10_000_000  # characters; an example is far shorter, but other column
 # The memory that reading and splitting a file takes at their peak.
 _MEMORY_PER_CHARACTER = 6
 _MEMORY_PER_LINE = 1000
-_KEYS_READ = (*FIELDS, "conversations", "role", "content", "from", "value")
+_KEYS_READ = (*FIELDS, "role", "content", "from", "value")
+_LONGEST_PYTHON_LIST = 1_000_000  # Python's parser takes hundreds of bytes per character
+_COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 
 
 @contextmanager
@@ -59,20 +72,14 @@ def read_table(files: Files, columns: Columns, encoding: str, note: Note) -> lis
 
 
 def _file_rows(path: Path, columns: Columns, encoding: str, note: Note) -> list[Row]:
-    unused = FORMS[1:] if columns.per_turn else TURN_FIELDS
-    if (odd := min(columns.named.keys() & unused, default=None)) and not columns.keeps_all:
-        raise DataError(
-            f"{path}: `columns` names `{odd}`, which is {'not ' * columns.per_turn}for a file with "
-            "a row per turn. Set `context` if each row is one turn, and only then."
-        )
-    match path.suffix.lower():
+    match uncompressed(path).suffix.lower():
         case ".csv" | ".tsv" | ".tab" | ".txt":
             rows = delimited.text_rows(path, read_lines(path, encoding), columns)
         case ".jsonl" | ".ndjson" | ".json":
             rows = _json_rows(path, read_lines(path, encoding), columns)
-        case ".parquet" | ".pq":
+        case ".parquet" | ".pq" if path == uncompressed(path):
             rows = _parquet_rows(path, columns)
-        case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
+        case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods" if path == uncompressed(path):
             rows = _workbook_rows(path, columns, note)
         case _:
             raise DataError(
@@ -81,12 +88,12 @@ def _file_rows(path: Path, columns: Columns, encoding: str, note: Note) -> list[
             )
     if not rows:
         raise DataError(f"{path} has no examples. Write one per line.")
-    found, known = columns.find(header_of(rows)), {*unused, *columns.named, *columns.inherited}
-    usual = [o for o in found if o not in known and plain_name(found[o]) != plain_name(o)]
-    if usual:
-        said = ", ".join(f"{found[ours]!r} as `{ours}`" for ours in usual)
-        note(f"{path}: reading {said}. To choose other columns, name them in `columns`.")
     return rows
+
+
+def uncompressed(path: Path) -> Path:
+    """The file's name without a suffix such as `.gz`."""
+    return path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
 
 
 def _within_memory(readline: Callable[[int], Any], longest: int) -> Iterator[Any]:
@@ -102,9 +109,10 @@ def _within_memory(readline: Callable[[int], Any], longest: int) -> Iterator[Any
 def read_lines(path: Path, encoding: str) -> list[str]:
     """The file's lines, with their line ends. A `.json` file may be one line of any length."""
     lines: list[str] = []
-    longest = sys.maxsize if path.suffix.lower() == ".json" else MAX_LINE
+    longest = sys.maxsize if uncompressed(path).suffix.lower() == ".json" else MAX_LINE
+    opened = _COMPRESSED.get(path.suffix.lower(), open)
     try:
-        with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
+        with opened(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as file:
             for line in _within_memory(file.readline, longest):
                 if len(line) > longest:
                     raise Row(path, len(lines) + 1).error(
@@ -114,6 +122,8 @@ def read_lines(path: Path, encoding: str) -> list[str]:
                 if SURROGATE.search(line):  # a byte that could not be decoded
                     raise UnicodeError
                 lines.append(line.removeprefix("\ufeff"))  # joined files each bring their own
+    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+        raise DataError(f"{path} is damaged ({error}). Compress it again.") from error
     except UnicodeError as error:
         raise Row(path, len(lines) + 1).error(
             f"this is not {encoding}. Save the file as UTF-8, or name its encoding with the "
@@ -129,9 +139,11 @@ def read_lines(path: Path, encoding: str) -> list[str]:
 def _json_rows(path: Path, lines: list[str], columns: Columns) -> list[Row]:
     """The items of one array, or the object on each line."""
 
+    also_read = [*columns.named.values(), *OTHER_NAMES]
+
     def parsed(number: int, text: str) -> Any:
         try:
-            return parse_json(Row(path, number), text, columns.named.values())
+            return parse_json(Row(path, number), text, also_read)
         except (ValueError, ArithmeticError, RecursionError) as error:
             raise Row(path, number or getattr(error, "lineno", 0)).error(
                 f"this is not JSON ({getattr(error, 'msg', 'too deep, or too long a number')}, at "
@@ -173,6 +185,21 @@ def parse_json(row: Row, text: str, also_read: Collection[str] = ()) -> Any:
     return json.loads(
         text, parse_float=Decimal, parse_constant=lambda _: None, object_pairs_hook=checked
     )
+
+
+def parse_cell(row: Row, cell: str) -> Any:
+    """What a cell holds as JSON, or as a Python list that pandas wrote. None if it is neither."""
+    with suppress(ValueError, ArithmeticError, RecursionError):
+        return parse_json(row, cell)
+    with suppress(ValueError, TypeError, SyntaxError, OverflowError, RecursionError, MemoryError):
+        with warnings.catch_warnings(action="ignore"):  # about backslashes in what is not Python
+            value = ast.literal_eval(cell.strip()) if len(cell) <= _LONGEST_PYTHON_LIST else None
+        # NumPy prints ['a' 'b'], which Python would take for the single turn "ab".
+        if isinstance(value, list | tuple) and "".join(repr(value).split()) == "".join(
+            cell.split()
+        ):
+            return list(value)
+    return None
 
 
 def _parquet_rows(path: Path, columns: Columns) -> list[Row]:

@@ -1,65 +1,73 @@
-"""The dialogs of a table. Where each row is one turn, its history comes from the earlier rows."""
+"""A file with a row per turn: which rows make up each dialog, and in which order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import groupby, pairwise
 from math import isfinite
-from typing import Literal
 
-from trainables.data.files.dialogs import check_length, dialog_in, with_roles
+from trainables.data.files.columns import TURN_FIELDS
 from trainables.data.files.rows import Note, Row
-from trainables.data.records import DataError, Dialog
+from trainables.data.records import DataError
 
-Context = Literal["all"] | int  # how many earlier turns are a turn's history
-Choose = Callable[[list[Row]], list[Row]]  # among the rows of a dialog, those that are examples
-
-
-def dialogs_of(
-    rows: Sequence[Row], context: Context | None, note: Note, choose: Choose = list
-) -> dict[Row, Dialog]:
-    """The dialog of each chosen row. Without a `context`, each row holds its own."""
-    if context is None:
-        return {row: dialog_in(row) for row in rows if choose([row])}
-    dialogs = {}
-    for own in _grouped(rows, note):
-        chosen = set(choose(own))  # the other rows are history only, and may be empty
-        spoken = [row for row in own if row in chosen or row.value("text")]
-        # Roles are given out once, so that a speaker has the same one in every example.
-        said = [(row.value("speaker").lower(), dialog_in(row)[-1].content) for row in spoken]
-        whole = with_roles(said)
-        for n, row in enumerate(spoken):
-            if row in chosen:
-                dialogs[row] = whole[0 if context == "all" else max(0, n - context) : n + 1]
-                remedy = "Give `context` a number of turns, or check the `dialog_id`."
-                check_length(row, dialogs[row], remedy)
-    return dialogs
+STRETCHES = 20  # of a transcript, so that the three splits come near their shares
+LONGEST_STRETCH = 50  # rows
 
 
-def _grouped(rows: Sequence[Row], note: Note) -> list[list[Row]]:
-    """The rows of each dialog, in the order of its turns. Ids may start anew in each split."""
+def share_dialogs(rows: Sequence[Row]) -> bool:
+    """Whether the rows are single texts, several of which have the same `dialog_id`."""
+    if any(row.fields.get(name) for row in rows for name in ("history", "turns", "messages")):
+        return False
+    ids = [(row.split, name) for row in rows if (name := row.value("dialog_id"))]
+    return len(set(ids)) < len(ids)
+
+
+def are_turns(rows: Sequence[Row]) -> bool:
+    """Whether the file itself says that each row is a turn, by giving its speaker or its place."""
+    return any(row.value(name) for row in rows for name in TURN_FIELDS) and share_dialogs(rows)
+
+
+def has_ids(rows: Sequence[Row]) -> bool:
+    return any("dialog_id" in row.fields for row in rows)
+
+
+def grouped(rows: Sequence[Row], note: Note) -> list[list[Row]]:
+    """The rows of each dialog, in the order of its turns. Ids may start anew in each split.
+
+    A file without ids is one transcript.
+    """
     dialogs: dict[tuple[str, str], list[Row]] = {}
+    is_transcript = not has_ids(rows)
     for row in rows:
-        if row.fields.get("history"):
-            raise row.error(
-                "this row has a `history`, and `context` makes one from the earlier rows. "
-                "Remove the column, or do without `context`."
-            )
-        if not row.value("dialog_id"):
+        if not is_transcript and not row.value("dialog_id"):
             raise row.error("there is no `dialog_id`. Fill it in on every row of the dialog.")
-        dialogs.setdefault((row.split, row.value("dialog_id")), []).append(row)
+        key = (str(row.source), "") if is_transcript else (row.split, row.value("dialog_id"))
+        dialogs.setdefault(key, []).append(row)
     numbered = [row for row in rows if row.value("turn_id")]
     if odd := [row for row in numbered if _position(row) is None]:
         problem = f"the `turn_id` {odd[0].value('turn_id')!r} is not a number or ISO time"
         if 2 * len(odd) < len(numbered):
             raise odd[0].error(f"{problem}, as most others are. Correct it.")
         note(odd[0].about(f"{problem}, so the turns are read in the order of their rows."))
-    if odd or not numbered:
+    is_numbered = numbered and not odd
+    ordered = [_ordered(own) if is_numbered else own for own in dialogs.values()]
+    if is_numbered and not is_transcript:
+        _check_undivided(ordered)
+    elif not is_transcript:
         _check_together(rows, dialogs)
-        return list(dialogs.values())
-    ordered = list(map(_ordered, dialogs.values()))
-    _check_undivided(ordered)
     return ordered
+
+
+def stretches(transcript: list[Row]) -> Iterator[list[Row]]:
+    """A transcript as several dialogs with ids, so that no split has another's turns as history."""
+    # An even size keeps the roles of speakers who have no name, and so alternate.
+    size = min(LONGEST_STRETCH, max(4, len(transcript) // STRETCHES // 2 * 2))
+    for _, run in groupby(transcript, lambda row: row.split):
+        rows = list(run)
+        for part in (rows[start : start + size] for start in range(0, len(rows), size)):
+            for row in part:
+                row.fields["dialog_id"] = f"{row.split} from row {part[0].number}"
+            yield part
 
 
 def _position(row: Row) -> float | None:
@@ -95,9 +103,15 @@ def _ordered(dialog: list[Row]) -> list[Row]:
             raise row.error("this row has no `turn_id`, but others do. Fill it in.")
     ordered = sorted(dialog, key=lambda row: _position(row) or 0)
     for before, row in pairwise(ordered):
-        if _position(row) == _position(before) and (
-            ordered != dialog or all(row.value(f) == before.value(f) for f in ("text", "speaker"))
-        ):
+        if _position(row) != _position(before):
+            continue
+        if not row.value("dialog_id") and ordered != dialog:
+            raise row.error(
+                f"the turn {row.value('turn_id')} is on {before.seen_from(row)} too, so this is "
+                "not one transcript. Name the column that tells the dialogs apart, with --columns "
+                "dialog_id=NAME or `columns: {dialog_id: NAME}`."
+            )
+        if ordered != dialog or all(row.value(f) == before.value(f) for f in ("text", "speaker")):
             raise row.error(
                 f"the dialog {row.value('dialog_id')!r} has the turn {row.value('turn_id')} "
                 f"on {before.seen_from(row)} too. Keep one row per turn, and give each dialog an "

@@ -16,7 +16,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from trainables import machine
 from trainables.data.files.columns import SAMPLE_ROWS, Columns
-from trainables.data.files.rows import as_text
+from trainables.data.files.rows import as_text, table_cell
 from trainables.data.records import NO_LABEL
 
 SHARE_OF_FREE_MEMORY = 0.25  # what unpacks to more could not be read in the rest either
@@ -29,7 +29,7 @@ def parquet_rows(raw: BinaryIO, columns: Columns) -> Iterator[Any]:
     described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     features = described.get("info", {}).get("features", {})
     is_sample = bool(columns.lacking(header))  # for the message that guesses the columns
-    wanted = header if is_sample or columns.keeps_all else list({*columns.find(header).values()})
+    wanted = header if is_sample else columns.wanted(header)
     for part in file.iter_batches(SAMPLE_ROWS, columns=wanted, use_threads=False):
         arrays = zip(part.schema.names, part.columns, strict=True)
         values = {name: _values(array, features.get(name)) for name, array in arrays}
@@ -86,7 +86,7 @@ def _sheet_rows(sheet: CalamineSheet) -> Iterator[list[str]]:
     bottoms = {corner: bottom for corner, (bottom, _) in sheet.merged_cell_ranges or ()}
     merged: dict[int, tuple[int, str]] = {}  # by column, the last row and the text
     for row, values in enumerate(sheet.iter_rows()):
-        cells = [""] * sheet.start[1] + [as_text(value).strip() for value in values]
+        cells = [""] * sheet.start[1] + [table_cell(as_text(value)) for value in values]
         merged = {column: span for column, span in merged.items() if span[0] >= row}
         for column, (_, text) in merged.items() if any(cells) else ():
             cells[column] = text

@@ -1,0 +1,53 @@
+"""Who is the user and who the assistant. A speaker has one role throughout a file."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+from trainables.data.files.messages import Said, compared
+from trainables.data.records import Dialog
+
+NAMES = {
+    "user": "user human customer client caller prompter",
+    "assistant": "assistant bot chatbot agent advisor model gpt ai system",
+}
+_KNOWN = {name: role for role, names in NAMES.items() for name in names.split()}
+
+
+def roles_of(dialogs: Collection[Sequence[Said]], earlier: Mapping[str, str]) -> dict[str, str]:
+    """The role of each speaker, by the name as it is written. `earlier` roles stand.
+
+    Where the known names fill one role, the other names take the other, and where they fill both,
+    the assistant's. Where none is known, the users are those who open most of their dialogs.
+    """
+    casts = [[s.speaker for s in said if s.speaker and not s.message.role] for said in dialogs]
+    spelled = {name: compared(name) for cast in casts for name in cast}
+    known = _KNOWN | {compared(name): role for name, role in earlier.items()}
+    roles = {name: known[name] for name in spelled.values() if name in known}
+    others = set(spelled.values()) - roles.keys()
+    if roles:
+        users = set() if "user" in roles.values() else others
+    else:
+        users = _openers([[spelled[name] for name in cast] for cast in casts]) if others else set()
+    roles |= {name: "user" if name in users else "assistant" for name in others}
+    return {written: roles[name] for written, name in spelled.items()}
+
+
+def _openers(casts: Sequence[Sequence[str]]) -> set[str]:
+    lead = Counter({name: 0 for cast in casts for name in cast})  # dialogs opened, less the others
+    for cast in casts:
+        if answering := set(cast[1:]) - set(cast[:1]):
+            lead[cast[0]] += 1
+            lead.subtract(answering)
+    return {name for name in lead if lead[name] > 0} or {max(sorted(lead), key=lead.__getitem__)}
+
+
+def with_roles(said: Sequence[Said], roles: Mapping[str, str]) -> Dialog:
+    """A turn without a speaker answers the one before it, and the first is the user's."""
+    messages, last = [], "assistant"
+    for speaker, message in said:
+        role = (
+            message.role or roles.get(speaker) or ("user" if last == "assistant" else "assistant")
+        )
+        last = last if role == "system" else role
+        messages.append(message._replace(role=role))
+    return tuple(messages)
