@@ -2,6 +2,7 @@ description: Snapshots of one fine-tuning, for a curve of perplexity against acc
 models:
   - name: gpt
     path: distilbert/distilgpt2
+    separator: "{eos}"  # as DialoGPT, which was fine-tuned from GPT-2
     finetune:
       epochs: 4
       search: {learning_rate: 1e-4}

@@ -18,6 +18,7 @@ models:
     finetune: {limit: {train: 100}, epochs: 1, batch_size: 16, search: {learning_rate: 5e-4}}
   - name: distilgpt2
     path: distilbert/distilgpt2
+    separator: "{eos}"  # as DialoGPT, which was fine-tuned from GPT-2
     finetune: {limit: {train: 150}, epochs: 1, batch_size: 32, search: {learning_rate: 1e-4}}
   - majority
 tasks:

@@ -99,7 +99,8 @@ class Pretrained(Untrained):
     adapter: Companion | None = None
     tokenizer: Companion | None = None  # in place of the checkpoint's own
     dtype: Precision = "fp32"  # of the weights, wherever they are frozen
-    plain: bool = False  # `format: plain`
+    plain: bool = False  # it reads plain text
+    positions: int | None = None  # its limit, unless config.json has that under a usual name
     path: Annotated[str, NOT_IN_KEY]
     on_hub: Annotated[bool, NOT_IN_KEY] = False
 
@@ -195,6 +196,7 @@ class Features(Keyed):
     per_token: bool = False  # otherwise one pooled vector
     history: bool = False  # whether a pooled vector has the history's mean too
     precision: Precision = "fp32"
+    format_1: bool = False  # as a probe of that store format was trained on them
 
 
 class Given(Keyed):

@@ -30,7 +30,7 @@ from sweeper.run import inline
 from sweeper.space import cells, question, space_file
 from sweeper.space.schema import ProbeSettings, Probing
 from sweeper.space.settings import layered
-from trainables.data.records import Split, turns_of
+from trainables.data.records import Split
 from trainables.jobs import Code, Data, Features, Given, Probe, Texts
 from trainables.models.readout import Readout
 from trainables.probes.methods import OWN, method_named
@@ -55,7 +55,7 @@ def encode(
     dialogs: Iterable[DialogLike],
     representation: str = "states",
     *,
-    history: bool | None = None,
+    history: bool = True,
 ) -> np.ndarray:
     """A frozen model's pooled vector for each dialog: [dialogs, features], in fp32.
 
@@ -71,8 +71,7 @@ def encode(
         other than the mean of all tokens.
     history
         Whether a vector is the mean of the history followed by that of the current turn, or only
-        the second. By default it has both if any dialog has several turns; set it when several
-        calls must give vectors of one width. It does not change `:last`.
+        the second. A single turn is its own history. It does not change `:last`.
     """
     if not (given := dialogs_in(dialogs)):
         raise BadInput("There is no dialog to encode.")
@@ -92,8 +91,6 @@ def encode(
         cells.select(space, {spec.name: checkpoint.config})  # raises if the layer does not exist
         checkpoint = pretrained.fetch(spec, checkpoint, pins)
         inputs = SweepInputs(name="encode", space=space, checkpoints={spec.name: checkpoint})
-        if history is None:
-            history = any(len(turns_of(dialog)) > 1 for dialog in given)
 
         from trainables.stages import inference
 

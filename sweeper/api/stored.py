@@ -18,7 +18,6 @@ from sweeper.plan.job_results import JobResults
 from sweeper.results.folder import Recorded
 from sweeper.results.outcome import CellOutcome, DataOutcome, Outcome
 from sweeper.run import inline
-from sweeper.space.cells import own_config
 from sweeper.space.schema import ModelSpec
 from trainables.data.files.new_rows import TaskReading, has_roles
 from trainables.data.records import Dialog, turns_of
@@ -160,7 +159,7 @@ class StoredCell:
                 f"run its own code.\n{CONSENT}"
             )
         probed = model.checkpoint
-        if untrained.layout != layout_of(spec, probed.config if probed else own_config(spec) or {}):
+        if untrained.layout != layout_of(spec, probed):
             raise BadInput(f"The definition of the model's family has changed. {self.again}.")
         if probed and isinstance(wanted.model, Pretrained):
             pins, is_on_hub = Pins(self.out), all(files.on_hub for files in probed.parts.values())

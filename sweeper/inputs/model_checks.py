@@ -16,15 +16,22 @@ from transformers import CONFIG_MAPPING, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
 from sweeper.inputs.model_files import Checkpoint, Counts, Findings
-from sweeper.space import settings
+from sweeper.space import catalogue, settings
 from sweeper.space.schema import ModelSpec
 from trainables.data.records import dialog_of
 from trainables.models.checkpoint import adapters, files, networks, weights
 from trainables.models.checkpoint.files import CheckpointError, failing
 from trainables.models.checkpoint.weights import listed
 from trainables.models.dialog_model import DialogModel
-from trainables.models.families import family_of
+from trainables.models.families import (
+    NO_LIMIT,
+    family_of,
+    has_unusual_limit,
+    named_limit,
+    position_limit,
+)
 from trainables.models.stacks import NoDecoder, blocks_of, refusing, stack_of, weights_in
+from trainables.models.text.template import Template
 from trainables.models.text.tokens import tokenize
 from trainables.probes.msp.isolation import fault_of_shape
 
@@ -38,6 +45,10 @@ def check(model: ModelSpec, checkpoint: Checkpoint, absent: Collection[str]) -> 
     """Check the network, the weights and the tokenizer, and raise the faults of all together."""
     network, faults = _empty_network(model, checkpoint), list[str]()
     config = checkpoint.config | networks.implied(network.config)
+    found, limit = Findings(config=config, counts=_counts(network)), position_limit(config)
+    found.positions = model.positions or (limit if has_unusual_limit(config) else None)
+    if model.positions and model.positions > limit and named_limit(config):
+        faults.append(f"has {limit:,} positions, not {model.positions:,}\nLower its `positions`.")
 
     @contextmanager
     def noted() -> Iterator[None]:
@@ -57,13 +68,17 @@ def check(model: ModelSpec, checkpoint: Checkpoint, absent: Collection[str]) -> 
     if "tokenizer" not in absent:
         with noted():
             tokenizer = _fitting_tokenizer(model, checkpoint.tokenizer_folder, network)
-            whole = DialogModel(network, tokenizer, model.separator, plain=model.format == "plain")
+            if family_of(config).kind == "decoder":
+                found.has_template = bool(tokenizer.chat_template)
+                found.is_base = not _knows_dialogs(model, checkpoint, tokenizer)
+            form: dict[str, Any] = {"plain": found.reads_plain(model), "positions": model.positions}
+            whole = DialogModel(network, tokenizer, model.separator, **form)
             _check_layout(model, whole)
             if checkpoint.writes:
                 _check_ends(model, whole)
     if faults:
         raise CheckpointError(*faults)
-    return Findings(config=config, counts=_counts(network))
+    return found
 
 
 def check_decoder(model: ModelSpec, checkpoint: Checkpoint, layers: int | None) -> None:
@@ -218,12 +233,35 @@ def _check_merges(tokenizer: Any) -> None:
             raise ValueError("it has too few lines for the vocabulary")
 
 
+def _knows_dialogs(model: ModelSpec, checkpoint: Checkpoint, tokenizer: Any) -> bool:
+    """Whether a decoder was trained on dialogs, as far as we can tell.
+
+    A base model may have a template too, or borrow one, but it does not stop where an answer ends.
+    """
+    if not tokenizer.chat_template or checkpoint.adapter:
+        return bool(tokenizer.chat_template) or catalogue.is_dialog_model(model.path, model.name)
+    configs = [checkpoint.config, checkpoint.config.get("text_config") or {}]
+    with suppress(OSError, ValueError):
+        configs.append(json.loads((checkpoint.folder / "generation_config.json").read_bytes()))
+    stops = {id for config in configs for id in settings.listed(config.get("eos_token_id"))}
+    if not model.tokenizer:
+        stops.add(tokenizer.eos_token_id)
+    with suppress(Exception):  # the template's fault is reported if the model is to read it
+        closing = Template(tokenizer, NO_LIMIT).usual_layout().closing
+        marks = tokenizer.added_tokens_decoder.keys() & closing
+        return not marks or bool(marks & stops)
+    return True
+
+
 def _check_layout(model: ModelSpec, whole: DialogModel) -> None:
-    remedy = f"Name the text between turns with --set models.{model.name}.separator=TEXT"
+    remedy = (
+        f"Use `format: plain`, or name the text between turns with "
+        f"--set models.{model.name}.separator=TEXT"
+    )
     with failing("has a tokenizer that cannot mark where turns end", remedy):
         layout = whole.layout
         list(whole.read(map(dialog_of, [CHAT[:1], CHAT])))
-    if model.format == "chat" and not whole.reader.uses_template:
+    if model.format == "chat" and not whole.reader.template:
         raise CheckpointError(
             "has `format: chat`, but is not a causal model with a chat template\n"
             "Use `format: plain`, or lend it a template with "

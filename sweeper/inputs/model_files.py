@@ -58,6 +58,15 @@ class Findings(BaseModel):
 
     config: dict[str, Any]
     counts: Counts | None = None
+    positions: int | None = None  # its limit, unless config.json has that under a usual name
+    has_template: bool = False
+    is_base: bool = False  # a decoder that was not trained on dialogs, as far as we can tell
+
+    def reads_plain(self, model: ModelSpec) -> bool:
+        return model.format == "plain" or (self.is_base and model.layout == (None, "auto"))
+
+    def reads_template(self, model: ModelSpec) -> bool:
+        return self.has_template and model.separator is None and not self.reads_plain(model)
 
 
 class Checkpoint(Files, Findings):

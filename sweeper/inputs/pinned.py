@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from sweeper.errors import BadInput
 from sweeper.inputs.datasets import Prepared, request_id
-from sweeper.inputs.model_files import Checkpoint, Files
+from sweeper.inputs.model_files import Checkpoint, Files, Findings
 from sweeper.inputs.own_probes import ProbeFile
 from sweeper.space.catalogue import is_dialog_model
 from sweeper.space.cells import Config, own_config
@@ -48,6 +48,7 @@ class SweepInputs(BaseModel):
     environment: dict[str, str] = {}
     probes: dict[str, ProbeFile] = {}  # the user's own, by method
     readings: dict[str, Reading] = {}  # by model
+    losses: list[str] = []  # what the models do not read of the tasks
     source: str | None = None  # the space's file
     store_id: str | None = None
     folder_note: str = ""  # what became of another sweep of this name
@@ -76,7 +77,7 @@ class SweepInputs(BaseModel):
             return self.pretrained(model)
         corpora = tuple(self.data(corpus).data.train for corpus in self.text_of(model))
         vocabulary = Vocabulary(corpora=corpora, size=model.vocabulary, words=self.space.words)
-        layout = layout_of(model, self.config(model) or {})
+        layout = layout_of(model, None)
         if model.scratch:
             return Scratch(shape=model.scratch, vocabulary=vocabulary, layout=layout)
         name = str(model.vectors)
@@ -88,13 +89,14 @@ class SweepInputs(BaseModel):
         checkpoint = self.checkpoints[model.name]
         return Pretrained(
             identity=checkpoint.identity,
-            layout=layout_of(model, checkpoint.config),
-            separator=model.separator,
+            layout=layout_of(model, checkpoint),
+            separator=_own_separator(model, checkpoint),
+            positions=checkpoint.positions,
             trust_remote_code=model.trust_remote_code,
             adapter=_companion(checkpoint.adapter),
             tokenizer=_companion(checkpoint.tokenizer),
             dtype=model.dtype,
-            plain=model.format == "plain",
+            plain=checkpoint.reads_plain(model),
             path=checkpoint.path,
             on_hub=checkpoint.on_hub,
         )
@@ -125,7 +127,9 @@ class SweepInputs(BaseModel):
     def foreign_separator(self, model: ModelSpec) -> str | None:
         """The turn separator in words, if the model may not have been pretrained with it."""
         config, reading = self.config(model) or {}, self.readings.get(model.name)
-        for_dialog = is_dialog_model(model.path) or "blenderbot" in config.get("model_type", "")
+        for_dialog = is_dialog_model(model.path, model.name) or "blenderbot" in config.get(
+            "model_type", ""
+        )
         if not model.path or model.format == "plain" or (for_dialog and model.separator is None):
             return None
         if reading is None:  # its tokenizer is not at hand
@@ -150,12 +154,23 @@ class SweepInputs(BaseModel):
                 yield corpus
 
 
-def layout_of(model: ModelSpec, config: Config) -> dict[str, str | None]:
+def layout_of(model: ModelSpec, checkpoint: Checkpoint | None) -> dict[str, str | None]:
     """What the model's family decides of how it is loaded and what it reads."""
-    family = family_of(config)
+    found = checkpoint or Findings(config=dict(own_config(model) or {}))
+    family = family_of(found.config)
     layout = {"kind": family.kind, "opening": family.opening, "closing": family.closing}
-    has_its_own = model.separator is not None or model.format == "plain"
+    if found.reads_template(model):
+        return layout | {"template": "whole"}
+    has_its_own = _own_separator(model, found) is not None or found.reads_plain(model)
     return layout if has_its_own else layout | {"separator": family.separator}
+
+
+def _own_separator(model: ModelSpec, found: Findings) -> str | None:
+    """A base model that is told to read its family's separator has the jobs that it would have if
+    that were its default.
+    """
+    is_usual = model.separator == family_of(found.config).separator and not found.has_template
+    return None if found.is_base and is_usual else model.separator
 
 
 def _companion(source: Files | None) -> Companion | None:

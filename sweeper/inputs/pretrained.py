@@ -15,7 +15,8 @@ from trainables.models.checkpoint.files import CheckpointError
 from trainables.models.checkpoint.identity import verified
 from trainables.models.families import family_of
 
-CHECK_VERSION = 3  # raise it when the check asks for more
+CHECK_VERSION = 4  # raise it when the check asks for more
+CHECKED = {"name", "separator", "format", "positions", "trust_remote_code"}  # of a model's keys
 # Loading changes global state of torch and transformers, and threads check the models side by side.
 _one_at_a_time = threading.Lock()
 
@@ -78,7 +79,7 @@ def _checked(model: ModelSpec, checkpoint: Checkpoint, pins: Pins, absent: list[
             return model_checks.check(model, checkpoint, absent)
 
     names = [files.files_that_matter(source.folder, p) for p, source in checkpoint.parts.items()]
-    uses = [model.layout, model.trust_remote_code, checkpoint.writes, bool(model.finetune)]
+    uses = [model.model_dump(include=CHECKED), checkpoint.writes, bool(model.finetune)]
     question = [CHECK_VERSION, checkpoint.identities, names, absent, uses]
     return checkpoint.model_copy(update=dict(pins.remembered(Findings, question, check)))
 

@@ -1,44 +1,94 @@
-"""How each pretrained model reads a dialog: an example for the plan, and the model's kind."""
+"""How each model reads the tasks: an example for the plan, and how much of them is lost."""
 
-import json
+import math
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from sweeper.environment import quiet
 from sweeper.errors import BadInput
 from sweeper.inputs import pretrained
+from sweeper.inputs.datasets import Prepared
 from sweeper.inputs.model_files import Checkpoint
 from sweeper.inputs.pinned import Reading, SweepInputs
 from sweeper.inputs.pins import Pins
-from sweeper.space import catalogue
 from sweeper.space.cells import layers_of
 from sweeper.space.question import Traits
 from sweeper.space.schema import ModelSpec, Space
-from sweeper.space.settings import listed
-from trainables.data.records import Dialog, dialog_of, turns_of
+from trainables.data.records import SPLITS, Dialog, turns_of
 from trainables.models.checkpoint.files import has_tokenizer
 from trainables.models.families import family_of
+from trainables.models.shapes import WORD, WORD_POSITIONS
 from trainables.store import examples
 from trainables.store.entries import Store
 
 CANDIDATES = 200  # of each task's training examples
 TURNS = 3  # enough to show what follows each speaker
+SAMPLE = 2000  # the most examples of a task that are read to count its losses
 
 
-def of_models(inputs: SweepInputs, store: Store, pins: Pins) -> dict[str, Reading]:
-    """Each model's reading. Readings are pinned, so that a resumed sweep loads no tokenizer."""
-    dialog, found = _example(inputs, store), {}
+class Losses(BaseModel):
+    """Of the examples in a sample: how many are cut, and how many lose a part to a template."""
+
+    positions: int
+    cut: int
+    omitted: int = 0
+
+
+class Seen(NamedTuple):
+    reading: Reading | None
+    losses: list[Losses]  # by task
+
+
+def fill_in(inputs: SweepInputs, store: Store, pins: Pins) -> None:
+    """Add the readings and the losses. They are pinned, so a resumed sweep loads no tokenizer."""
+    tasks = [task for task in inputs.prepared.values() if task.chunks]
+    dialog = _example(tasks, store)
     for model in inputs.space.models:
         checkpoint = inputs.checkpoints.get(model.name)
-        if checkpoint and has_tokenizer(checkpoint.tokenizer_folder):
-            question = [checkpoint.identities, model.layout, dialog, model.tokenizer]
-            read = partial(of_model, model, checkpoint, dialog)
-            found[model.name] = pins.remembered(Reading, question, read)
-    return found
+        if not (model.scratch or model.vectors or checkpoint):
+            continue
+        if checkpoint and not has_tokenizer(checkpoint.tokenizer_folder):
+            continue
+        question = [
+            pretrained.CHECK_VERSION,
+            model.model_dump(include={*pretrained.CHECKED, "tokenizer", "scratch"}),
+            checkpoint and checkpoint.identities,
+            [task.data.key for task in tasks],
+        ]
+        look = partial(_look, model, checkpoint, dialog, tasks, store)
+        reading, losses = pins.remembered(Seen, question, look)
+        if reading:
+            inputs.readings[model.name] = reading
+        for task, own in zip(tasks, losses, strict=True):
+            inputs.losses += _in_words(own, task, model.name)
+
+
+def _look(
+    model: ModelSpec,
+    checkpoint: Checkpoint | None,
+    dialog: Dialog,
+    tasks: Sequence[Prepared],
+    store: Store,
+) -> Seen:
+    samples = (_sample(task, store) for task in tasks)
+    if checkpoint is None:
+        positions = model.scratch.positions if model.scratch else WORD_POSITIONS
+        return Seen(None, [_word_losses(positions, dialogs) for dialogs in samples])
+    reader = _reader(model, checkpoint)
+    try:
+        losses = [_losses(reader, dialogs) for dialogs in samples]
+    except ValueError as error:
+        raise BadInput(
+            f"The model `{model.name}` cannot read a task: {error}\n"
+            f"Use --set models.{model.name}.format=plain"
+        ) from error
+    return Seen(_reading(reader, checkpoint, dialog), losses)
 
 
 def traits_of(space: Space) -> list[Traits]:
@@ -54,26 +104,14 @@ def traits_of(space: Space) -> list[Traits]:
                 problems += error.problems
                 continue
             causal = family_of(checkpoint.config).kind == "decoder"
-            base = causal and not _knows_dialogs(as_text, checkpoint)
-            found.append(Traits(causal, base, layers_of(checkpoint.config)))
+            found.append(Traits(causal, checkpoint.is_base, layers_of(checkpoint.config)))
     if problems:
         raise BadInput(*problems)
     return found
 
 
-def _knows_dialogs(model: ModelSpec, checkpoint: Checkpoint) -> bool:
-    if catalogue.is_dialog_model(model.path):
-        return True
-    usual = model.model_copy(update={"format": "auto"})
-    try:
-        return not of_model(usual, checkpoint, dialog_of(["Hi"])).unusual
-    except Exception:  # a template may raise anything, and then only plain text can be read
-        return False
-
-
-def _example(inputs: SweepInputs, store: Store) -> Dialog:
+def _example(tasks: Sequence[Prepared], store: Store) -> Dialog:
     """A short training example, with a history if any task has one."""
-    tasks = (data for data in inputs.prepared.values() if data.chunks)
     dialogs = (d for t in tasks for d in islice(examples.dialogs(store, t.data.train), CANDIDATES))
 
     def rank(dialog: Dialog) -> tuple[int, ...]:
@@ -83,41 +121,67 @@ def _example(inputs: SweepInputs, store: Store) -> Dialog:
     return min(dialogs, key=rank)
 
 
-def of_model(model: ModelSpec, checkpoint: Checkpoint, dialog: Dialog) -> Reading:
+def _sample(task: Prepared, store: Store) -> list[Dialog]:
+    dialogs = (d for split in SPLITS for d in examples.dialogs(store, getattr(task.data, split)))
+    return list(islice(dialogs, 0, None, _step(task)))
+
+
+def _step(task: Prepared) -> int:
+    return math.ceil(sum(task.counts.values()) / SAMPLE)
+
+
+def _reader(model: ModelSpec, checkpoint: Checkpoint) -> Any:
     from transformers import AutoTokenizer
 
     from trainables.models.text.reader import Reader
 
-    folder = checkpoint.tokenizer_folder
+    folder, plain = checkpoint.tokenizer_folder, checkpoint.reads_plain(model)
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
-    reader = Reader(tokenizer, checkpoint.config, model.separator, plain=model.format == "plain")
+    config, positions = checkpoint.config, checkpoint.positions
+    return Reader(tokenizer, config, model.separator, plain=plain, positions=positions)
+
+
+def _reading(reader: Any, checkpoint: Checkpoint, dialog: Dialog) -> Reading:
     [(layout, turns)] = reader.read([dialog])
-
-    def text(ids: Sequence[int]) -> str:
-        return tokenizer.decode(ids, clean_up_tokenization_spaces=False)
-
-    if reader.uses_template:
-        # A base model may have a template, or borrow one, but does not stop at its end token.
-        [end] = reader.layout.closing
-        stops = _stop_tokens(checkpoint) | (
-            {tokenizer.eos_token_id} if not model.tokenizer else set()
-        )
-        is_known = end in stops or end not in tokenizer.added_tokens_decoder
-        separator = "" if is_known or checkpoint.adapter else "a chat template"
-    else:
-        separator = "" if reader.plain else text(reader.layout.separator(0)).strip()
-        separator = separator and f"`{separator}` after each turn"
+    text = partial(reader.tokenizer.decode, clean_up_tokenization_spaces=False)
+    unusual = "a chat template" if reader.template and checkpoint.is_base else ""
+    if not (reader.template or reader.plain) and (mark := text(reader.layout.separator(0)).strip()):
+        unusual = f"`{mark}` after each turn"
     marks = (layout.opening, *map(layout.separator, range(len(turns) - 1)), layout.closing)
     return Reading(
         text=text([*layout.opening, *layout.source(turns).ids]),
         marks=() if reader.plain else tuple(map(text, marks)),
-        unusual=separator,
+        unusual=unusual,
     )
 
 
-def _stop_tokens(checkpoint: Checkpoint) -> set[int]:
-    file = checkpoint.folder / "generation_config.json"
-    configs = [checkpoint.config, checkpoint.config.get("text_config") or {}]
-    with suppress(OSError, ValueError):
-        configs.append(json.loads(file.read_bytes()))
-    return {id for config in configs for id in listed(config.get("eos_token_id"))}
+def _losses(reader: Any, dialogs: Sequence[Dialog]) -> Losses:
+    found = Losses(positions=reader.layout.positions, cut=0)
+    for layout, turns in reader.read(dialogs):
+        found.cut += layout.source(turns).truncated
+        found.omitted += layout.omits
+    return found
+
+
+def _word_losses(positions: int, dialogs: Sequence[Dialog]) -> Losses:
+    lengths = (sum(len(WORD.findall(m.text)) + 1 for m in dialog) for dialog in dialogs)
+    return Losses(positions=positions, cut=sum(length > positions for length in lengths))
+
+
+def _in_words(losses: Losses, task: Prepared, model: str) -> Iterator[str]:
+    total, step = sum(task.counts.values()), _step(task)
+    faults = [
+        (
+            losses.cut,
+            f"are longer than the {losses.positions:,} positions of {model}, and lose their start",
+        ),
+        (
+            losses.omitted,
+            f"have a part that the chat template of {model} leaves out, such as a system message "
+            "or the current turn's reasoning. With `format: plain` it is read",
+        ),
+    ]
+    for count, fault in faults:
+        if count:
+            number = f"{'about ' * (step > 1)}{min(count * step, total):,}"
+            yield f"{number} of the {total:,} examples of {task.name} {fault}."

@@ -28,6 +28,7 @@ def of(plan: Plan) -> Iterator[str]:
         yield f"Note: the files of {name} are partial; its counts are not the publisher's."
     for note in dict.fromkeys(note for data in inputs.prepared.values() for note in data.notes):
         yield f"Note: {note}"
+    yield from (f"Note: {loss}" for loss in inputs.losses)
     for name, vectors in inputs.vectors.items():
         if vectors.identity != published_digest(VECTORS[name]):
             yield f"Note: the file of {name} is not the publisher's, and may lack words."

@@ -11,6 +11,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,14 @@ from sweeper.plan.plan import Plan
 from sweeper.results import record
 from sweeper.results.outcome import Outcome
 from sweeper.results.recording import record_of
+from sweeper.space.cells import Config
 from sweeper.space.data_spec import DataSpec
 from sweeper.space.settings import layered
 from trainables import jobs
-from trainables.data.records import DataError
+from trainables.data.records import SPLITS, DataError
 from trainables.jobs import Data, Features, Finetune, Keyed, Probe, Score, digest
-from trainables.models.families import family_of, t5_encoder
+from trainables.models.families import family_of, names_a_causal_model, reads_both_ways, t5_encoder
+from trainables.store import examples
 from trainables.store.entries import Result, Store
 
 FAILURES = "failures.json"
@@ -59,6 +62,9 @@ PROBE = {"best_epoch": "metric", "class_weight": "none"}
 POOLED = PROBE | {"batch_size": 128, "max_epochs": 300, "patience": 15}
 DECODER = PROBE | {"max_epochs": 20, "patience": 3}
 DECODER_PROBES = ("prompt", "msp-no-sources", "msp-no-fusion", "msp")
+# Models whose features were unscaled, out of place, or changed by the padding of their batch.
+NOW_READ = {"embedding_multiplier", "embedding_scale", "altup_num_inputs", "hc_mult"}
+READ_PADDING = ("canine", "convbert", "fnet", "funnel", "mobilebert", "nystromformer", "yoso")
 
 
 def opened(saved: dict[str, Any], folder: Path, store: Store) -> Outcome:
@@ -105,7 +111,8 @@ def _record(plan: Plan, saved: dict[str, Any]) -> Outcome:
     for cell, own in zip(planned.cells, plan.cells, strict=True):
         pooled = (features.but(per_token=False) for features in own.features())
         keys = [key_of(features, own.task.data, cell.standardizes) for features in pooled]
-        cells.append(replace(cell, old_vectors=keys))
+        earlier = [features.but(format_1=True) for features in cell.features]
+        cells.append(replace(cell, old_vectors=keys, features=earlier))
     return replace(planned, space=saved["space"], cells=cells)
 
 
@@ -291,6 +298,8 @@ def _job_links(plan: Plan, results: _OldResults) -> Iterator[tuple[str, str]]:
     for owner in plan.owners:
         if not owner.spec.is_baseline and owner.spec.name not in misread:
             for job in filter(_is_computed_as_then, owner.process.asked.values()):
+                if _is_read_otherwise(job, plan.inputs.config(owner.spec) or {}, results.store):
+                    continue
                 yield job.key, results.entry(job)
                 yield f"checkpoints/{job.key}", f"checkpoints/{results.old_key(job)}"
 
@@ -298,6 +307,23 @@ def _job_links(plan: Plan, results: _OldResults) -> Iterator[tuple[str, str]]:
 def _is_computed_as_then(job: Keyed) -> bool:
     inputs = (value for value in job.keyed.values() if isinstance(value, Keyed))
     return job.version == VERSIONS.get(job.stage, 1) and all(map(_is_computed_as_then, inputs))
+
+
+def _is_read_otherwise(job: Keyed, config: Config, store: Store) -> bool:
+    """Whether a perplexity or a probe's features have changed, though its model's key has not."""
+    config = {**config, **(config.get("text_config") or {})}
+    has_long_rope = "longrope" in json.dumps(config)
+    if not isinstance(job, Probe):
+        return isinstance(job, Score) and has_long_rope
+    was_causal = reads_both_ways(config) and names_a_causal_model(config)
+    is_awkward = bool(config.keys() & NOW_READ) or config.get("model_type") in READ_PADDING
+    return has_long_rope or was_causal or is_awkward or _has_system_messages(store, job.texts.task)
+
+
+@lru_cache
+def _has_system_messages(store: Store, task: Data) -> bool:
+    dialogs = (d for split in SPLITS for d in examples.dialogs(store, getattr(task, split)))
+    return any(message.role == "system" for dialog in dialogs for message in dialog)
 
 
 def _was_read_right(name: str, inputs: SweepInputs) -> bool:

@@ -142,7 +142,7 @@ def _checked_plan(
     asked = asked.model_copy(update={"dry_run": options.dry_run})
     inputs = check.resolve(asked, data, store, pins, lambda: backend.hardware["bf16"])
     # A reading quotes the task, so it is pinned in the sweep's own folder.
-    inputs.readings = readings.of_models(inputs, store, Pins(options.out / inputs.name))
+    readings.fill_in(inputs, store, Pins(options.out / inputs.name))
 
     plan = Plan(inputs, JobResults(store))
     if (count := plan.most_jobs()) > MOST_JOBS:

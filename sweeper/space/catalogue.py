@@ -20,8 +20,9 @@ def entries() -> dict[str, dict[str, Any]]:
     return YAML(typ="safe", pure=True).load(Path(__file__).with_suffix(".yaml"))
 
 
-def is_dialog_model(path: str | None) -> bool:
-    return any(entries()[name]["path"] == path for name in DIALOG_MODELS)
+def is_dialog_model(path: str | None, name: str = "") -> bool:
+    """Whether it is one of `DIALOG_MODELS`, or under its `name` a copy of one."""
+    return name in DIALOG_MODELS or any(entries()[own]["path"] == path for own in DIALOG_MODELS)
 
 
 def fill_in(entry: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:

@@ -113,6 +113,7 @@ class ModelSpec(Named):
     trust_remote_code: bool = False
     separator: Annotated[str, Field(min_length=1)] | None = None
     format: Format = "auto"
+    positions: Count | None = None  # the most tokens that it reads, in place of its own limit
     scratch: Shape | None = None
     vectors: str | None = None
     vocabulary: Annotated[Count, Field(ge=4)] = 50_000
@@ -146,6 +147,8 @@ class ModelSpec(Named):
             raise ValueError(
                 "`base`, `tokenizer`, `dtype`, `format` and `lora` are for a model with a `path`"
             )
+        if self.positions and not self.path:
+            raise ValueError("`positions` is for a model with a `path`, or goes under `scratch`")
         if self.path and any(stage.first_turns for stage in self.stages.values()):
             raise ValueError("`first_turns` is for a `scratch` model")
         if self.separator is not None and self.format != "auto":

@@ -51,7 +51,7 @@ def main(space):
     train, test = (sweeper.load("small", "tuned").features(split) for split in ("train", "test"))
     assert len(sweeper.probe(train, test, probe={"max_epochs": 2})) == 5
     [model] = Path("tuned/store/finetune").iterdir()
-    assert sweeper.encode(model, ["Hi"]).shape == (1, 8)
+    assert sweeper.encode(model, ["Hi"]).shape == (1, 16)
     ours = (m for name, m in sys.modules.items() if name.startswith(("sweeper", "trainables")))
     Path("modules.txt").write_text("\n".join(module.__file__ for module in ours))
 

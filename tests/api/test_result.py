@@ -107,9 +107,9 @@ def test_encode_gives_the_mean_that_plain_transformers_gives(checkpoint):
     expected = hidden.hidden_states[1][0, 1:].mean(0).numpy()
     texts = ["a much longer text than the other", " hi  ok\n"]
     np.testing.assert_allclose(
-        sweeper.encode(checkpoint("bert"), texts, "layer-1")[1], expected, atol=1e-5
+        sweeper.encode(checkpoint("bert"), texts, "layer-1", history=False)[1], expected, atol=1e-5
     )
-    both = sweeper.encode(checkpoint("bert"), texts, "layer-1", history=True)
+    both = sweeper.encode(checkpoint("bert"), texts, "layer-1")
     np.testing.assert_allclose(both[1], [*expected, *expected], atol=1e-5)
 
 

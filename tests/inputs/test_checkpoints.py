@@ -14,7 +14,7 @@ import pytest
 import tiny
 import torch
 import transformers as hf
-from inline import finish, plan_of
+from inline import Failed, finish, plan_of
 from loopback_hub import publish, serving
 from safetensors.torch import load_file
 from spaces import space, table
@@ -202,7 +202,7 @@ FAULTY = {
         "'invoice total': the tokenizer has 264 tokens, and the embedding table has 263 rows",
     ),
     "an added separator": (
-        "dialogpt",
+        "bart",
         tokenizer_edited(lambda tokenizer: tokenizer.add_special_tokens({"eos_token": "<end>"})),
         "no embedding for '<end>', which marks its turns",
     ),
@@ -476,7 +476,7 @@ def test_a_job_whose_checkpoint_has_changed_fails_and_stores_nothing(copy, tmp_p
     folder, file = copy("bert"), space(tmp_path, models=[{"name": "m", "path": "model"}])
     plan = plan_of(file, tmp_path / "out")
     change(folder)
-    with pytest.raises(CheckpointError, match="has changed since the check"):
+    with pytest.raises(Failed, match="has changed since the check"):
         finish(plan)
     assert not list(tmp_path.glob("out/store/encode/*/*"))
     if folder.exists():
@@ -543,6 +543,6 @@ def test_a_job_whose_word_vectors_have_changed_fails_and_stores_nothing(tmp_path
     file = space(tmp_path, models=[{"name": "g", "vectors": "glove.6B.50d"}])
     plan = plan_of(file, tmp_path / "out", data=tmp_path / "data")
     write(2)
-    with pytest.raises(CheckpointError, match=r"glove\.6B\.zip has changed since the check"):
+    with pytest.raises(Failed, match=r"glove\.6B\.zip has changed since the check"):
         finish(plan)
     assert not list(tmp_path.glob("out/store/encode/*/*"))

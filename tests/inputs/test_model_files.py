@@ -164,7 +164,7 @@ def test_a_sentencepiece_model_is_enough_of_a_tokenizer(tmp_path):
     (tmp_path / "spiece.model").write_bytes(content.getvalue())
     pieces = sentencepiece.SentencePieceProcessor(model_proto=content.getvalue())
     states = network.encoder(torch.tensor([[*pieces.encode("book a hotel"), 1]]))[0]
-    found = sweeper.encode(tmp_path, ["book a hotel"])
+    found = sweeper.encode(tmp_path, ["book a hotel"], history=False)
     np.testing.assert_allclose(found, states.mean(1).detach(), atol=1e-5)
 
 

@@ -179,6 +179,8 @@ def test_the_speakers_of_a_task_file_reach_the_stored_features(checkpoint, load,
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def test_a_model_without_a_template_reads_the_turns_alone(load):
+def test_a_model_without_a_template_reads_a_system_message_before_the_turns(load):
     model = replace(load("llama"), separator="!")
-    assert ids_of(model, chat("s be kind", "a Hi", "u OK")) == ids_of(model, ["Hi", "OK"])
+    assert ids_of(model, chat("s be kind", "a Hi", "u OK")) == ids_of(
+        model, ["be kind", "Hi", "OK"]
+    )

@@ -61,12 +61,13 @@ def joining():
     return hf.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<|end|>")
 
 
-@pytest.mark.parametrize("edited", [True, False])
-def test_a_token_that_spans_a_line_break_belongs_to_its_turn(edited):
+@pytest.mark.parametrize("encoded", [True, False])
+def test_a_token_that_spans_a_line_break_belongs_to_its_turn(encoded):
     tokenizer, dialog = joining(), ["Hi.", "é 你 <|end|>", "OK."]
     reader = Reader(tokenizer, LLAMA, None, plain=True)
-    [(layout, turns)] = reader.read([dialog_of(dialog)], edited=edited)
-    last = "OK." if edited else "OK.\n"
+    given = [dialog_of(dialog)]
+    [(layout, turns, *_)] = reader.read(given) if encoded else next(reader.passages(given))
+    last = "OK." if encoded else "OK.\n"
     assert [tokenizer.decode(ids) for ids in turns] == ["Hi.\n", dialog[1], last]
     assert [tokenizer.decode(ids) for ids in layout.separators] == ["", "\n", ""]
     text = "\n".join([*dialog[:2], last])

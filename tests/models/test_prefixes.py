@@ -53,7 +53,7 @@ def test_a_decoder_that_reads_both_ways_shares_nothing(tmp_path):
     model = dialog_model.load(folder)
     model.network.eval()
     sources = encode.sources_of(model, list(map(dialog_of, DIALOGS)), "none")
-    assert model.family.kind == "decoder"
+    assert not model.layers.are_causal
     assert np.array_equal(longest_continuations(model, sources), range(len(DIALOGS)))
 
 

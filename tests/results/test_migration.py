@@ -12,7 +12,7 @@ import s3
 from inline import collect, finish, plan_of
 
 import sweeper
-from sweeper.results import record
+from sweeper.results import migration, record
 from sweeper.results.folder import opened
 from sweeper.space.schema import Probing
 from sweeper.tracking.runs import runs_of
@@ -188,3 +188,18 @@ def test_a_migration_that_is_stopped_half_way_loses_nothing(tmp_path, monkeypatc
     )
     assert runs_again(plan) == {"majority", "bag-of-words"}
     has_its_tables("43d2030", folder / "out")
+
+
+def test_an_old_probe_gets_the_features_that_it_was_trained_on(tmp_path):
+    folder = copy_of("43d2030", tmp_path)
+    cells = opened(folder / "out")[0].record.cells
+    assert {features.format_1 for cell in cells for features in cell.features} == {True}
+
+
+def test_a_probe_is_not_reused_where_its_features_have_changed(tmp_path, monkeypatch):
+    folder = copy_of("43d2030", tmp_path)
+    monkeypatch.setattr(migration, "READ_PADDING", ("bart",))  # as which the scratch model is built
+    saved = json.loads((folder / "out/kept/sweep.json").read_text())
+    plan = migration._planned(saved, folder / "out/kept", Store(str(folder / "out/store")))
+    stages = {key.partition("/")[0] for key, _ in migration._job_links(plan, plan.results)}
+    assert stages == {"finetune", "score", "checkpoints"}

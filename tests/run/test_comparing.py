@@ -44,7 +44,8 @@ def quickly(folder, **changes):
 def test_twins_differ_under_their_own_formats_with_warnings_and_not_as_plain_text(
     twins, tmp_path, capsys
 ):
-    keys = SMALL | {"models": twins, "representations": ["states"]}
+    models = [twins[0] | {"separator": "{eos}"}, twins[1]]
+    keys = SMALL | {"models": models, "representations": ["states"]}
     unlike = sweeper.sweep(keys, "s", tmp_path, inline=True, progress=True)
     plan, page = capsys.readouterr().out, (unlike.folder / "report.html").read_text()
     assert unlike.summary.perplexity.nunique() == 2
@@ -55,6 +56,7 @@ def test_twins_differ_under_their_own_formats_with_warnings_and_not_as_plain_tex
     for text in (plan, page, (unlike.folder / "tables/perplexity.md").read_text()):
         assert "an unfamiliar separator: base with" in text
 
+    keys["models"] = twins
     alike = sweeper.sweep(keys, "s", tmp_path, inline=True, set="format=plain", progress=True)
     plan, page = capsys.readouterr().out, (alike.folder / "report.html").read_text()
     assert alike.summary.perplexity.nunique() == 1
@@ -128,7 +130,9 @@ def test_without_history_the_features_are_those_of_the_current_turn_alone(twins,
     keys = {"representations": "states", "perturbations": "no-history"}
     result = quickly(tmp_path, models=[model], **keys)
     texts = result.predictions().query("seed == 0").text
-    np.testing.assert_allclose(result.features()[0], sweeper.encode(model, texts), atol=1e-4)
+    np.testing.assert_allclose(
+        result.features()[0], sweeper.encode(model, texts, history=False), atol=1e-4
+    )
 
 
 def test_single_turns_have_no_history_to_lose(twins, tmp_path):

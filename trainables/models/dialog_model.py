@@ -1,5 +1,6 @@
 """A network with its tokenizer, whichever family it is of, and how it is loaded and saved."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from trainables.models.stacks import stack_of
 from trainables.models.text.reader import Reader
 from trainables.models.text.tokens import Layout, Reading
 
+SCALES = ("embed_scale", "embedding_multiplier", "embedding_scale")
+
 
 @dataclass(frozen=True)
 class DialogModel:
@@ -27,6 +30,7 @@ class DialogModel:
     separator: str | None = None  # in place of the family's
     adapter: Any = None  # peft's wrapper of the network, while only an adapter is trained
     plain: bool = False  # it reads the turns with a line break between them, and nothing else
+    positions: int | None = None  # in place of its own limit
 
     @cached_property
     def family(self) -> Family:
@@ -35,14 +39,15 @@ class DialogModel:
     @cached_property
     def reader(self) -> Reader:
         config = networks.settings_of(self.network.config)
-        return Reader(self.tokenizer, config, self.separator, plain=self.plain)
+        form: dict[str, Any] = {"plain": self.plain, "positions": self.positions}
+        return Reader(self.tokenizer, config, self.separator, **form)
 
     @property
     def layout(self) -> Layout:
         return self.reader.layout
 
-    def read(self, dialogs: Iterable[Dialog], *, edited: bool = True) -> Iterator[Reading]:
-        return self.reader.read(dialogs, edited=edited)
+    def read(self, dialogs: Iterable[Dialog]) -> Iterator[Reading]:
+        return self.reader.read(dialogs)
 
     @cached_property
     def encoder(self) -> Any:
@@ -53,7 +58,8 @@ class DialogModel:
 
     @cached_property
     def layers(self) -> Layers:
-        return Layers(self.encoder, caches=self.family.kind == "decoder")
+        text = getattr(self.network.config, "text_config", None) or self.network.config
+        return Layers(self.encoder, text.to_dict(), is_decoder=self.family.kind == "decoder")
 
     @property
     def word_table(self) -> nn.Embedding:
@@ -62,7 +68,14 @@ class DialogModel:
     def embed(self, ids: Tensor) -> Tensor:
         """The word embeddings as the encoder takes them: scaled, and without positions."""
         # Some architectures scale in the embedding module, and others in the encoder.
-        return self.word_table(ids) * getattr(self.encoder, "embed_scale", 1)
+        return self.word_table(ids) * math.prod(getattr(self.encoder, name, 1) for name in SCALES)
+
+    def refuse_lookahead(self) -> None:
+        if self.family.kind == "decoder" and self.layers.see_ahead:
+            raise ValueError(
+                "the model sees the words that it is to predict, so it can have no perplexity. "
+                'Set "is_causal": false in its config.json, or use --set corpus=null.'
+            )
 
     def save(self, folder: Path) -> None:
         if self.adapter:
@@ -80,6 +93,7 @@ def load(
     dropout: float | None = None,
     separator: str | None = None,
     plain: bool = False,
+    positions: int | None = None,
     trust_remote_code: bool = False,
     tokenizer: Path | None = None,
     adapted_by: Sequence[Path] = (),
@@ -110,4 +124,4 @@ def load(
     if missing_head:
         weights.remove_head(network)
     words = AutoTokenizer.from_pretrained(tokenizer or folder, trust_remote_code=trust_remote_code)
-    return DialogModel(network, words, separator, plain=plain)
+    return DialogModel(network, words, separator, plain=plain, positions=positions)

@@ -43,6 +43,17 @@ FAMILIES = {
     "word-vectors": Family("vectors", (), separator="", cross_attention=False),
 }
 CAUSAL = "sweeper_causal"  # a field that `trainables.models.checkpoint.networks.implied` adds
+# The names under which a configuration gives its position limit. The first two are the usual ones.
+LIMITS = (
+    "max_position_embeddings",
+    "n_positions",
+    "max_seq_len",
+    "seq_length",
+    "context_length",
+    "model_max_length",
+    "max_target_positions",
+)
+NO_LIMIT = 2**20
 T5_ENCODERS = {
     "t5": "T5EncoderModel",
     "mt5": "MT5EncoderModel",
@@ -63,8 +74,9 @@ def family_of(config: Mapping[str, Any]) -> Family:
     """The family of a `config.json`. An unlisted family is inferred from the configuration."""
     if t5_encoder(config):
         return Family("encoder", ("dropout_rate",), cross_attention=False)
-    if config.get("model_type") in FAMILIES:
-        return FAMILIES[config["model_type"]]
+    listed = FAMILIES.get(config.get("model_type", ""))
+    if listed and not (listed.kind == "decoder" and reads_both_ways(config)):
+        return listed
     dropouts = tuple(
         name
         for name, value in config.items()
@@ -72,7 +84,7 @@ def family_of(config: Mapping[str, Any]) -> Family:
     )
     if config.get("is_encoder_decoder"):
         return Family("encoder-decoder", dropouts, cross_attention=False)
-    if names_a_causal_model(config) or CAUSAL in config:
+    if (names_a_causal_model(config) or CAUSAL in config) and not reads_both_ways(config):
         has_head = config.get(CAUSAL) != "without head"
         return Family(
             "decoder", dropouts, opening="{bos}", cross_attention=False, has_head=has_head
@@ -84,9 +96,34 @@ def names_a_causal_model(config: Mapping[str, Any]) -> bool:
     return any(re.search("CausalLM|LMHead", name) for name in config.get("architectures") or ())
 
 
+def reads_both_ways(config: Mapping[str, Any]) -> bool:
+    """Whether the configuration makes an encoder of a decoder, as those of embedding models do."""
+    is_bidirectional = config.get("use_bidirectional_attention") in (True, "all")
+    return is_bidirectional or config.get("is_causal") is False
+
+
+def named_limit(config: Mapping[str, Any]) -> int | None:
+    return next((config[key] for key in LIMITS if (config.get(key) or 0) > 0), None)
+
+
+def has_unusual_limit(config: Mapping[str, Any]) -> bool:
+    return not any(map(config.get, LIMITS[:2])) and position_limit(config) != 512
+
+
 def position_limit(config: Mapping[str, Any]) -> int:
-    """The most tokens that a model reads. T5 may name no limit, and was trained on 512."""
-    limit = config.get("max_position_embeddings") or config.get("n_positions") or 512
+    """The most tokens that a model reads."""
+    limit = named_limit(config)
+    if limit is None:  # Mamba and BLOOM have none, and T5 was trained on 512
+        return NO_LIMIT if family_of(config).kind == "decoder" else 512
     # RoBERTa and its kin number positions from after the padding id.
     offset = re.search("roberta|camembert|mpnet|longformer", config.get("model_type", ""))
     return limit - 2 if offset else limit
+
+
+def short_context(config: Mapping[str, Any]) -> int | None:
+    """With LongRoPE, the length beyond which one row changes the positions of its whole batch."""
+    rope = config.get("rope_parameters") or {}
+    for own in (rope, *rope.values()):  # it may differ by the type of layer
+        if isinstance(own, dict) and own.get("rope_type") == "longrope":
+            return own["original_max_position_embeddings"]
+    return None

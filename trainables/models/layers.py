@@ -1,6 +1,6 @@
-"""Running an encoder no further than the highest layer that is asked for."""
+"""Reading each row's own states from an encoder, which runs no further than it has to."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
@@ -9,10 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from trainables.models.families import short_context
 from trainables.models.hooks import Input, hooked
 from trainables.models.stacks import NoDecoder, blocks_of, refusing
 
 LAST = -1  # stands for the encoder's output
+# Between its blocks, a model with such a setting has several streams per token, along this axis.
+STREAMS = {"altup_num_inputs": 0, "hc_mult": 2}
 
 
 class _FarEnough(Exception):
@@ -25,27 +28,91 @@ class Layers:
     Layer N is transformers' `hidden_states[N]`, which in most models is block N's input.
     """
 
-    def __init__(self, encoder: Any, *, caches: bool) -> None:
-        self.encoder = encoder
-        self.options = {"use_cache": False} if caches else {}
+    def __init__(self, encoder: Any, config: Mapping[str, Any], *, is_decoder: bool) -> None:
+        self.encoder, self.config, self.is_decoder = encoder, config, is_decoder
+        self.options = {"use_cache": False} if is_decoder else {}
+        self.short = short_context(config)
 
     def read(self, ids: Tensor, mask: Tensor, wanted: Collection[int]) -> dict[int, Tensor]:
+        """By layer, [rows, tokens, width]. Rows that would change one another are read apart."""
+        if not (self.short or self._reads_padding):
+            return self._read(ids, mask, wanted)
+        lengths, found = mask.sum(1), dict[int, Tensor]()
+        groups = lengths if self._reads_padding else lengths > (self.short or 0)
+        for group in groups.unique():
+            rows = groups == group
+            part = rows, slice(int(lengths[rows].max()))
+            for n, states in self._read(ids[part], mask[part], wanted).items():
+                if n not in found:
+                    found[n] = states.new_zeros(*ids.shape, states.shape[-1])
+                found[n][part] = states
+        return found
+
+    def shares(self, shorter: int, longer: int) -> bool:
+        """Whether a row has the same states alone and as the start of a longer one."""
+        return self.are_causal and not (self.short and shorter <= self.short < longer)
+
+    @cached_property
+    def are_causal(self) -> bool:
+        """Whether no token's state depends on a later token at all, by a trial."""
+        return self._lookahead <= 1e-5
+
+    @property
+    def see_ahead(self) -> bool:
+        """Whether a token's state depends on later ones by more than rounding explains."""
+        return self._lookahead > self._rounding
+
+    @cached_property
+    def _lookahead(self) -> float:
+        return self._change(([5, 6, 7, 8], 4), ([5, 6, 9, 10], 4), kept=2)
+
+    @cached_property
+    def _reads_padding(self) -> bool:
+        """Whether padding changes the states despite the mask, as in FNet and ConvBERT."""
+        if self.is_decoder and self.are_causal:
+            return False
+        row = list(range(5, 13))
+        return self._change((row, 8), (row + [0] * 8, 8), kept=8) > self._rounding
+
+    @property
+    def _rounding(self) -> float:
+        return 1e-3 if next(self.encoder.parameters()).dtype == torch.float32 else 5e-2
+
+    @torch.no_grad()
+    def _change(self, *rows: tuple[list[int], int], kept: int) -> float:
+        """How much the first states of two rows differ. Each comes with its unpadded length."""
+        device, states = next(self.encoder.parameters()).device, []
+        for row, length in rows:
+            ids = torch.tensor([row], device=device) % self.config.get("vocab_size", 2**31)
+            mask = torch.arange(len(row), device=device)[None] < length
+            with torch.autocast(device.type, enabled=False):
+                states.append(self._read(ids, mask, {LAST})[LAST][0, :kept].float())
+        return float((states[0] - states[1]).abs().max() / states[0].abs().max())
+
+    def _read(self, ids: Tensor, mask: Tensor, wanted: Collection[int]) -> dict[int, Tensor]:
         inputs = {"input_ids": ids, "attention_mask": mask.long(), **self.options}
         numbered = set(wanted) - {LAST}
         if numbered and LAST not in wanted and max(numbered) < self._block_inputs_that_are_layers:
-            return self._block_inputs(inputs, numbered)
-        output = self.encoder(**inputs, output_hidden_states=bool(numbered))
-        return {LAST: output.last_hidden_state} | {n: output.hidden_states[n] for n in numbered}
+            found = self._block_inputs(inputs, numbered)
+        else:
+            output = self.encoder(**inputs, output_hidden_states=bool(numbered))
+            found = {
+                n: output.last_hidden_state if n == LAST else output.hidden_states[n]
+                for n in wanted
+            }
+        return {n: self._per_token(states, ids, n) for n, states in found.items()}
 
-    @cached_property
-    @torch.no_grad()
-    def are_causal(self) -> bool:
-        """Whether no token's state depends on a later token, by a trial. Some embedding models
-        are decoders by their type, and read in both directions.
-        """
-        rows = torch.tensor([[5, 6, 7, 8], [5, 6, 9, 10]], device=self.encoder.device)[:, None]
-        one, other = (self.read(ids, torch.ones_like(ids), {LAST})[LAST][0, :2] for ids in rows)
-        return torch.allclose(one, other, rtol=1e-5, atol=1e-6)
+    def _per_token(self, states: Tensor, ids: Tensor, layer: int) -> Tensor:
+        axes = [axis for setting, axis in STREAMS.items() if setting in self.config]
+        if states.dim() == 4 and axes:
+            states = states.mean(axes[0])
+        if states.shape[:-1] != ids.shape:
+            raise ValueError(
+                f"the model's `{'states' if layer == LAST else f'layer-{layer}'}` has the shape "
+                f"{list(states.shape)} for ids of the shape {list(ids.shape)}, so it has no vector "
+                "for each token. Ask for another representation."
+            )
+        return states
 
     @cached_property
     @torch.no_grad()

@@ -77,6 +77,7 @@ def totals(network: Any, responses: Responses, rows_at_once: int, on: Accelerato
     dialog_of_row = responses.rows[:, 0]
     nats, tokens = sums = np.zeros((2, dialog_of_row[-1] + 1))
     batches = by_length(responses.lengths, rows_at_once)[on.process_index :: on.num_processes]
+    batches = [part for rows in batches for part in responses.apart(rows)]
     for done, rows in enumerate(batches, 1):
         batch = responses.batch(rows)
         with on.autocast():

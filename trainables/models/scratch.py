@@ -8,18 +8,23 @@ from transformers import AutoModelForSeq2SeqLM, BartConfig, PreTrainedTokenizerF
 
 from trainables.models.dialog_model import DialogModel
 from trainables.models.lstm import LstmConfig
-from trainables.models.shapes import Shape, Words
+from trainables.models.shapes import WORD, Shape, Words
 
 SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
+UNSEEN = r"[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]"  # control characters, and spaces without a width
+# A terminal's colours, and what clings to a word unseen. Alone, it is a word of WikiText.
+INVISIBLE = rf"\x1b\[[0-9;]*m|(?<=\S){UNSEEN}|{UNSEEN}(?=\S)"
 
 
 def learn_vocabulary(turns: Iterable[str], size: int, words: Words | None = None) -> Any:
     """A tokenizer of words and single punctuation marks, the commonest first."""
     words = words or Words()
     tokenizer = Tokenizer(models.WordLevel(unk_token=SPECIAL["unk_token"]))
+    steps = [normalizers.Replace(Regex(INVISIBLE), ""), normalizers.NFC()]
     if not words.keep_case:
-        tokenizer.normalizer = normalizers.Lowercase()
-    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\w+|[^\w\s]"), "removed", invert=True)
+        steps.append(normalizers.Lowercase())
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(WORD.pattern), "removed", invert=True)
     trainer = trainers.WordLevelTrainer(
         vocab_size=size,
         min_frequency=words.min_count,

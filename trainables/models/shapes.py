@@ -1,8 +1,12 @@
 """The size of what is trained from scratch: a model, its vocabulary, or an adapter."""
 
+import re
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
+
+WORD = re.compile(r"\w+|[^\w\s]")  # a token of a word-level model. Spaces and line breaks make none
+WORD_POSITIONS = 1024  # of word vectors, and by default of a scratch model
 
 
 class Shape(BaseModel):

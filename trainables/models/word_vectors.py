@@ -9,12 +9,13 @@ from torch import nn
 from transformers import PreTrainedConfig
 
 from trainables.models.dialog_model import DialogModel
+from trainables.models.shapes import WORD_POSITIONS
 
 
 class WordVectorsConfig(PreTrainedConfig):
     model_type = "word-vectors"
 
-    max_position_embeddings: int = 1024  # as the scratch models, so that both read the same text
+    max_position_embeddings: int = WORD_POSITIONS
 
 
 class WordVectors(nn.Module):

@@ -15,6 +15,7 @@ from trainables.data.records import Dialog
 from trainables.jobs import Encode, Features
 from trainables.models.budgets import TOKENS_AT_ONCE
 from trainables.models.dialog_model import DialogModel
+from trainables.models.format_1 import EarlierModel
 from trainables.models.representations import represent
 from trainables.models.stacks import weights_in
 from trainables.models.text.perturbations import (
@@ -51,6 +52,8 @@ def run(jobs: Sequence[Encode], store: Store) -> None:
 
 def frozen_model(wanted: Features, store: Store, on: Accelerator) -> DialogModel:
     model = loading.load(wanted.model, store)
+    if wanted.format_1:
+        model = EarlierModel.of(model)
     if wanted.perturbation == "random-embeddings":
         randomize_embeddings(model)
     if wanted.perturbation == "random-weights":

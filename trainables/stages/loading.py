@@ -70,8 +70,8 @@ def _from_files(model: Model, store: Store, **options: Any) -> DialogModel:
         model = training.base
     with ExitStack() as watched:
         if isinstance(model, Pretrained):
-            own = model.model_dump(include={"separator", "plain", "trust_remote_code", "dtype"})
-            options = own | options
+            own = {"separator", "plain", "positions", "trust_remote_code", "dtype"}
+            options = model.model_dump(include=own) | options
             if not whole:
                 whole = _folder(model, "model", store, watched)
                 if model.adapter:

@@ -26,7 +26,9 @@ def run(jobs: Sequence[Score], store: Store) -> None:
     unseen = ~np.array(examples.seen(store, job.test))
     responses = Responses(model, dialogs, first_turns=job.first_turns)
     rows = max(1, RESPONSES_AT_ONCE * len(responses) // responses.responses)
-    nats, tokens = totals(model.network.to(on.device), responses, rows, on)
+    model.network.to(on.device)
+    model.refuse_lookahead()
+    nats, tokens = totals(model.network, responses, rows, on)
     if not math.isfinite(nats.sum()):
         raise ArithmeticError("the model's loss on the test dialogs is not a number")
 

@@ -21,6 +21,7 @@ from trainables.models.families import (
     FAMILIES,
     family_of,
     names_a_causal_model,
+    reads_both_ways,
     t5_encoder,
 )
 from trainables.models.stacks import blocks_of, stack_of
@@ -45,6 +46,8 @@ def implied(config: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if text := getattr(config, "text_config", None):
         found = {k: v for k, v in text.to_dict().items() if isinstance(v, int | float)}
+        if reads_both_ways(text.to_dict()):
+            found["is_causal"] = False
         if for_images := getattr(text, "cross_attention_layers", None):  # they need an image
             found["num_hidden_layers"] -= len(for_images)
     if not names_a_causal_model(config.to_dict()) and _is_causal(config, text or config):
@@ -60,12 +63,8 @@ def _is_causal(config: Any, text: Any) -> bool:
         text.model_type in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
         or config.model_type in auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     )
-    reads_both_ways = (
-        text.model_type in (*auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES, "xlnet", "bert-generation")
-        or getattr(text, "use_bidirectional_attention", None) in (True, "all")
-        or getattr(text, "is_causal", True) is False
-    )
-    return can_be and not reads_both_ways
+    encoders = (*auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES, "xlnet", "bert-generation")
+    return can_be and text.model_type not in encoders and not reads_both_ways(text.to_dict())
 
 
 def settings_of(config: Any) -> dict[str, Any]:

@@ -39,6 +39,7 @@ def longest_continuations(model: DialogModel, sources: Sequence[Source]) -> np.n
     # In sorted order, whatever begins with a row follows it directly.
     order = sorted(range(len(rows)), key=rows.__getitem__, reverse=True)
     for longer, shorter in pairwise(order):
-        if rows[longer].startswith(rows[shorter]):
+        sizes = len(rows[shorter]) // 4, len(rows[longest[longer]]) // 4
+        if rows[longer].startswith(rows[shorter]) and model.layers.shares(*sizes):
             longest[shorter] = longest[longer]
     return longest

@@ -1,11 +1,12 @@
 """A corpus as rows for a model to predict. Every response token is scored exactly once.
 
 An encoder-decoder has a row per response. A decoder-only model has a row per dialog, which scores
-all of its responses in one pass. What is too long for one row goes into overlapping windows.
+all of its responses in one pass, unless its template lays out earlier turns differently. What is
+too long for one row goes into overlapping windows.
 """
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ from torch import Tensor
 
 from trainables.data.records import Dialog
 from trainables.models.dialog_model import DialogModel
-from trainables.models.text.tokens import Ids, Layout
+from trainables.models.text.reader import Passage
+from trainables.models.text.tokens import Ids
 from trainables.training.batches import padded
 
 UNSCORED = -100
@@ -24,6 +26,7 @@ class Row(NamedTuple):
     """Spans of the two token streams."""
 
     dialog: int
+    start: int  # which of the `starts` stands before its target
     source_start: int
     source_end: int
     target_start: int
@@ -56,21 +59,26 @@ class Responses:
         self.causal = model.family.kind == "decoder"
         config = model.network.config
         first = () if self.causal else (config.decoder_start_token_id,)
-        self.starts: list[Ids] = []  # of each dialog's rows
-        distinct: dict[Ids, Ids] = {}  # so that equal starts are held once
+        starts: dict[Ids, int] = {}  # so that equal ones are held once
+        self.short = model.layers.short if self.causal else None
         self.end_token = model.tokenizer.eos_token_id
         size = "H" if len(model.tokenizer) <= 2**16 else "I"
         self.sources, self.targets, self.scored = array(size), array(size), array("b")
         self.responses = 0
         rows = array("q")
         add = self._add_dialog if self.causal else self._add_responses
-        for dialog, (layout, turns) in enumerate(model.read(dialogs, edited=False)):
-            start = (*first, *layout.opening)
-            self.starts.append(distinct.setdefault(start, start))
-            for exchange in [[[], turns[0]], turns] if first_turns else [turns]:
-                self.responses += len(exchange) - 1
-                for spans in add(layout, exchange):
-                    rows.extend((dialog, *spans))
+        for dialog, passages in enumerate(model.reader.passages(dialogs)):
+            if first_turns:
+                [(layout, turns, _)] = passages
+                passages = [Passage(layout, [[], turns[0]]), *passages]
+            for passage in passages:
+                start = (*first, *passage.layout.opening)
+                number = starts.setdefault(start, len(starts))
+                self.responses += len(passage.turns) - passage.first
+                room = self.layout.positions - len(start) + 1  # the last token is no input
+                for spans in add(passage, room):
+                    rows.extend((dialog, number, *spans))
+        self.starts = list(starts)
         self.rows = np.frombuffer(rows, np.int64).reshape(-1, len(Row._fields))
 
     def __len__(self) -> int:
@@ -86,6 +94,14 @@ class Responses:
         row = Row(*self.rows.T)
         source = np.minimum(row.source_end - row.source_start, self.layout.room)
         return np.column_stack([source, row.target_end - row.target_start])
+
+    def apart(self, indices: np.ndarray) -> list[np.ndarray]:
+        """These rows in groups, within which none changes what the model makes of another."""
+        if not self.short:
+            return [indices]
+        rows = (Row(*row) for row in self.rows[indices].tolist())
+        is_long = np.array([len(self._target(row)[0]) > self.short for row in rows])
+        return [part for part in (indices[~is_long], indices[is_long]) if len(part)]
 
     def batch(self, indices: np.ndarray) -> dict[str, Tensor]:
         """The network's inputs, padded on the right, and `labels` for each decoder position."""
@@ -104,7 +120,7 @@ class Responses:
 
     def _target(self, row: Row) -> tuple[list[int], list[int]]:
         span = range(row.target_start, row.target_end)
-        start = self.starts[row.dialog]
+        start = self.starts[row.start]
         ids = [*start, *self.targets[span.start : span.stop]]
         labels = [UNSCORED] * len(start) + [
             self.targets[at] if at >= row.first_scored and self.scored[at] else UNSCORED
@@ -116,27 +132,24 @@ class Responses:
         self.targets.extend(ids)
         self.scored.extend([scored] * len(ids))
 
-    def _windows(self, start: int, first: int) -> Iterator[tuple[int, int, int]]:
-        room = self.layout.positions - len(self.starts[-1]) + 1  # the last token is no input
-        return windows(start, first, len(self.targets), room)
-
-    def _add_responses(self, layout: Layout, turns: Sequence[Ids]) -> Iterator[tuple[int, ...]]:
+    def _add_responses(self, passage: Passage, room: int) -> Iterator[tuple[int, ...]]:
         source_start = len(self.sources)
-        for n, (turn, response) in enumerate(pairwise(turns)):
+        for n, (turn, response) in enumerate(pairwise(passage.turns)):
             self.sources.extend(turn)
             start = len(self.targets)
             self._append([*response, self.end_token], scored=True)
-            for window in self._windows(start, start):
+            for window in windows(start, start, len(self.targets), room):
                 yield source_start, len(self.sources), *window
-            self.sources.extend(layout.separator(n))
+            self.sources.extend(passage.layout.separator(n))
 
-    def _add_dialog(self, layout: Layout, turns: Sequence[Ids]) -> Iterator[tuple[int, ...]]:
-        start = len(self.targets)
-        self._append([*turns[0], *layout.separator(0)], scored=False)
+    def _add_dialog(self, passage: Passage, room: int) -> Iterator[tuple[int, ...]]:
+        (layout, turns, first_turn), start = passage, len(self.targets)
+        for n, turn in enumerate(turns[:first_turn]):
+            self._append([*turn, *layout.separator(n)], scored=False)
         first = len(self.targets)
-        for n, turn in enumerate(turns[1:], 1):
+        for n, turn in enumerate(turns[first_turn:], first_turn):
             # A separator's first token ends the turn; the rest is a template's next header.
             after = layout.separator(n)
             self._append([*turn, *after[:1]], scored=True)
             self._append(after[1:] if n < len(turns) - 1 else [], scored=False)
-        return ((0, 0, *window) for window in self._windows(start, first))
+        return ((0, 0, *window) for window in windows(start, first, len(self.targets), room))

@@ -1,154 +1,276 @@
-"""Dialogs as a model's chat template lays them out: by their speakers, with system messages.
+"""Dialogs as a model's own chat template lays them out.
 
-The template is rendered with placeholders, and the texts are tokenized apart from it. So the border
-of each turn is exact, and a text that spells a special token stays text.
+The template renders the whole dialog, and that text is tokenized whole, so the ids are those of
+`apply_chat_template`. To find the turns in it, the dialog is rendered again with marks around what
+each message says.
 """
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
-from functools import cache, partial
-from itertools import count
+from difflib import SequenceMatcher
+from itertools import count, groupby, product
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
-from jinja2 import TemplateError
+import numpy as np
 
-from trainables.data.records import OTHER_SPEAKER, Dialog, Message, turns_of
-from trainables.models.text.tokens import Ids, Layout, Reading, batches, tokenize
+from trainables.data.records import OTHER_SPEAKER, Dialog, Message, dialog_of
+from trainables.models.text.tokens import (
+    Ids,
+    Layout,
+    Reading,
+    batches,
+    split,
+    tokenize,
+    words_with_a_role,
+)
 
-TURN = "\ue000"  # stands for a turn: a private-use character, which no template writes
-TODAY, DATE_STRING = date(2025, 1, 1), "1 Jan 2025"  # for every chat template
-FIRST_SYSTEM = 0xF0000  # the placeholders of system messages count from this private-use character
+Chat = list[dict[str, Any]]  # messages as a template takes them
+TODAY, DATE_STRING = date(2025, 1, 1), "1 Jan 2025"  # so that results do not depend on the day
+# A mark holds its turn's number and its own, between lone surrogates, which no text can have.
+MARK = re.compile("\ud800(\\d+ \\d+|token)\ud801")
+SPELT = "\ud800token\ud801"  # stands before a special token that a message spells
+TAG = re.compile(r"(<[^<>\s]*>)")  # a template may cut a text at one, as at `</think>`
+SAID = ("content", "reasoning_content", "tool_calls")  # the fields of a message that make its turn
+UNSAID = ("id", "type")  # of a call
+SAMPLE = "Sample"
 
 
-class Frame(NamedTuple):
-    """What the template makes of one sequence of roles."""
-
-    given: list[Message]  # with placeholders, in a form that the template accepts
-    texts: list[str]  # before each turn, and after the last
+class Rendered(NamedTuple):
+    text: str
+    turns: np.ndarray  # [turns, 2]: where each starts and ends in the text
+    spelt: list[int]  # where the messages spell special tokens
+    omits: bool  # whether the current turn has lost a part, such as its reasoning
 
 
 class Template:
-    def __init__(self, tokenizer: Any, usual: Layout) -> None:
-        self.tokenizer, self.usual = tokenizer, usual
-        self.frame, self.pieces = cache(self._frame), cache(self._pieces)
-        self.special = set(tokenizer.added_tokens_decoder)
+    def __init__(self, tokenizer: Any, positions: int) -> None:
+        self.tokenizer, self.positions = tokenizer, positions
+        added, words = tokenizer.added_tokens_decoder, words_with_a_role(tokenizer)
+        self.special = {id: str(t) for id, t in added.items() if t.special and id not in words}
+        self.spellings = re.compile("|".join(map(re.escape, self.special.values())) or "(?!)")
+        # A template for images may take a content only as a list of parts.
+        self.takes_parts = False
+        self.takes_parts = SAMPLE not in self._text([{"role": "user", "content": SAMPLE}])
+        instructed = (Message("system", SAMPLE), Message("user", "Hi"))
+        self.takes_system = SAMPLE in self._rendered(instructed).text
 
-    def read(self, dialogs: Iterable[Dialog], *, edited: bool) -> Iterator[Reading]:
-        """Each dialog's layout and the ids of its turns.
+    def usual_layout(self) -> Layout:
+        """What it puts around a user and an assistant who take turns."""
+        [(layout, _)] = self.read([dialog_of("abcd")])
+        if not all(layout.separators[:2]):
+            raise ValueError("its chat template puts no token between turns")
+        return Layout(layout.opening, layout.separators[:2], layout.closing, self.positions)
 
-        `edited` turns are as the template leaves them, which may be without old reasoning.
-        """
-        for chats in batches(dialogs):
-            surroundings, texts = [], []
-            for chat in chats:
-                frame = self.frame(tuple(message.role for message in chat))
-                own = list(turns_of(chat))
-                before, turns = zip(*self._filled(frame, own, edited=edited), strict=True)
-                surroundings.append([*before, frame.texts[-1]])
-                texts.append([*turns, *(m.content for m in chat if m.role == "system")])
-            for around, ids in zip(surroundings, tokenize(self.tokenizer, texts), strict=True):
-                spoken = len(around) - 1
-                yield self._layout(around, ids[spoken:]), ids[:spoken]
+    def read(self, dialogs: Iterable[Dialog]) -> Iterator[Reading]:
+        for batch in batches(dialogs):
+            rendered = [self._rendered(dialog) for dialog in batch]
+            for dialog, own, tokens in zip(batch, rendered, self._tokens(rendered), strict=True):
+                yield self._reading(dialog, own, *tokens)
 
-    def _frame(self, roles: Sequence[str]) -> Frame:
-        """Render these roles in the first form that the template accepts.
+    def _rendered(self, dialog: Dialog) -> Rendered:
+        """The dialog in the first form that the template accepts without losing a turn."""
+        reason: Any = "it leaves out turns"
+        for messages in dict.fromkeys([dialog, tuple(map(_as_text, dialog))]):
+            chat = [{"role": m.role, "content": m.content, **m.fields} for m in messages]
+            turns = [message for message in messages if message.role != "system"]
+            marked = _marked(chat, self.spellings)
+            for system, speakers in product(SYSTEM_FORMS, SPEAKER_FORMS):
+                try:
+                    texts = [self._text(speakers(system(each))) for each in (chat, marked)]
+                except Exception as error:  # a template may raise anything
+                    reason = error
+                    continue
+                if found := _located(turns, marked[-1], *texts):
+                    return found
+        roles = ", ".join(message.role for message in dialog)
+        raise ValueError(f"the chat template cannot lay out {roles}: {reason}")
 
-        A template may take system messages only as one at the start, or not at all. One that
-        insists on alternation gets an empty turn of the other speaker.
-        """
-        numbers = count(FIRST_SYSTEM)
-        whole = [Message(r, chr(next(numbers)) if r == "system" else TURN) for r in roles]
-        turns = [message for message in whole if message.role != "system"]
-        joined = "\n\n".join(m.content for m in whole if m.role == "system")
-        forms = [whole, [Message("system", joined), *turns], turns] if joined else [turns]
-        reason = "it leaves out turns"
-        for given in (each for form in forms for each in (form, list(_alternating(form)))):
-            try:
-                texts = rendered(self.tokenizer, [m[:2] for m in given]).split(TURN)
-            except TemplateError as error:
-                reason = str(error)
-                continue
-            if len(texts) - 1 == len(turns):
-                return Frame(given, texts)
-        raise ValueError(f"the chat template cannot lay out {', '.join(roles)}: {reason}")
-
-    def _filled(self, frame: Frame, turns: list[str], *, edited: bool) -> Iterator[tuple[str, str]]:
-        """Each turn after the text that the template puts before it.
-
-        The mark goes at the end of each turn, where it survives if the template removes the start.
-        """
-        own = iter(turns)
-        marked = [(r, next(own) + TURN if text == TURN else text) for r, text, _ in frame.given]
-        *parts, _ = rendered(self.tokenizer, marked).split(TURN)
-        if len(parts) != len(turns):  # a turn has the mark in it
-            parts = [before + turn for before, turn in zip(frame.texts, turns, strict=False)]
-        for part, before, turn in zip(parts, frame.texts, turns, strict=False):
-            if not part.startswith(before):  # as when it has reasoning, and the placeholder none
-                before = commonprefix([part, before])  # noqa: RUF071 (they are no paths)
-                turn = part.removeprefix(before)
-            elif edited and part != before + turn:
-                turn = part.removeprefix(before).lstrip()
-            # A space belongs to the token of the word after it.
-            yield (before[:-1], f" {turn}") if before.endswith(" ") else (before, turn)
-
-    def _pieces(self, text: str) -> list[Ids | int]:
-        """The tokens of a template's text, with each system message's index in its place."""
-        parts = re.split(f"([{chr(FIRST_SYSTEM)}-\U000ffffd])", text)
-        encode = partial(self.tokenizer.encode, add_special_tokens=False)
-        return [ord(part) - FIRST_SYSTEM if n % 2 else encode(part) for n, part in enumerate(parts)]
-
-    def _layout(self, texts: Sequence[str], system: Sequence[Ids]) -> Layout:
-        """The layout of one dialog. System messages are cut to half of the positions."""
-        positions = self.usual.positions
-        is_cut = sum(map(len, system)) > positions // 2
-        if is_cut:
-            system = [ids[: positions // 2 // len(system)] for ids in system]
-        opening, *between, last = (
-            [id for p in self.pieces(text) for id in (system[p] if isinstance(p, int) else p)]
-            for text in texts
-        )
-        closing = (last[:1] if self.special.intersection(last[:1]) else last) or self.usual.closing
-        return Layout(opening, [*between, closing], closing, positions, is_cut)
-
-
-def _alternating(messages: Iterable[Message]) -> Iterator[Message]:
-    previous = "assistant"
-    for message in messages:
-        if message.role == previous:
-            yield Message(OTHER_SPEAKER[previous], "")
-        yield message
-        previous = previous if message.role == "system" else message.role
-
-
-def rendered(tokenizer: Any, messages: Sequence[tuple[str, str]]) -> str:
-    """The chat template's text. A template for images may take content only as a list of parts."""
-    template = undated(tokenizer.get_chat_template())
-
-    def render(wrap: Callable[[str], Any]) -> str:
-        chat = [{"role": role, "content": wrap(content)} for role, content in messages]
-        return tokenizer.apply_chat_template(
-            chat, chat_template=template, tokenize=False, date_string=DATE_STRING
+    def _text(self, chat: Chat) -> str:
+        tools = next((message["tools"] for message in chat if message.get("tools")), None)
+        chat = [{key: value for key, value in m.items() if key != "tools"} for m in chat]
+        if self.takes_parts:
+            chat = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in chat]
+        template = _undated(self.tokenizer.get_chat_template(tools=tools))
+        return self.tokenizer.apply_chat_template(
+            chat, tools=tools, chat_template=template, tokenize=False, date_string=DATE_STRING
         )
 
-    text = render(str)
-    return text if TURN in text else render(lambda text: [{"type": "text", "text": text}])
+    def _tokens(self, rendered: Sequence[Rendered]) -> Iterator[tuple[Ids, np.ndarray]]:
+        """The ids of each text, and the span of each in the text."""
+        options = {"add_special_tokens": False, "verbose": False}
+        if self.tokenizer.is_fast:
+            texts = [each.text for each in rendered]
+            found = self.tokenizer(texts, return_offsets_mapping=True, **options)
+            for ids, offsets in zip(found.input_ids, found.offset_mapping, strict=True):
+                yield ids, np.array(offsets, int).reshape(-1, 2)
+            return
+        # Without offsets, only the places that matter are found, by tokenizing the text up to each.
+        for text, turns, spelt, _ in rendered:
+            places = sorted({0, *turns.flat, *spelt, len(text)})
+            parts = [self.tokenizer.encode(text[:place], **options) for place in places]
+            counts = [len(commonprefix([part, parts[-1]])) for part in parts]  # noqa: RUF071
+            starts = np.interp(range(counts[-1]), counts, places).astype(int)
+            yield parts[-1], np.column_stack([starts, starts + 1])
+
+    def _reading(
+        self, dialog: Dialog, rendered: Rendered, ids: Ids, offsets: np.ndarray
+    ) -> Reading:
+        tokens: list[Any] = list(ids)
+        for at in (at for at, id in enumerate(ids) if id in self.special):
+            # Such a token may have swallowed the spaces around it, which may be a turn's.
+            own = rendered.text[slice(*offsets[at])]
+            start = offsets[at, 0] + len(own) - len(own.lstrip())
+            offsets[at] = start, start + 1
+            if start in rendered.spelt:
+                [[tokens[at]]] = tokenize(self.tokenizer, [[self.special[ids[at]]]])
+        pieces = split(tokens, offsets, rendered.turns)
+        opening, *pieces = map(_flat, pieces) if rendered.spelt else pieces
+        turns, after = pieces[::2], pieces[1::2]
+        for n, message in enumerate(m for m in dialog if m.role != "system"):
+            is_last = n == len(turns) - 1
+            if ends := [at for at, id in enumerate(after[n]) if id in self.special]:
+                if message.fields.get("tool_calls"):  # their numbers and brackets have no marks
+                    end = ends[-1] if is_last else ends[0]
+                    turns[n], after[n] = [*turns[n], *after[n][:end]], after[n][end:]
+                    ends = [0]
+                if is_last:  # no token up to the one that ends the turn sees the rest
+                    after[n] = after[n][: ends[0] + 1]
+        omits = rendered.omits or (len(turns) < len(dialog) and not self.takes_system)
+        return Layout(opening, after, after[-1], self.positions, omits=omits), turns
 
 
-def undated(template: str) -> str:
-    """Fix the date in a template that prints today's, so that results do not depend on the day."""
+def _flat(tokens: Sequence[Any]) -> Ids:
+    return [id for token in tokens for id in (token if isinstance(token, list) else [token])]
+
+
+def _undated(template: str) -> str:
     call = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
     return re.sub(call, lambda found: json.dumps(TODAY.strftime(found[2])), template)
 
 
-def chat_layout(tokenizer: Any, positions: int) -> Layout:
-    """What the template puts around a user, an assistant and a user."""
-    text = rendered(tokenizer, [(role, TURN) for role in ("user", "assistant", "user")])
-    opening, after_user, after_assistant, _ = (
-        tokenizer.encode(part, add_special_tokens=False) for part in text.split(TURN)
+# Marking the messages, and finding the marks in the template's text.
+
+
+def _marked(chat: Chat, spellings: re.Pattern[str]) -> Chat:
+    """The messages with marks, which stay inside the spaces and tags that a template looks for."""
+    serial = count()
+
+    def mark(turn: int) -> str:
+        return f"\ud800{turn} {next(serial)}\ud801"
+
+    def around(value: Any, turn: int | None) -> Any:
+        """The value with marks in all its texts. Outside a turn, only spelt tokens get any."""
+        if isinstance(value, dict):
+            return {k: around(v, None if k in UNSAID else turn) for k, v in value.items()}
+        if isinstance(value, list):
+            return [around(each, turn) for each in value]
+        if not isinstance(value, str):
+            return value
+        pieces = TAG.split(spellings.sub(lambda found: SPELT + found[0], value))
+        for n, piece in enumerate(pieces):
+            if turn is not None and n % 2 == 0 and (words := piece.strip()):
+                pieces[n] = piece.replace(words, mark(turn) + words + mark(turn), 1)
+        return "".join(pieces)
+
+    marked, turns = [], count()
+    for message in chat:
+        turn = None if message["role"] == "system" else next(turns)
+        own = {key: around(value, turn if key in SAID else None) for key, value in message.items()}
+        is_wordless = not MARK.search(own["content"].rpartition("</think>")[2])
+        if turn is not None and is_wordless and not message.get("tool_calls"):
+            own["content"] += mark(turn)
+        marked.append(own)
+    return marked
+
+
+def _located(turns: Sequence[Message], last: Any, text: str, marked: str) -> Rendered | None:
+    """Where the turns lie in the text, or None if one that says something is not in it.
+
+    `last` is the marked current turn, and `marked` is what the template has made of all the marks.
+    """
+    pieces = MARK.split(marked)
+    places = np.cumsum([len(piece) for piece in pieces[:-1:2]], dtype=int)
+    if (unmarked := "".join(pieces[::2])) != text:
+        places = _moved(places, unmarked, text)
+    marks = list(zip(pieces[1::2], places.tolist(), strict=True))
+    # Only its first place counts, since a template may repeat a call's name above the result.
+    firsts, of_turn = dict(reversed(marks)), defaultdict(list)
+    for label in firsts.keys() - {"token"}:
+        of_turn[int(label.split()[0])].append(firsts[label])
+    spans = []
+    for n, turn in enumerate(turns):
+        if not (own := of_turn[n]) and turn.text.strip():
+            return None
+        spans.append(_widened(min(own), max(own), turn.content, text) if own else (0, 0))
+    return Rendered(
+        text,
+        turns=np.maximum.accumulate(np.ravel(spans)).reshape(-1, 2),
+        spelt=[place for label, place in marks if label == "token"],
+        omits=not firsts.keys() >= set(MARK.findall(json.dumps(last, ensure_ascii=False))),
     )
-    if not after_user or not after_assistant:
-        raise ValueError("its chat template puts no token between turns")
-    return Layout(opening, [after_user, after_assistant], after_assistant[:1], positions)
+
+
+def _widened(start: int, end: int, content: str, text: str) -> tuple[int, int]:
+    """A turn's span with the spaces and tags at its two ends, where the template has kept them."""
+    bare = TAG.sub(lambda tag: " " * len(tag[0]), content)
+    before = content[: len(bare) - len(bare.lstrip())]
+    after = content[max(len(before), len(bare.rstrip())) :]
+    starts = (before, before.lstrip(), before.strip())
+    kept_before = (part for part in starts if text.endswith(part, 0, start))
+    kept_after = (part for part in (after, after.rstrip()) if text.startswith(part, end))
+    return start - len(next(kept_before, "")), end + len(next(kept_after, ""))
+
+
+def _moved(places: np.ndarray, old: str, new: str) -> np.ndarray:
+    """The same places in a text that differs a little, since a mark has swayed the template."""
+    words = [re.findall(r"\w+|\W", text) for text in (old, new)]
+    old_starts, new_starts = (np.cumsum([0, *map(len, each)]) for each in words)
+    same = SequenceMatcher(None, words[0], words[1]).get_matching_blocks()
+    pairs = [(old_starts[a + n], new_starts[b + n]) for a, b, size in same for n in (0, size)]
+    return np.interp(places, *np.transpose(pairs)).round().astype(int)
+
+
+# The forms in which a template is offered a dialog, in order.
+
+
+def _as_text(message: Message) -> Message:
+    """For a template that knows no tools."""
+    return Message("user" if message.role == "tool" else message.role, message.text)
+
+
+def _joined(chat: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    first, *_ = chat = list(chat)
+    return first | {"content": "\n\n".join(message["content"] for message in chat)}
+
+
+def _without_system(chat: Chat) -> Chat:
+    return [message for message in chat if message["role"] != "system"]
+
+
+def _system_first(chat: Chat) -> Chat:
+    system = [message for message in chat if message["role"] == "system"]
+    return [_joined(system), *_without_system(chat)] if system else chat
+
+
+def _alternating(chat: Chat) -> Chat:
+    """With an empty turn of the other speaker wherever one speaks twice."""
+    found, previous = [], "assistant"
+    for message in chat:
+        if message["role"] == previous and previous in OTHER_SPEAKER:
+            found.append({"role": OTHER_SPEAKER[previous], "content": ""})
+        found.append(message)
+        previous = previous if message["role"] == "system" else message["role"]
+    return found
+
+
+def _merged(chat: Chat) -> Chat:
+    """With one message for a speaker's turns in a row, since a template may refuse empty ones."""
+    return _alternating([_joined(run) for _, run in groupby(chat, lambda m: m["role"])])
+
+
+SYSTEM_FORMS: Sequence[Callable[[Chat], Chat]] = (list, _system_first, _without_system)
+SPEAKER_FORMS: Sequence[Callable[[Chat], Chat]] = (list, _alternating, _merged)

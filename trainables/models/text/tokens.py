@@ -1,9 +1,10 @@
 """From turns to token ids, with an exact border between the history and the current turn."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,7 +41,8 @@ class Layout:
     separators: Sequence[Ids]  # taken in turn; a chat template has one per turn
     closing: Ids
     positions: int
-    is_cut: bool = False  # whether a system message has lost tokens
+    is_cut: bool = False  # whether the opening has lost tokens
+    omits: bool = False  # whether a template has left out a part of the dialog
 
     def separator(self, turn: int) -> Ids:
         return self.separators[turn % len(self.separators)]
@@ -48,6 +50,10 @@ class Layout:
     @property
     def room(self) -> int:
         return self.positions - len(self.opening)
+
+    def joined(self, turns: Sequence[Ids]) -> list[int]:
+        """All that follows the opening, whatever the position limit."""
+        return replace(self, positions=sys.maxsize).source(turns).ids
 
     def source(self, turns: Sequence[Ids]) -> Source:
         """Join the turns with separators, and drop the oldest tokens over the position limit."""
@@ -69,6 +75,18 @@ class Layout:
 
 
 Reading = tuple[Layout, Sequence[Ids]]  # of one dialog, with its turns
+
+
+def split(ids: Ids, offsets: Any, turns: np.ndarray) -> list[Ids]:
+    """The ids of a whole text in pieces: before the first turn, then each turn and what follows it.
+
+    `offsets` and `turns` are [n, 2] spans of the text. A token that reaches into a turn is its own.
+    """
+    starts, ends = np.array(offsets, int).reshape(-1, 2).T
+    begun = np.searchsorted(turns[:, 0], np.maximum(ends, starts + 1))
+    is_inside = (begun > 0) & (starts < turns[begun - 1, 1])
+    borders = np.searchsorted(np.maximum.accumulate(2 * begun - is_inside), range(turns.size + 2))
+    return [ids[start:end] for start, end in pairwise(borders)]
 
 
 def batches(dialogs: Iterable[T]) -> Iterator[list[T]]:
