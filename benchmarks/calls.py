@@ -45,7 +45,7 @@ def _calls(store: Store, jobs: Sequence[Probe]) -> Counter[str]:
 
 def run(setup: Setup) -> None:
     """Subtract a short epoch's calls from a long one's, which leaves out loading and testing."""
-    model, store = material.dialog_model(setup, "decoder-only", DEEP, 100), stages.new_store(setup)
+    model, store = material.dialog_model(setup, "decoder-only", DEEP, 100), setup.new_store()
     points = grid(Search())[: 2 if setup.tiny else None]
     print("\nOperator calls, and waits, for each probe and step")
     for method, steps in (("mlp", 16), ("prompt", 2), ("msp", 2)):

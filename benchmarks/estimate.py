@@ -19,7 +19,6 @@ from sweeper.plan.forecast import Forecast
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.plan import Plan
 from sweeper.space import space_file
-from trainables.store.entries import Store
 
 SHAPES = {
     "blenderbot-small": {
@@ -109,7 +108,7 @@ def _estimate(setup: Setup, name: str) -> None:
         overrides.append(f"models.{model}.path={folder}")
     space = space_file.load(space_file.find(name, Path.cwd()), overrides)
     inputs, pins = SweepInputs(name=name, space=space, dry_run=True), Pins(setup.scratch)
-    store = Store(str(setup.scratch / "estimate"))
+    store = setup.new_store()
     if problems := check.gather(inputs, check.DataFolder(setup.data, None), store, pins, bool):
         raise SystemExit("\n".join(problems))
     for task in inputs.space.tasks:

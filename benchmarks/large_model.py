@@ -21,7 +21,6 @@ from sweeper.run.resources import kind_of
 from sweeper.space import space_file
 from trainables import worker
 from trainables.models import scratch
-from trainables.store.entries import Store
 
 TWO_BILLION = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 30}
 TINY = {"hidden_size": 64, "intermediate_size": 8, "num_hidden_layers": 3}
@@ -59,7 +58,7 @@ def _plan(setup: Setup, models: list[dict[str, Any]]) -> Plan:
         "precision": "bf16",
     }
     asked = SweepInputs(name="large-model", space=space_file.from_mapping(space))
-    store = Store(str(setup.scratch / "large-store")).open()
+    store = setup.new_store()
     data = check.DataFolder(setup.data, None)
     return Plan(check.resolve(asked, data, store, Pins(setup.scratch), bool), JobResults(store))
 

@@ -1,5 +1,6 @@
 """Timing, and the lines that a benchmark prints."""
 
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,10 @@ from statistics import fmean, stdev
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from sweeper.plan.job_results import JobResults, Steps
+from sweeper.run import inline
 from trainables.jobs import Precision
+from trainables.store.entries import Store
 
 
 @dataclass(frozen=True)
@@ -23,12 +27,20 @@ class Setup:
     def seeds(self) -> range:
         return range(2 if self.tiny else 5)
 
+    def new_store(self) -> Store:
+        return Store(tempfile.mkdtemp(dir=self.scratch)).open()
+
 
 @dataclass(frozen=True)
 class Timing:
     name: str
     seconds: float
     quality: Sequence[float]  # accuracy or perplexity, for each seed
+
+
+def finish(steps: Steps, results: JobResults) -> None:
+    if failure := inline.finish(steps, results):
+        raise SystemExit(failure)
 
 
 def timed(name: str, work: Callable[[], Sequence[float]]) -> Timing:

@@ -10,7 +10,6 @@ from functools import partial
 import torch
 
 from benchmarks.measure import Setup
-from benchmarks.stages import new_store
 from trainables import worker
 from trainables.data.records import Example, Splits, dialog_of
 from trainables.doctor import samples
@@ -50,7 +49,7 @@ def run(setup: Setup) -> None:
     if not on_gpu and not setup.tiny:
         print("\n`papers` needs a GPU, and must be the only benchmark that is named.")
         return
-    splits, store = _dialogs(16 if setup.tiny else 2048), new_store(setup)
+    splits, store = _dialogs(16 if setup.tiny else 2048), setup.new_store()
     turns = (turn for dialog in splits["train"] for turn in dialog.turns)
     tokenizer, data = learn_vocabulary(turns, 1000), samples.stored(store, splits)
     task = texts.index(store, data)

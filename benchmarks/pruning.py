@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple
 
+from benchmarks.measure import finish
 from sweeper.plan.cell_plan import FIRST_SEARCH_SEED
 from sweeper.plan.job_results import JobResults, Process
 from sweeper.plan.pruning import sample_of
 from sweeper.plan.search import SearchPlan
 from sweeper.results.folder import Recorded, opened
 from sweeper.results.outcome import CellOutcome
-from sweeper.run.inline import finish
 from sweeper.space.schema import Space
 from trainables.jobs import Probe
 

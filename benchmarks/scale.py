@@ -27,7 +27,6 @@ from trainables.jobs import Features, Finetune, Probe, Scratch, Vocabulary
 from trainables.models.shapes import Shape
 from trainables.stages import finetune
 from trainables.store import examples, texts
-from trainables.store.entries import Store
 from trainables.training.device import accelerator
 from trainables.training.learner import Learner
 from trainables.training.loop import train
@@ -64,7 +63,7 @@ def _generated(count: int, turns: int, words: int) -> list[Example]:
 
 def corpus(setup: Setup) -> None:
     """The first steps of `transformer-large` on as many words as WikiText-103 has."""
-    store, count = Store(str(setup.scratch / "corpus")), 20 if setup.tiny else 800_000
+    store, count = setup.new_store(), 20 if setup.tiny else 800_000
     key = examples.write(store, _generated(count, 5, 25), [False] * count)
     few = examples.write(store, _generated(5, 5, 25), [False] * 5)
     shape = material.TINY if setup.tiny else catalogue.entries()["transformer-large"]["scratch"]
@@ -82,7 +81,7 @@ def corpus(setup: Setup) -> None:
 def task(setup: Setup) -> None:
     """Encoding and an epoch of each kind of probe, at 10% and 100% of DialogueNLI's size."""
     shape = Shape(architecture="transformer", layers=1, width=16, heads=1, feed_forward=16)
-    store = Store(str(setup.scratch / "task"))
+    store = setup.new_store()
     for count in (30,) if setup.tiny else (31_000, 310_000):
         made = _generated(count, 2, 10)
         data = samples.stored(store, {"train": made, "validation": made[:20], "test": made[:20]})
@@ -103,7 +102,7 @@ def cells(setup: Setup) -> None:
     """The driver's plan and first bundles, for as many cells as `msp` has and ten times that."""
     checkpoint = material.transformer(replace(setup, tiny=True), "cells", material.TINY)
     for count in (1,) if setup.tiny else (21, 210):
-        store = Store(str(setup.scratch / f"cells-{count}"))
+        store = setup.new_store()
         models = [
             {"name": f"m{n}", "path": checkpoint.path, "separator": "{eos}" * (n + 1)}
             for n in range(count)

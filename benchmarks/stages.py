@@ -1,18 +1,16 @@
 """Cells and dialog training, on one core. Ours runs as a worker does, loading and saving too."""
 
 import math
-import tempfile
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from benchmarks import material, usual
-from benchmarks.measure import Setup, rate_of, show, timed
+from benchmarks.measure import Setup, finish, rate_of, show, timed
 from sweeper.plan.cell_plan import FIRST_SEARCH_SEED
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.pruning import grid, sample_of
 from sweeper.plan.search import SearchPlan
-from sweeper.run.inline import finish
 from sweeper.space.schema import Search
 from trainables import worker
 from trainables.data.records import Splits
@@ -36,10 +34,6 @@ def run_jobs(store: Store, jobs: Sequence[Job]) -> list[Result]:
         store.remove(job.key)
     worker.run(worker.Bundle(tuple(jobs), store.uri))
     return [store.result(job.key) or {} for job in jobs]
-
-
-def new_store(setup: Setup) -> Store:
-    return Store(tempfile.mkdtemp(dir=setup.scratch))
 
 
 def probe_of(store: Store, model: Pretrained, task: Splits, method: str, **settings: Any) -> Probe:
@@ -67,7 +61,7 @@ def cell(
     """The default grid of 25 points, and then five seeds. Both sides start from cached states."""
     pooled = method == "mlp"
     model = material.transformer(setup, f"{method}-{name}", WIDE if pooled else PROBED, words=8000)
-    task, store = material.task(setup, name, *sizes), new_store(setup)
+    task, store = material.task(setup, name, *sizes), setup.new_store()
     settings: dict[str, Any] = {"batch_size": 32, **METHODS[method].schedule}
     settings["max_epochs"] = 2 if setup.tiny else epochs or settings["max_epochs"]
     settings["precision"] = setup.precision
@@ -102,7 +96,7 @@ def cell(
 
 def dialog(setup: Setup, kind: str, dialogs: int, size: int) -> None:
     model = material.dialog_model(setup, kind, GPT if kind == "decoder-only" else SALEH_SMALL)
-    corpus, store = material.dialogs(setup, dialogs, 40), new_store(setup)
+    corpus, store = material.dialogs(setup, dialogs, 40), setup.new_store()
     data = samples.stored(store, corpus)
     runs = [usual.Run(3e-4, 0.1, seed, size, 1, 1, setup.precision) for seed in setup.seeds]
 
