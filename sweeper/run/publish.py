@@ -46,8 +46,11 @@ class Publisher:
                 write_tables(Analysis(outcome := self.current().outcome), self.folder)
             self.tracker.update(outcome)
 
-    def final(self, *, redraw: bool = False) -> Analysis:
-        analysis = self.files(redraw=redraw)
+    def final(
+        self, *, redraw: bool = False, answered: Callable[[Analysis], None] = lambda _: None
+    ) -> Analysis:
+        """Write the files and then MLflow. `answered` is called between, as MLflow is slow."""
+        answered(analysis := self.files(redraw=redraw))
         with self.tracker:
             self.tracker.finish(analysis.outcomes[0])
         return analysis

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -82,41 +81,43 @@ def run(asked: SweepInputs, options: Options, listener: Listener) -> Recorded:
         )
     with exclusive(options.out):
         asked = naming.placed(asked, options.out, is_named=options.is_named)
-        log = options.out / asked.name / LOG
-        log.parent.mkdir(exist_ok=True)
-        log.touch()
-        restrict(log.parent, allowed_by(asked.files, log.parent))
+        (folder := options.out / asked.name).mkdir(exist_ok=True)
+        (log := folder / LOG).touch()
+        restrict(folder, allowed_by(asked.files, folder))
         with listener.attending(log), quiet(log):
             store = open_store(asked, options.out)
             with presence.announced(store, options.out), ExitStack() as ray_lifetime:
                 backend = _backend(asked, options, store, ray_lifetime, listener)
                 plan, backend = _checked_plan(asked, options, store, backend, listener)
-                if options.dry_run:
-                    return Recorded(log.parent, record_of(plan), plan.results)
-                save = partial(_saved, plan, log.parent)
-                save()
-                choose_text(log.parent, options.text)
-                publisher = Publisher(log.parent, options.destination, save)
-                try:
-                    with publisher.tracker:
-                        if plan.advance():
-                            _execute(plan, backend, publisher, listener)
-                        ray_lifetime.close()
-                        analysis = publisher.files()
-                        listener.answered(analysis)
-                        publisher.tracker.finish(analysis.outcomes[0])
-                except KeyboardInterrupt:
-                    ray_lifetime.close()  # first, so that no worker writes any more
-                    plan.results.refresh()
-                    publisher.stopped()
-                    raise
-            listener.published(plan, publisher, analysis.outcomes[0])
-    return Recorded(log.parent, record_of(plan), plan.results)
+                if not options.dry_run:
+                    _run_and_publish(plan, backend, options, listener, ray_lifetime.close)
+    return Recorded(folder, record_of(plan), plan.results)
 
 
-def _saved(plan: Plan, folder: Path) -> Recorded:
-    record.save(now := record_of(plan), folder)
-    return Recorded(folder, now, plan.results)
+def _run_and_publish(
+    plan: Plan, backend: Backend, options: Options, listener: Listener, stop_ray: Callable[[], None]
+) -> None:
+    folder = options.out / plan.inputs.name
+
+    def saved() -> Recorded:
+        record.save(now := record_of(plan), folder)
+        return Recorded(folder, now, plan.results)
+
+    saved()
+    choose_text(folder, options.text)
+    publisher = Publisher(folder, options.destination, saved)
+    try:
+        with publisher.tracker:
+            if plan.advance():
+                _execute(plan, backend, publisher, listener)
+            stop_ray()
+            analysis = publisher.final(answered=listener.answered)
+    except KeyboardInterrupt:
+        stop_ray()  # first, so that no worker writes any more
+        plan.results.refresh()
+        publisher.stopped()
+        raise
+    listener.published(plan, publisher, analysis.outcomes[0])
 
 
 def _backend(
