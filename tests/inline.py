@@ -1,6 +1,5 @@
 """Plans without an output folder's tables or MLflow, and running them in an order of choice."""
 
-import gc
 import math
 from pathlib import Path
 
@@ -35,7 +34,6 @@ def plan_of(space, out, overrides=(), limit=None, data=None):
 
 def finish(plan, pick=lambda jobs: jobs):
     """`pick` chooses which of the jobs that can run are run next."""
-    gc.freeze()  # or the collection after each job would search all that earlier tests imported
     work = Work(lambda: [(job, 1) for job, _ in pick(list(plan.wanted()))], plan.results)
     inline.run(work, Placement(Resources(), 1, [Machine(1, 0, math.inf)]))
     if plan.results.failures:

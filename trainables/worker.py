@@ -5,7 +5,8 @@ import importlib
 import socket
 import time
 import traceback
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,9 +53,22 @@ def run(bundle: Bundle) -> None:
                 "seconds": (time.monotonic() - started) * data_parallel(jobs[0]) / len(jobs),
                 "host": socket.gethostname(),
             }
-            stage.run(jobs, store)
+            with _older_objects_frozen():
+                stage.run(jobs, store)
+                if torch.cuda.is_initialized() or not is_light(jobs[0]):
+                    gc.collect()  # accelerate puts each model in a reference cycle
         for job in bundle.jobs if is_main_process() else ():
             checkpoints.release(job, store)
+
+
+@contextmanager
+def _older_objects_frozen() -> Iterator[None]:
+    """Keep the libraries' objects out of garbage collections, which would take half a second."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def attempt(bundle: Bundle) -> dict[str, Any]:
@@ -74,9 +88,9 @@ def attempt(bundle: Bundle) -> dict[str, Any]:
     except Exception as error:
         report = {"error": cause_of(error), "trace": traceback.format_exc()}
         report["halt"] = isinstance(error, MachineError)
-    if torch.cuda.is_initialized() or not is_light(bundle.jobs[0]):
-        gc.collect()  # accelerate puts each model in a reference cycle
-        torch.cuda.empty_cache()
+    if report["error"]:
+        gc.collect()  # only now has the traceback let go of the model
+    torch.cuda.empty_cache()
     return report
 
 
