@@ -4,11 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from inline import finish, plan_of
+from inline import finish, plan_of, save
 from spaces import space
 
 from benchmarks import pruning
 from benchmarks.estimate import Step, makespan
+from sweeper.results.folder import opened
 
 
 @pytest.mark.slow
@@ -33,9 +34,11 @@ def test_the_estimate_waits_for_what_a_job_needs():
 def test_pruning_a_finished_grid_is_what_a_pruned_sweep_does(tmp_path, prune):
     search = {"learning_rate": [1e-4, 1e-3, 1e-1], "dropout": [0, 0.2, 0.5]}
     file = space(tmp_path, search=search, probe={"max_epochs": 18, "patience": 3})
-    [full] = finish(plan_of(file, tmp_path / "full")).cells
+    save(finish(plan_of(file, tmp_path / "full")), tmp_path / "full")
+    [sweep] = opened(tmp_path / "full")
+    [full] = sweep.outcome.cells
     [real] = finish(plan_of(file, tmp_path / "pruned", [f"search.prune={prune}"])).cells
-    found = pruning.side(full, prune)
+    found = pruning.side(full, sweep, prune)
     assert found.scores == [real.results[job]["test_accuracy"] for _, job in real.replicates]
     curves = (real.results[job]["curve"] for jobs in real.study.jobs.values() for job in jobs)
-    assert found.epochs == sum(map(len, curves)) < pruning.side(full, "none").epochs
+    assert found.epochs == sum(map(len, curves)) < pruning.side(full, sweep, "none").epochs
