@@ -9,11 +9,9 @@ tasks:
   - {name: dailydialog-emotion, limit: {train: 4000, validation: 3000}}
 corpus: {name: dailydialog, limit: {test: 100}}
 format: plain
-metric: macro_f1
 methods: [linear]
-representations: ["layers:last", "states:last"]
+representations: [layers, states, "layers:last", "states:last"]
 perturbations: [none, no-history]
 exclude:
-  - {perturbation: no-history, representation: "layers:last"}
-probe: {standardize: true, class_weight: balanced}
-search: {learning_rate: [1e-4, 3e-4, 1e-3, 3e-3]}
+  - {perturbation: no-history, representation: [layers, "layers:last"]}
+seeds: 3  # they draw the folds of a task without a test split

@@ -4,6 +4,8 @@ finetune: {patience: 20}  # the paper trains for all 20 epochs
 tasks: [trec, dnli, multiwoz, sgd, snips, scenariosa-turns, topic]
 methods: [mlp, prompt, msp]
 representations: [embeddings, states]
+metric: accuracy
+probe: {standardize: false}
 search:
   learning_rate: [5e-5, 1e-4, 2e-4, 3e-4, 5e-4]
   dropout: [0.1, 0.2, 0.3, 0.4, 0.5]

@@ -12,6 +12,7 @@ models:
 tasks: [trec, dnli, multiwoz, sgd, snips, wnli, scenariosa, topic]
 methods: [mlp]
 representations: [embeddings, states, combined]
+metric: accuracy
 search: {learning_rate: 1e-3, dropout: 0.5}
 
 # Where the paper is silent, these follow Saleh's released code. docs/papers.md explains each.

@@ -232,6 +232,19 @@ class Code(Keyed):
     file: Annotated[str, NOT_IN_KEY] = "<probe>"  # for tracebacks and debuggers
 
 
+class Folds(Keyed):
+    """How a task without a test split is cross-validated. Its three splits are all its examples.
+
+    Each fold needs a search of its own, so a replicate runs those itself.
+    """
+
+    stage = "folds"
+    count: int
+    groups: str  # the entry that says which examples stay in one fold
+    points: tuple[tuple[float, float], ...] = ((0.0, 0.0),)  # learning rates and dropouts
+    growing: tuple[str, ...] = ()  # the axes on which that search goes on past its edge
+
+
 class Probe(Training):
     """Fit one probe of any method. Only a replicate is `tested`: a search never sees `test`."""
 
@@ -252,6 +265,8 @@ class Probe(Training):
     by_loss: bool = False  # the validation loss chooses the epoch, in place of the metric
     balanced: bool = False  # every class weighs the same in the loss
     sample: int | None = None  # train on only this many examples, to rank the points of a search
+    folds: Folds | None = None  # the seed draws them
+    fold: int | None = None  # the one that is held out, for a training inside such a job
     # Whether to store even a large probe's weights. The probe is the same either way.
     keep_weights: Annotated[bool, NOT_IN_KEY] = False
 

@@ -18,35 +18,33 @@ from sweeper.api.plain import DialogLike, PathLike, dialogs_in, plain
 from sweeper.api.vectors import Labelled, Rows, given_splits
 from sweeper.environment import quiet
 from sweeper.errors import BadInput
-from sweeper.inputs import own_probes, pretrained
+from sweeper.inputs import datasets, own_probes, pretrained
+from sweeper.inputs.folding import FOLDS
 from sweeper.inputs.pinned import SweepInputs
 from sweeper.inputs.pins import Pins
 from sweeper.plan.cell_plan import FIRST_SEARCH_SEED
 from sweeper.plan.job_results import JobResults, Steps
-from sweeper.plan.pruning import sample_of
+from sweeper.plan.pruning import sample_of, with_search
 from sweeper.plan.search import SearchPlan
-from sweeper.results.answers import tally
+from sweeper.report.analysis import Analysis
+from sweeper.report.tables import frames
+from sweeper.results import record
+from sweeper.results.recording import lone_cell
 from sweeper.run import inline
 from sweeper.space import cells, question, space_file
+from sweeper.space.data_spec import Task
 from sweeper.space.schema import ProbeSettings, Probing
 from sweeper.space.settings import layered
 from trainables.data.records import Split
-from trainables.jobs import Code, Data, Features, Given, Probe, Texts
+from trainables.data.related import inseparable
+from trainables.jobs import Code, Features, Given, Probe
 from trainables.models.readout import Readout
 from trainables.probes.methods import OWN, method_named
-from trainables.probes.metrics import METRICS
-from trainables.store import examples, predictions
 from trainables.store.entries import Store
 
-TRIAL = ("seed", "learning_rate", "dropout")
-FIGURES = (
-    "val_accuracy",
-    "test_accuracy",
-    "best_epoch",
-    "diverged",
-    "test_macro_f1",
-    "test_mcc",
-    "val_score",
+COLUMNS = (
+    "seed,learning_rate,dropout,val_accuracy,test_accuracy,best_epoch,diverged,test_macro_f1,"
+    "test_mcc,val_score,metric,penalty"
 )
 
 
@@ -100,77 +98,79 @@ def encode(
 
 def probe(
     train: Labelled,
-    test: Labelled,
+    test: Labelled | None = None,
     validation: Labelled | None = None,
-    method: str | Mapping[str, Any] | type = "mlp",
+    method: str | Mapping[str, Any] | type = "linear",
     *,
+    groups: Any = None,
     search: Mapping[str, Any] | None = None,
     probe: Mapping[str, Any] | None = None,
     seeds: int = 5,
-    metric: str = "accuracy",
+    metric: str = "auto",
 ) -> pd.DataFrame:
-    """Search a probe on your own vectors, and train the winner again: a row per replicate.
+    """Probe your own vectors: a row per replicate, with the 95% interval of their mean score.
 
     Parameters
     ----------
     train, test, validation
-        Each is (vectors, labels). Without `validation`, a stratified tenth of `train` is held out.
+        Each is (vectors, labels). Without `test`, each seed cross-validates `train` in five folds.
+        With `test` alone, a stratified tenth of `train` is held out for validation.
     method
         `linear`, `mlp`, a method's entry in a space, or a subclass of `torch.nn.Module` that is
         built from (features, classes, dropout).
+    groups
+        An id for each example of `train`, such as its dialog. Those of one id are never split.
     search, probe, seeds, metric
-        As the keys of a space. The default search is the nine points of --model.
+        As the keys of a space, with the same defaults.
     """
     with _scratch() as (folder, store):
-        given = {"search": search or {}, "probe": probe or {}, "seeds": seeds, "metric": metric}
-        keys = layered({"search": question.DEFAULTS["search"]}, plain(given, folder))
-        entry = "mlp" if isinstance(method, type) else plain(method, folder)
-        probing = space_file.validated(
-            Probing, space_file.anchored(keys | {"methods": entry}, Path.cwd()), "The space"
-        )
+        entry = "mlp" if isinstance(method, type) else method
+        keys = {"search": search or {}, "probe": probe or {}, "seeds": seeds, "metric": metric}
+        given = space_file.anchored(plain(keys | {"methods": entry}, folder), Path.cwd())
+        probing = space_file.validated(Probing, given, "The space")
         [spec] = probing.methods
-        kind = method_named(spec.name)
+        kind, points = method_named(spec.name), probing.search_of(spec)
         if kind.needs_decoder or kind.reads != "vectors":
             raise BadInput(f"`{spec.name}` needs the model's decoder, so it runs only in a sweep.")
+        if test is None and kind.searches and points.has_range:
+            raise BadInput("A search over a range needs `test`. List its values to have folds.")
         code = _code_of(method) if isinstance(method, type) else None
         code = own_probes.read(spec.code).record() if spec.code else code
+        task = _stored(store, given_splits(train, test, validation, groups))
+
         settings = ProbeSettings.model_validate(kind.schedule).under(probing.probe, spec.probe)
-        splits = given_splits(train, test, validation)
-        vectors = _stored(store, splits)
+        chosen = probing.metric_for(imbalanced=task.imbalanced)
         template = Probe.of(
-            Texts(task=vectors.task),
-            features=vectors,
-            method=OWN if code else spec.name,
+            task.texts,
+            OWN if code else spec.name,
+            features=Given(task=task.data),
             code=code,
             seed=FIRST_SEARCH_SEED,
-            standardize=bool(settings.standardize),
-            metric=probing.metric,
-            **settings.of_training,
+            standardize=settings.standardize is not False,
+            metric=chosen,
+            balanced=settings.balances(chosen, imbalanced=task.imbalanced),
+            folds=with_search(task.folds, points if kind.searches else None),
+            **(settings.of_training if kind.schedule else {}),
         )
-        results, points, replicates = JobResults(store), probing.search_of(spec), list[Probe]()
+        results, replicates = JobResults(store), list[Probe]()
 
         def steps() -> Steps:
-            sample = sample_of(points, len(splits["train"].examples))
-            study = SearchPlan(points, template, results, sample)
-            if kind.searches:
+            winner = template
+            if kind.searches and not task.folds:
+                study = SearchPlan(
+                    points, template, results, sample_of(points, task.counts["train"])
+                )
                 yield from study.steps()
-            winner = study.winning() if kind.searches else template
-            replicates.extend(map(winner.replicate, range(probing.seeds if kind.seeded else 1)))
+                winner = study.winning()
+            count = probing.seeds if kind.seeded or task.folds else 1
+            replicates.extend(map(winner.replicate, range(count)))
             yield replicates
 
         if failure := inline.finish(steps(), results):
             raise BadInput(f"The probe could not be trained: {failure}.")
-        labels = [example.label for example in splits["test"].examples]
-        rows = [_row(job, results, labels) for job in replicates]
-    return pd.DataFrame(rows, columns=[*TRIAL, *FIGURES])
-
-
-def _row(job: Probe, results: JobResults, labels: list[str]) -> dict[str, Any]:
-    row = results[job] | job.model_dump(include=set(TRIAL))
-    if not row["diverged"]:
-        _, counts = tally(lambda: labels, lambda: predictions.labels(results.store, job.key))
-        row |= {f"test_{name}": float(score(counts)) for name, score in METRICS.items()}
-    return row | {"val_score": row.get(f"val_{job.metric}")}
+        analysis = Analysis(record.filled(lone_cell(replicates, task, results), results))
+        [(low, high)] = map(analysis.interval, analysis.cells.values())
+        return frames.results(analysis)[COLUMNS.split(",")].assign(low=low, high=high)
 
 
 @contextmanager
@@ -179,18 +179,17 @@ def _scratch() -> Iterator[tuple[Path, Store]]:
         yield Path(folder), Store(f"{folder}/store").open()
 
 
-def _stored(store: Store, splits: Mapping[Split, Rows]) -> Given:
+def _stored(store: Store, splits: Mapping[Split, Rows]) -> datasets.Prepared:
     from trainables.store.features import VALUES
 
-    keys = {
-        split: examples.write(store, rows.examples, [False] * len(rows.examples))
-        for split, rows in splits.items()
-    }
-    given = Given(task=Data(**keys))
+    parts = {split: rows.examples for split, rows in splits.items()}
+    if "test" not in parts and len(inseparable(parts["train"])) < 2 * FOLDS:
+        raise BadInput(f"`train` has too few groups or distinct examples for {FOLDS} folds.")
+    task = datasets.stored(Task(name="train", file="train"), parts, store)
     for split, rows in splits.items():
-        with store.writing(f"{given.key}-{split}") as draft:
+        with store.writing(f"{Given(task=task.data).key}-{split}") as draft:
             np.save(draft.folder / VALUES, rows.vectors)
-    return given
+    return task
 
 
 def _code_of(kind: type) -> Code:

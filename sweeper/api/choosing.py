@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from sweeper.errors import BadInput
+from sweeper.report.analysis import Analysis
 from sweeper.results.outcome import CellOutcome, ModelOutcome, Outcome
 from sweeper.space.coordinates import Coordinates
 from sweeper.space.settings import suggestion
+from sweeper.stats.best import leader
+from trainables.models.readout import Readout
 
 MOST_LISTED = 30
 
@@ -18,9 +21,29 @@ def matching(outcome: Outcome, wanted: Mapping[str, str]) -> Sequence[CellOutcom
             raise BadInput(f"`{axis}` is not a coordinate; {suggestion(axis, Coordinates._fields)}")
         known = dict.fromkeys(getattr(cell.coordinates, axis) for cell in cells)
         given.append(f"{axis}={value!r}")
-        if not (cells := [cell for cell in cells if getattr(cell.coordinates, axis) == value]):
+        if not (cells := [cell for cell in cells if value in _names(cell, axis, outcome)]):
             raise BadInput(f"No cell has {', '.join(given)}; {suggestion(value, known)}")
     return cells
+
+
+def _names(cell: CellOutcome, axis: str, outcome: Outcome) -> list[str]:
+    """The cell's value on an axis. `states` has its layer's number too, if no other cell does."""
+    at, model = cell.coordinates, model_of(cell, outcome) if axis == "representation" else None
+    if model and (readout := Readout.of(at.representation)).vectors == "states":
+        twin = at._replace(representation=readout.with_vectors(f"layer-{model.layers}"))
+        if all(other.coordinates != twin for other in outcome.cells):
+            return [at.representation, twin.representation]
+    return [getattr(at, axis)]
+
+
+def best(analysis: Analysis, wanted: Mapping[str, str]) -> CellOutcome:
+    """The cell that matches or, of several on one task, the best on validation data."""
+    [outcome] = analysis.outcomes
+    cells = [analysis.cells[cell.coordinates] for cell in matching(outcome, wanted)]
+    probes = [c for c in cells if c.complete and c.model and c.at.perturbation == "none"]
+    if probes and len({cell.at.task for cell in cells}) == 1:
+        return leader(probes).outcome
+    return one(outcome, wanted)
 
 
 def one(outcome: Outcome, wanted: Mapping[str, str]) -> CellOutcome:

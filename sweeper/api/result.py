@@ -9,7 +9,7 @@ import pandas as pd
 from sweeper.api import choosing, stored
 from sweeper.api.plain import DialogLike, PathLike, absolute, dialogs_in
 from sweeper.errors import BadInput
-from sweeper.plan.search import study_of
+from sweeper.plan.search import study_of, study_of_path
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
 from sweeper.report.text import fairness
@@ -56,6 +56,11 @@ class SweepResult:
         return list(fairness.plan_notes(self._outcome))
 
     @property
+    def best(self) -> pd.DataFrame:
+        """A row per model and task, with its best probe and that one's score, as in best.csv."""
+        return frames.best(self._analysis)
+
+    @property
     def summary(self) -> pd.DataFrame:
         """A row per cell, as in summary.csv."""
         return frames.summary(self._analysis)
@@ -100,7 +105,7 @@ class SweepResult:
                     "label": labels,
                     "predicted": run.predictions(),
                 }
-                parts.append(pd.DataFrame(columns | predictions.probabilities(store, run.key)))
+                parts.append(pd.DataFrame(columns | predictions.details(store, run.key)))
         empty = pd.DataFrame(columns=[*Coordinates._fields, *EXAMPLE_COLUMNS])
         return pd.concat(parts, ignore_index=True) if parts else empty
 
@@ -135,24 +140,32 @@ class SweepResult:
     ) -> list[str]:
         """The label that one replicate gives each dialog, which is a text or a list of turns.
 
+        Where the coordinates leave a choice among one task's probes, the best one answers.
         The probe reads no more of a history than it was trained on. `trust_code` consents to
         running code that the sweep's folder holds or names.
         """
-        cell = stored.StoredCell(choosing.one(self._outcome, coordinates), self._sweep, trust_code)
+        cell = stored.StoredCell(
+            choosing.best(self._analysis, coordinates), self._sweep, trust_code
+        )
         return cell.labels(model_seed, seed, dialogs_in(dialogs))
 
     def _reading(self, **coordinates: str) -> TaskReading:
         """How the cell's task was read, for the command `predict` to read a file that way."""
-        return stored.StoredCell(choosing.one(self._outcome, coordinates), self._sweep).reading
+        return stored.StoredCell(choosing.best(self._analysis, coordinates), self._sweep).reading
 
     def study(self, **coordinates: str) -> optuna.Study:
         """A cell's search, for Optuna's plots and importances. Its values are the task's metric on
         validation data; a point that `prune` dropped is pruned, and one that diverged has failed.
+        For `linear`, they are the held-out losses of its penalties.
         """
         cell = choosing.one(self._outcome, coordinates)
+        if cell.replicates and (path := cell.replicates[0].path):
+            return study_of_path(path)
         if not cell.bounds:
             reason = "its method has none" if cell.replicates else "the sweep has not reached it"
             if not choosing.model_of(cell, self._outcome):
                 reason = "it is a baseline"
+            elif cell.probe and cell.probe.folds and cell.probe.folds.points != ((0, 0),):
+                reason = "each fold has its own. Set the task's `folds: none` for a single one"
             raise BadInput(f"The cell {choosing.named(cell)} has no search: {reason}.")
         return study_of(cell.tried, cell.bounds)

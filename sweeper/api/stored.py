@@ -134,7 +134,12 @@ class StoredCell:
                 "weights, and repeats no search."
             )
         features = cell.features[model_seed] if cell.features else None
-        job = cell.probe.but(entry=keys[model_seed, seed], seed=seed, features=features)
+        settings = cell.probe.settings | {
+            name: result[name] for name in {"penalty"} & result.keys()
+        }
+        job = cell.probe.but(
+            entry=keys[model_seed, seed], seed=seed, features=features, settings=settings
+        )
         return job, result["files"]
 
     def _encoded(self, wanted: Features) -> Texts:

@@ -21,7 +21,12 @@ class Rows(NamedTuple):
     examples: list[Example]  # each text is the hash of the vector, so duplicates stay together
 
 
-def given_splits(train: Labelled, test: Labelled, validation: Labelled | None) -> dict[Split, Rows]:
+def given_splits(
+    train: Labelled, test: Labelled | None, validation: Labelled | None, groups: Any
+) -> dict[Split, Rows]:
+    """All three splits, or `train` alone if there is no `test`."""
+    if test is None and validation is not None:
+        raise BadInput("`validation` needs `test`. Without both, `train` is cross-validated.")
     given = dict(zip(SPLITS, (train, validation, test), strict=True))
     arrays = {split: _checked(split, pair) for split, pair in given.items() if pair is not None}
     if len(widths := {vectors.shape[1] for vectors, _ in arrays.values()}) > 1:
@@ -35,19 +40,31 @@ def given_splits(train: Labelled, test: Labelled, validation: Labelled | None) -
     for split, (vectors, labels) in arrays.items():
         hashes = [hashlib.sha256(vector.tobytes()).hexdigest() for vector in vectors]
         by_hash |= zip(hashes, vectors, strict=True)
-        pairs = zip(hashes, labels, strict=True)
+        ids = _ids(groups, len(labels)) if split == "train" else [""] * len(labels)
         found[split] = [
-            Example(dialog_of([h]), names.setdefault(label, str(label))) for h, label in pairs
+            Example(dialog_of([text]), names.setdefault(label, str(label)), group)
+            for text, label, group in zip(hashes, labels, ids, strict=True)
         ]
     _check_classes(found)
-    if validation is None:
+    if "test" not in found:
+        found = {"train": in_order(found["train"])}
+    elif validation is None:
         found = complete(found | {"test": in_order(found["test"])}, hold_out_by_content)
-    if not found["validation"]:
-        raise BadInput("No example of `train` can be spared for validation. Give `validation`.")
+        if not found["validation"]:
+            raise BadInput("No example of `train` can be spared for validation. Give `validation`.")
     return {
         split: Rows(np.stack([by_hash[example.turns[0]] for example in part]), part)
         for split, part in found.items()
     }
+
+
+def _ids(groups: Any, count: int) -> list[str]:
+    if groups is None:
+        return [""] * count
+    ids = np.asarray(groups, object)
+    if ids.shape != (count,) or pd.isna(ids).any():
+        raise BadInput(f"`groups` needs an id for each of the {count:,} examples of `train`.")
+    return [f"#{id}" for id in ids]
 
 
 def _check_classes(splits: Splits) -> None:
@@ -61,7 +78,8 @@ def _check_classes(splits: Splits) -> None:
         raise BadInput("`train` has one class, and a probe needs two or more.")
     try:
         check_labels(rows, examples, note=lambda _: None)
-        check_held_out(rows, examples, splits)
+        if "test" in splits:
+            check_held_out(rows, examples, splits)
     except DataError as error:
         raise BadInput(str(error)) from error
 

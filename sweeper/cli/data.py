@@ -121,6 +121,8 @@ def _state(dataset: Dataset, splits: Splits) -> str:
 
 
 def _counts(splits: Splits) -> str:
+    if "test" not in splits:
+        return f"{len(splits['train']):,} examples"
     return ", ".join(f"{len(examples):,} {split}" for split, examples in splits.items())
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from sweeper.errors import BadInput
-from sweeper.inputs import datasets, own_probes, pretrained
+from sweeper.inputs import datasets, folding, own_probes, pretrained
 from sweeper.inputs.pinned import SweepInputs, VectorsFile
 from sweeper.inputs.pins import Pins
 from sweeper.space import cells
-from sweeper.space.data_spec import DataSpec
+from sweeper.space.data_spec import DataSpec, Task
 from sweeper.space.schema import Method, ModelSpec
 from trainables.data.builtin import download
 from trainables.data.builtin.glove import VECTORS
@@ -49,7 +49,11 @@ def gather(
         inputs.checkpoints[model.name] = found
 
     def prepare(specs: list[DataSpec]) -> None:
-        inputs.prepared |= datasets.prepare(specs, folder.path, store, pins)
+        first, obstacle = specs[0], ""
+        if isinstance(first, Task):
+            chosen = cells.possible(inputs.space, inputs.configs).cells
+            obstacle = folding.obstacle_in(inputs.space, first, chosen)
+        inputs.prepared |= datasets.prepare(specs, folder.path, store, pins, obstacle)
 
     def read(method: Method) -> None:
         inputs.probes[method.name] = own_probes.read(str(method.code))

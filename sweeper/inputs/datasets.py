@@ -6,10 +6,11 @@ from functools import partial
 from itertools import pairwise
 from logging import getLogger
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
-from sweeper.inputs import hub_datasets
+from sweeper.inputs import folding, hub_datasets
 from sweeper.inputs.pins import Pins
 from sweeper.space.data_spec import DataSpec, Limit, Task
 from trainables.data import related, splits
@@ -17,12 +18,13 @@ from trainables.data.builtin import download
 from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.files import dataset as files
 from trainables.data.files.table import Files
+from trainables.data.labels import is_imbalanced
 from trainables.data.records import SPLITS, DataError, Dataset, Example, Split, Splits
-from trainables.jobs import Data, Texts, digest
+from trainables.jobs import Data, Folds, Texts, digest
 from trainables.store import examples, texts
 from trainables.store.entries import Store
 
-VERSION = 4  # raise it when the same files give other splits
+VERSION = 5  # raise it when the same files give other splits
 LABELS_SHOWN = 5
 OVERLAPS: dict[related.Overlap, str] = {
     "repeat": "as repeats",
@@ -41,16 +43,19 @@ class Prepared(BaseModel):
     counts: dict[Split, int]
     words: dict[Split, int]
     turns: dict[Split, int]
-    partial: bool
     limited: bool
-    test_in_train: int
-    unseen_labels: int
+    partial: bool = False
+    test_in_train: int = 0
+    unseen_labels: int = 0
     distinct_words: int | None = None  # for a task; an example that starts another is not counted
     test_dialogs: str | None = None  # the store's key, for a task
     overlaps: dict[related.Overlap, int] = {}  # `test_in_train` by kind, for a user's data
     notes: list[str] = []  # the reader's remarks on a user's file
     roles: dict[str, str] = {}  # of its speakers, which they keep in new rows
     chunks: tuple[str, ...] = ()  # of a task's texts
+    classes: int = 2
+    imbalanced: bool = False  # judged by the training labels
+    folds: Folds | None = None
 
     @property
     def texts(self) -> Texts:
@@ -69,11 +74,16 @@ def request_id(spec: DataSpec) -> str:
 
 
 def prepare(
-    specs: Sequence[DataSpec], folder: Path, store: Store, pins: Pins | None = None
+    specs: Sequence[DataSpec],
+    folder: Path,
+    store: Store,
+    pins: Pins | None = None,
+    obstacle: str = "",
 ) -> dict[str, Prepared]:
     """The prepared data of each spec, by request id.
 
-    The specs differ only in their limit, so the files are read once for all of them.
+    The specs differ only in their limit, so the files are read once for all of them. An `obstacle`
+    is the reason why a task is not to be cross-validated.
     """
     first = specs[0]
     commit = hub_datasets.commit_of(first, pins) if first.dataset else None
@@ -85,11 +95,11 @@ def prepare(
     roles: dict[str, str] = {}
     prepared = {}
     for spec in specs:
-        key = key_of(spec, content)
+        key = key_of(spec, content if spec.is_built_in else content + obstacle)
         found = store.result(key) if examples.keep_if_whole(store, key) else None
         if found is None or not _is_whole(Prepared.model_validate(found), store):
-            whole = whole or read(pinned, folder, notes.append, roles)
-            found = _stored(spec, whole, store).model_dump() | {"notes": notes, "roles": roles}
+            whole = whole or read(pinned, folder, notes.append, roles, obstacle)
+            found = stored(spec, whole, store).model_dump() | {"notes": notes, "roles": roles}
             store.put(key, found)
         data = prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
         if isinstance(spec, Task):
@@ -131,6 +141,7 @@ def content_of(spec: DataSpec, folder: Path) -> str:
 
 def _is_whole(prepared: Prepared, store: Store) -> bool:
     keys = [*(getattr(prepared.data, split) for split in SPLITS), prepared.test_dialogs]
+    keys.append(prepared.folds and prepared.folds.groups)
     return all(examples.keep_if_whole(store, key) for key in keys if key)
 
 
@@ -139,8 +150,12 @@ def read(
     folder: Path,
     note: Callable[[str], None] = _log.warning,
     roles: dict[str, str] | None = None,
+    obstacle: str = "",
 ) -> Splits:
-    """All three splits, before any limit. `roles` receives those of a task file's speakers."""
+    """All three splits before any limit, or `train` alone for a task that is cross-validated.
+
+    `roles` receives those of a task file's speakers.
+    """
     at_random = spec.hold_out == "random"
     if dataset := dataset_of(spec):
         draw = splits.hold_out_at_random if at_random else splits.hold_out
@@ -152,13 +167,53 @@ def read(
     else:
         given = _files(spec)
     columns = {str(ours): theirs for ours, theirs in spec.columns.items()}
-    reader = files.read_corpus
-    if isinstance(spec, Task):
-        remedy = hub_datasets.IF_HIDDEN if spec.dataset else None
-        reader = partial(files.read_task, unlabelled=spec.unlabelled, if_hidden=remedy, roles=roles)
-    return reader(
-        given, columns, spec.encoding, context=spec.context, at_random=at_random, note=note
+    options: dict[str, Any] = {"context": spec.context, "at_random": at_random, "note": note}
+    if not isinstance(spec, Task):
+        return files.read_corpus(given, columns, spec.encoding, **options)
+    options |= {"unlabelled": spec.unlabelled, "roles": roles}
+    options["if_hidden"] = hub_datasets.IF_HIDDEN if spec.dataset else None
+    options["keeps_whole"] = partial(folding.keeps_whole, spec, obstacle, note)
+    found = files.read_task(given, columns, spec.encoding, **options)
+    if "test" in found and isinstance(spec.folds, int):
+        raise DataError(
+            f"`{spec.name}` has a test split of its own, so it cannot have `folds`. Remove that "
+            "key, or the splits."
+        )
+    return found
+
+
+def stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
+    """Limit what `read` gave, and put it in the store."""
+    return (_stored if "test" in whole else _stored_in_folds)(spec, whole, store)
+
+
+def _stored_in_folds(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
+    """Each of its splits is all of its examples. They are encoded once, and count as `train`."""
+    assert isinstance(spec, Task)
+    every = whole["train"]
+    part = splits.sample(every, spec.limit.train)
+    labels, turns = [e.label for e in part], [turn for e in part for turn in e.turns]
+    _check_classes(spec, labels)
+    groups = splits.sample(related.numbered(related.inseparable(every)), spec.limit.train)
+    key = examples.write(store, part, [False] * len(part))
+    return Prepared(
+        name=spec.name,
+        data=Data(train=key, validation=key, test=key),
+        counts={"train": len(part), "test": len(part)},
+        words={"train": sum(turn.count(" ") + 1 for turn in turns)},
+        turns={"train": len(turns), "test": len(turns)},
+        distinct_words=_distinct_words(part),
+        limited=len(part) < len(every),
+        test_dialogs=_stored_dialogs(every, spec.limit.train, store),
+        classes=len(set(labels)),
+        imbalanced=is_imbalanced(labels),
+        folds=Folds(count=folding.count_of(spec), groups=examples.write_dialogs(store, groups)),
     )
+
+
+def _check_classes(spec: DataSpec, labels: Sequence[str]) -> None:
+    if len(set(labels)) < 2:
+        raise DataError(f"`{spec.name}` has one class in its training split. Raise its limit.")
 
 
 def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
@@ -175,8 +230,8 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
             raise DataError(f"`{spec.name}` has no {split} examples of its own. Give it more data.")
     labels = {split: [example.label for example in limited[split]] for split in SPLITS}
     classes = set(labels["train"])
-    if is_task and len(classes) < 2:
-        raise DataError(f"`{spec.name}` has one class in its training split. Raise its limit.")
+    if is_task:
+        _check_classes(spec, labels["train"])
     if is_task and classes.isdisjoint(labels["test"]):
         raise DataError(
             f"No test label of `{spec.name}` occurs in its training split, so every answer would "
@@ -209,14 +264,16 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         limited=any(len(limited[split]) < len(chosen[split]) for split in SPLITS),
         test_in_train=sum(seen),
         unseen_labels=sum(label not in classes for label in labels["test"]),
-        test_dialogs=_stored_dialogs(whole["test"], spec.limit, store) if is_task else None,
+        test_dialogs=_stored_dialogs(whole["test"], spec.limit.test, store) if is_task else None,
+        classes=len(classes),
+        imbalanced=is_imbalanced(labels["train"]),
         overlaps=Counter(filter(None, overlaps)),
     )
 
 
-def _stored_dialogs(test: Sequence[Example], limit: Limit, store: Store) -> str:
+def _stored_dialogs(test: Sequence[Example], limit: int | None, store: Store) -> str:
     """Dialogs are found before the limit, which may leave out the turn that links two others."""
-    return examples.write_dialogs(store, splits.sample(related.dialog_numbers(test), limit.test))
+    return examples.write_dialogs(store, splits.sample(related.dialog_numbers(test), limit))
 
 
 def _overlap_note(data: Prepared) -> str:

@@ -12,10 +12,11 @@ from sweeper.inputs.model_files import Checkpoint, Files, Findings
 from sweeper.inputs.own_probes import ProbeFile
 from sweeper.space.catalogue import is_dialog_model
 from sweeper.space.cells import Config, own_config
-from sweeper.space.data_spec import Corpus, DataSpec, Limit
+from sweeper.space.data_spec import Corpus, DataSpec, Limit, Task
 from sweeper.space.schema import ModelSpec, Pretrain, Space
 from trainables.jobs import Companion, Glove, Precision, Pretrained, Scratch, Vocabulary
 from trainables.models.families import family_of
+from trainables.probes.methods import Metric
 
 Spec = TypeVar("Spec", bound=DataSpec)
 
@@ -103,6 +104,10 @@ class SweepInputs(BaseModel):
 
     def data(self, spec: DataSpec) -> Prepared:
         return self.prepared[request_id(spec)]
+
+    def metric_of(self, task: Task) -> Metric:
+        imbalanced = self.data(self.limited(task)).imbalanced
+        return task.metric or self.space.metric_for(imbalanced=imbalanced)
 
     def limited(self, spec: Spec, *limits: Limit) -> Spec:
         """The spec with the smallest of its own limit, the given ones and --limit."""

@@ -8,14 +8,13 @@ from sweeper.plan import costs
 from sweeper.plan.costs import Cost
 from sweeper.plan.job_results import DeadEnd, JobResults, Process, Steps
 from sweeper.plan.model_plan import ModelPlan
-from sweeper.plan.pruning import sample_of
+from sweeper.plan.pruning import grid, sample_of, with_search
 from sweeper.plan.search import SearchPlan
 from sweeper.plan.steps import Step, in_order, rounds_of
 from sweeper.space.cells import decoder_cut, decoder_depth
 from sweeper.space.coordinates import Coordinates
 from sweeper.space.schema import Method, ModelSpec, ProbeSettings
 from trainables.jobs import Features, Probe
-from trainables.models.families import family_of
 from trainables.probes.methods import OWN, method_named
 from trainables.training.progress import typical_epochs
 
@@ -34,8 +33,8 @@ class CellPlan:
         self.at, self.spec, self.subject = at, spec, subject  # a baseline has no subject
         self.inputs, self.results = inputs, results
         space = inputs.space
-        self.task = inputs.data(inputs.limited(next(t for t in space.tasks if t.name == at.task)))
-        self.method_name = at.method if subject else spec.name
+        [task] = (each for each in space.tasks if each.name == at.task)
+        self.task, self.metric = inputs.data(inputs.limited(task)), inputs.metric_of(task)
         self.method = method_named(self.method_name)
         entries = (each for each in space.methods if subject and each.name == at.method)
         entry = next(entries, Method(name="mlp"))  # a baseline has none
@@ -52,6 +51,10 @@ class CellPlan:
         self.process = Process(in_order(self.steps), results)
 
     @property
+    def method_name(self) -> str:
+        return self.at.method if self.subject else self.spec.name
+
+    @property
     def can_start(self) -> bool:
         return self.subject is None or bool(self.subject.models)
 
@@ -64,12 +67,7 @@ class CellPlan:
     @property
     def standardizes(self) -> bool:
         """Whether its pooled vectors are standardized."""
-        assert self.subject is not None
-        if self.settings.standardize is not None:
-            return self.settings.standardize
-        # An LSTM's cells are unbounded, and unless standardized they kill a probe's ReLUs.
-        recurrent = family_of(self.subject.config).kind == "lstm"
-        return recurrent and not self.at.representation.startswith("embeddings")
+        return self.subject is not None and self.settings.standardize is not False
 
     @property
     def encoded_under(self) -> str:
@@ -99,8 +97,9 @@ class CellPlan:
         probe = Probe.of(
             self.task.texts,
             method=self.method_name,
-            metric=inputs.space.metric_of(self.at.task),
-            balanced=self.settings.class_weight == "balanced",
+            metric=self.metric,
+            balanced=self.settings.balances(self.metric, imbalanced=self.task.imbalanced),
+            folds=with_search(self.task.folds, self.search if method.searches else None),
         )
         if self.subject is None:
             words = {"vocabulary": self.spec.vocabulary} if method.reads == "text" else {}
@@ -116,7 +115,7 @@ class CellPlan:
             dropouts=self.subject.dropouts if method.reads == "tokens" else (),
             seed=FIRST_SEARCH_SEED,
             precision=inputs.precision,
-            **self.settings.of_training,
+            **(self.settings.of_training if method.schedule else {}),
         )
 
     def _steps_of_a_baseline(self) -> Iterator[Step]:
@@ -131,18 +130,28 @@ class CellPlan:
         epoch = costs.probe_epoch(size, self.task, method, self.settings.batch_size or 1)
         paused = costs.paused_probe(size, method)
 
-        if method.searches:
-            share = self.sample / self.task.counts["train"] if self.sample else 1
-            rounds = list(rounds_of(self.search, *stop, share))
-            count = self.search.seeds * sum(points for points, _ in rounds)
-            cost = costs.probes(size, method, epoch, rounds)
-            cost = replace(cost, disk=paused if self.search.prune == "halving" else 0)
-            yield Step("search", count, cost, self._search)
+        if self.task.folds or not method.searches:
+            yield self._replicates_alone(subject, epoch.times(typical_epochs(*stop)))
+            return
+        share = self.sample / self.task.counts["train"] if self.sample else 1
+        rounds = list(rounds_of(self.search, *stop, share))
+        count = self.search.seeds * sum(points for points, _ in rounds)
+        cost = costs.probes(size, method, epoch, rounds)
+        cost = replace(cost, disk=paused if self.search.prune == "halving" else 0)
+        yield Step("search", count, cost, self._search)
 
         count = subject.seeds * self._seeds * (2 if self._has_codes else 1)
         cost = costs.probes(size, method, epoch, [(self._seeds, typical_epochs(*stop))])
         weights = paused / 3 if method.reads == "vectors" or self.settings.keep_weights else 0
         yield Step("replicate", count, replace(cost, disk=weights), self._replicate)
+
+    def _replicates_alone(self, subject: ModelPlan, training: Cost) -> Step:
+        """The replicates of a cell that has no search, or whose folds each have their own."""
+        cost = costs.regression(subject.size, self.task)
+        if self.task.folds and self.method.searches:
+            cost = training.times(self.task.folds.count * (len(grid(self.search)) + 1))
+        count = subject.seeds * self._seeds * (2 if self._has_codes else 1)
+        return Step("replicate", count, cost, self._replicate)
 
     def _encoding(self, subject: ModelPlan) -> Step:
         """This step only counts. `Process` asks for features whenever a probe is waiting for them.
@@ -170,7 +179,7 @@ class CellPlan:
 
     @property
     def _seeds(self) -> int:
-        return self.inputs.space.seeds if self.method.seeded else 1
+        return self.inputs.space.seeds if self.method.seeded or self.task.folds else 1
 
     @property
     def _has_codes(self) -> bool:

@@ -101,7 +101,7 @@ def encoding(
     """
     tokens = sum(task.words.values()) * TOKENS_PER_WORD
     if pooled:
-        disk = sum(task.counts.values()) * 2 * size.width * 4.0
+        disk = sum(task.counts[split] for split in task.words) * 2 * size.width * 4.0
     else:
         disk = tokens * size.width * (2 if precision == "bf16" else 4)
     if size.causal and task.distinct_words and prefixes:
@@ -120,6 +120,14 @@ def probe_epoch(size: Size, task: Prepared, method: Method, batch_size: int) -> 
         )
     weights = size.decoder + size.reading if method.needs_decoder else 2 * size.width * MLP_WIDTH
     return Cost(4 * examples * weights, steps / 10)
+
+
+def regression(size: Size, task: Prepared) -> Cost:
+    """One replicate of `linear`. A step of L-BFGS is two products with the features."""
+    outputs, steps = (1, 50) if task.classes == 2 else (task.classes, 100)
+    fits = math.comb(task.folds.count, 2) if task.folds else 1
+    examples, width = task.counts["train"], size.width
+    return Cost(4 * examples * width * outputs * fits * steps + 2 * examples * width**2, steps=5)
 
 
 def probes(size: Size, method: Method, epoch: Cost, rounds: Sequence[tuple[int, float]]) -> Cost:

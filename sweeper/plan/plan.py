@@ -1,19 +1,24 @@
 """From a space to its jobs: which can run now, given the results so far."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sweeper.inputs.pinned import SweepInputs
 from sweeper.plan.cell_plan import CellPlan
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.model_plan import ModelPlan, SnapshotPlan
 from sweeper.space import cells
+from sweeper.space.coordinates import Coordinates
 from trainables.jobs import Job
+from trainables.models.readout import Readout
 
 
 class Plan:
+    cell_plan = CellPlan
+
     def __init__(self, inputs: SweepInputs, results: JobResults) -> None:
         self.inputs, self.results = inputs, results
-        self.selection = cells.select(inputs.space, inputs.configs)
+        self.selection = self._distinct(cells.select(inputs.space, inputs.configs))
         subjects: dict[tuple[str, str], ModelPlan] = {}
         variants = {v.name: v for model in inputs.space.models for v in cells.variants(model)}
         for name, training in dict.fromkeys(at[:2] for at in self.selection.cells):
@@ -26,10 +31,35 @@ class Plan:
                 subjects[name, training] = SnapshotPlan(subjects[spec.name, training], epochs, name)
         self.subjects = list(subjects.values())
         self.cells = [
-            CellPlan(at, variants[at.model].model, subjects.get(at[:2]), inputs, results)
+            self.cell_plan(at, variants[at.model].model, subjects.get(at[:2]), inputs, results)
             for at in self.selection.cells
         ]
         self.owners: list[ModelPlan | CellPlan] = [*self.subjects, *self.cells]
+
+    def _distinct(self, selection: cells.Selection) -> cells.Selection:
+        """Without the cells that are another under a second name, and would be compared with it."""
+        inputs, chosen = self.inputs, set(selection.cells)
+        depths = {
+            variant.name: cells.layers_of(inputs.config(model) or {})
+            for model in inputs.space.models
+            for variant in cells.variants(model)
+        }
+        specs = (t for t in inputs.space.tasks if any(at.task == t.name for at in chosen))
+        tasks = {task.name: inputs.data(inputs.limited(task)) for task in specs}
+
+        def is_twin(at: Coordinates) -> bool:
+            readout, task = Readout.of(at.representation), tasks[at.task]
+            has_none = at.perturbation == "no-history" and task.turns == task.counts
+            if has_none and at._replace(perturbation="none") in chosen:
+                single[at.task] = None
+                return True
+            last = at._replace(representation=readout.with_vectors("states"))
+            return readout.layer == depths[at.model] and last in chosen
+
+        single: dict[str, None] = {}
+        kept = [at for at in selection.cells if not is_twin(at)]
+        reasons = [f"{task}: `no-history`, since single turns have none to lose" for task in single]
+        return replace(selection, cells=kept, left_out=selection.left_out + reasons)
 
     def wanted(self) -> Iterator[tuple[Job, ModelPlan | CellPlan]]:
         """Go as far as the results allow, and give each job that can run with its owner."""

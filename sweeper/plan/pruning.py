@@ -9,6 +9,7 @@ from itertools import product
 
 from sweeper.space.coordinates import Point
 from sweeper.space.schema import Range, Search
+from trainables.jobs import Folds
 
 WAVE = 5  # points that TPE proposes at a time
 HALVING_RATIO = 3
@@ -24,6 +25,13 @@ def grid(search: Search) -> list[Point]:
     if isinstance(search.learning_rate, Range) or isinstance(search.dropout, Range):
         return []
     return [Point(*pair) for pair in product(sorted(search.learning_rate), sorted(search.dropout))]
+
+
+def with_search(folds: Folds | None, search: Search | None) -> Folds | None:
+    """The folds with the search that each of them runs: its whole grid, which is not pruned."""
+    if folds is None or search is None:
+        return folds
+    return folds.but(points=tuple(grid(search)), growing=search.growing)
 
 
 def points_of(search: Search, wave: int, best: Point | None) -> list[Point]:

@@ -18,6 +18,7 @@ from sweeper.plan.pruning import FINALISTS, WAVE, grid, points_of, rungs, waves
 from sweeper.space.coordinates import Point
 from sweeper.space.schema import Range, Search
 from trainables.jobs import Finetune, Job, Probe
+from trainables.probes.ladders import LADDERS, beyond
 
 REDRAWS = 20  # of a point that has been tried, before an untried one is taken instead
 
@@ -50,6 +51,18 @@ def study_of(tried: Sequence[Tried], bounds: Mapping[str, tuple[float, float]]) 
     return study
 
 
+def study_of_path(path: Sequence[tuple[float, float]]) -> optuna.Study:
+    """A regression's search: each penalty, with its held-out loss."""
+    penalties = [penalty for penalty, _ in path]
+    span = {"penalty": FloatDistribution(min(penalties), max(penalties), log=True)}
+    study = optuna.create_study(direction="minimize")
+    study.add_trials(
+        optuna.create_trial(value=loss, params={"penalty": penalty}, distributions=dict(span))
+        for penalty, loss in path
+    )
+    return study
+
+
 def _span(name: str, low: float, high: float) -> BaseDistribution:
     return FloatDistribution(low, high, log=name == "learning_rate")
 
@@ -71,6 +84,7 @@ class SearchPlan:
         self.finalists: list[Point] = []
         self.search = search
         self.template = template
+        self.growing = search.growing if isinstance(template, Probe) else ()
         self.results = results
         self.jobs: dict[Point, list[Finetune | Probe]] = {}  # of each point's last rung, by seed
         self.winner: Point | None = None
@@ -90,6 +104,12 @@ class SearchPlan:
                 if not points:
                     break
             yield from self._train(dict(self._ask() for _ in range(size)))
+        while (ranked := self._ranked()) and (
+            more := [*beyond(ranked[0], self.jobs, self.growing)]
+        ):
+            for pair in more:
+                self._enqueue(Point(*pair))
+            yield from self._train(dict(self._ask() for _ in more), pruned=False)
         left = self._ranked()
         sound = [] if self.sample else left
         while left and not sound:
@@ -128,6 +148,7 @@ class SearchPlan:
     def bounds(self) -> dict[str, tuple[float, float]]:
         """The lowest and the highest value of each axis."""
         axes = {name: self._choices(name) for name in Point._fields}
+        axes |= {name: sorted(getattr(p, name) for p in self.jobs) for name in self.growing}
         return {
             name: (of.low, of.high) if isinstance(of, Range) else (of[0], of[-1])
             for name, of in axes.items()
@@ -153,9 +174,9 @@ class SearchPlan:
         complete = self.optuna.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         return sorted((self._point(trial.params) for trial in complete), key=self._rank)
 
-    def _train(self, trials: dict[Point, optuna.Trial]) -> Steps:
-        alive = list(trials)
-        for pause, room in rungs(self.search, len(trials), self.template.max_epochs):
+    def _train(self, trials: dict[Point, optuna.Trial], *, pruned: bool = True) -> Steps:
+        alive, ladder = list(trials), rungs(self.search, len(trials), self.template.max_epochs)
+        for pause, room in ladder if pruned else [(None, len(trials))]:
             if len(alive) > room:
                 alive.sort(key=self._rank)
                 for point in alive[room:]:
@@ -222,7 +243,7 @@ class SearchPlan:
     # Optuna sees a listed value as its rank in the list, so that TPE knows its neighbours.
 
     def _choices(self, name: str) -> Sequence[float] | Range:
-        values = getattr(self.search, name)
+        values = LADDERS[name] if name in self.growing else getattr(self.search, name)
         return values if isinstance(values, Range) else sorted(values)
 
     def _distribution(self, name: str) -> BaseDistribution:
@@ -236,6 +257,6 @@ class SearchPlan:
         return Point(*(v if isinstance(of, Range) else of[int(v)] for of, v in pairs))
 
     def _enqueue(self, point: Point) -> None:
-        values = point._asdict().items()
-        ranks = {name: sorted(getattr(self.search, name)).index(value) for name, value in values}
+        choices: dict[str, Any] = {name: self._choices(name) for name in Point._fields}
+        ranks = {name: choices[name].index(value) for name, value in point._asdict().items()}
         self.optuna.enqueue_trial(ranks)

@@ -1,15 +1,29 @@
 """The statistics of one or more sweeps, which the tables, the report and the terminal share."""
 
+import math
 from collections import Counter
 from functools import cached_property
+from typing import NamedTuple
 
 from sweeper.space.coordinates import Coordinates
-from sweeper.stats.contrasts import Contrast
+from sweeper.stats.best import best_of, leader
+from sweeper.stats.contrasts import WORDS, Contrast, candidates
 from sweeper.stats.correlation import Correlation, correlate
 from sweeper.stats.differences import Comparisons, Difference
 from sweeper.stats.merged import Cell, Merged, grouped
 from sweeper.stats.mistakes import confusion
 from sweeper.stats.significance import Welch, welch_tests
+
+
+class BestProbe(NamedTuple):
+    """A model's best probe of a task."""
+
+    scored: Cell  # the whole procedure, with its choice of a probe
+    leader: Cell  # the probe that it chooses on all the data
+    among: int  # how many probes it chooses from
+    low: float
+    high: float
+    over_words: Difference | None
 
 
 class Analysis(Merged):
@@ -34,6 +48,20 @@ class Analysis(Merged):
     def is_averaged(self, contrast: Contrast) -> bool:
         """Whether its mean over tasks is shown. No mean ranks models or mixes metrics."""
         return contrast.axis != "model" and len(self.metrics) == 1
+
+    def interval(self, cell: Cell) -> tuple[float, float]:
+        return self._comparisons.interval(cell) if cell.complete else (math.nan, math.nan)
+
+    @cached_property
+    def best_probes(self) -> list[BestProbe]:
+        against = (pair for pair in self.differences if pair.contrast is WORDS)
+        words = {(pair.one.subject, pair.one.at.task): pair for pair in against}
+        found = []
+        for key, cells in candidates(self).items():
+            scored = best_of(cells)
+            interval = self.interval(scored)
+            found.append(BestProbe(scored, leader(cells), len(cells), *interval, words.get(key)))
+        return found
 
     @cached_property
     def leaders(self) -> set[Coordinates]:

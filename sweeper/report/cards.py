@@ -76,6 +76,10 @@ def _settings(cell: Cell) -> Iterator[tuple[str, str]]:
     outcome = cell.outcome
     if winner := outcome.winner:
         yield from ((name, f"{value:.3g}") for name, value in winner._asdict().items())
+    if penalties := [run.penalty for run in cell.scored if run.penalty]:
+        yield "penalty", ", ".join(dict.fromkeys(f"{penalty:g}" for penalty in penalties))
+    if cell.task.folds:
+        yield "folds", str(cell.task.folds)
     for name, value in outcome.settings.items():
         yield name, str(value).lower()
     if tried := {trial.point for trial in outcome.search}:

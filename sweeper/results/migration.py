@@ -19,12 +19,13 @@ from pydantic import BaseModel
 
 from sweeper.inputs import datasets
 from sweeper.inputs.pinned import SweepInputs
+from sweeper.plan.cell_plan import CellPlan
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.plan import Plan
 from sweeper.results import record
-from sweeper.results.outcome import Outcome
+from sweeper.results.outcome import CellOutcome, Outcome
 from sweeper.results.recording import record_of
-from sweeper.space.cells import Config
+from sweeper.space.cells import Config, Selection
 from sweeper.space.data_spec import DataSpec
 from sweeper.space.settings import layered
 from trainables import jobs
@@ -95,7 +96,7 @@ def _planned(saved: dict[str, Any], folder: Path, store: Store) -> Plan:
         space = _with_defaults(saved)
         inputs = _OldInputs.model_validate(saved | {"space": space, "name": folder.name})
         results = _OldResults(store, inputs, saved)
-        plan = Plan(inputs, results)
+        plan = _OldPlan(inputs, results)
     except (ValueError, LookupError, TypeError) as error:
         raise record.Damaged(folder) from error
     with suppress(FileNotFoundError, ValueError):  # it only says why jobs failed
@@ -112,8 +113,18 @@ def _record(plan: Plan, saved: dict[str, Any]) -> Outcome:
         pooled = (features.but(per_token=False) for features in own.features())
         keys = [key_of(features, own.task.data, cell.standardizes) for features in pooled]
         earlier = [features.but(format_1=True) for features in cell.features]
-        cells.append(replace(cell, old_vectors=keys, features=earlier))
+        cells.append(_with_its_penalty(replace(cell, old_vectors=keys, features=earlier), own))
     return replace(planned, space=saved["space"], cells=cells)
+
+
+def _with_its_penalty(cell: CellOutcome, plan: CellPlan) -> CellOutcome:
+    """A bag of words stored scikit-learn's C, and is fitted again with that to label new text."""
+    result = plan.results.under(cell.replicates[0].key) if cell.replicates else None
+    if not (cell.probe and result and (inverse := result.get("inverse_penalty"))):
+        return cell
+    settings = cell.probe.settings | {"penalty": 1 / (inverse * plan.task.counts["train"])}
+    probe = cell.probe.but(settings=settings)
+    return replace(cell, probe=probe, settings={**cell.settings, "C": inverse})
 
 
 def _with_defaults(saved: dict[str, Any]) -> dict[str, Any]:
@@ -129,6 +140,7 @@ def _with_defaults(saved: dict[str, Any]) -> dict[str, Any]:
         layers = (usual, space.get("probe", {}), method.get("probe", {}))
         return {key: value for own in layers for key, value in own.items() if value is not None}
 
+    space["probe"] = {"class_weight": "none"} | space.get("probe", {})
     space["methods"] = [method | {"probe": probe_of(method)} for method in space["methods"]]
     if _is_from_the_first_release(saved):  # only the listed families had decoder probes
         checkpoints = saved["checkpoints"].items()
@@ -153,6 +165,28 @@ def _later_keys(spec: DataSpec) -> dict[str, Any]:
     return spec.model_dump(include=later, exclude_defaults=True)
 
 
+class _OldCell(CellPlan):
+    @property
+    def method_name(self) -> str:
+        is_linear = self.subject and self.at.method == "linear"
+        return "linear-adam" if is_linear else super().method_name
+
+    @property
+    def standardizes(self) -> bool:
+        """By default, only an LSTM's states were standardized."""
+        if self.subject is None or self.settings.standardize is not None:
+            return super().standardizes
+        is_lstm = family_of(self.subject.config).kind == "lstm"
+        return is_lstm and not self.at.representation.startswith("embeddings")
+
+
+class _OldPlan(Plan):
+    cell_plan = _OldCell
+
+    def _distinct(self, selection: Selection) -> Selection:
+        return selection
+
+
 class _OldResults(JobResults):
     """Finds each of today's jobs under its key of format 1."""
 
@@ -174,8 +208,6 @@ class _OldResults(JobResults):
             for key in {self.old_key(job), *read} & self.causes.keys():
                 self.failures[job.key] = self.causes[key]
             return None
-        if "inverse_penalty" in result:
-            return result | {"chosen": {"C": result["inverse_penalty"]}}
         if isinstance(job, Score) and "vocabulary" not in result:
             return result | {"vocabulary": self._vocabulary(job.model)}
         return result
@@ -224,7 +256,8 @@ class _OldResults(JobResults):
         return job.stage, {name: value for name, value in fields.items() if value not in ((), [])}
 
     def _probe_fields(self, job: Probe) -> dict[str, Any]:
-        definition = list(self.saved.get("definitions", {}).get("methods", {}).get(job.method, ()))
+        method = job.method.removesuffix("-adam")
+        definition = list(self.saved.get("definitions", {}).get("methods", {}).get(method, ()))
         if job.method in DECODER_PROBES and isinstance(job.features, Features):
             definition += self._changes("dropouts", job.features.model)
         optional = {
@@ -237,7 +270,7 @@ class _OldResults(JobResults):
             "metric": job.metric != "accuracy" and job.metric,
             "by_loss": job.by_loss and not job.online_code,
         }
-        fields = _schedule(job) | {"features": self._read_by(job), "method": job.method}
+        fields = _schedule(job) | {"features": self._read_by(job), "method": method}
         return fields | {name: value for name, value in optional.items() if value}
 
     def _read_by(self, job: Probe) -> str:

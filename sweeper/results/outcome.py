@@ -52,6 +52,10 @@ class Replicate(Trial):
     # From those entries.
     test_accuracy: float | None = None
     predictions: Callable[[], Sequence[str]] = list  # reads one label per test example
+    penalty: float | None = None  # of a regression; under folds, the median of theirs
+    path: Sequence[tuple[float, float]] = ()  # each penalty that it tried, with its held-out loss
+    by_fold: Sequence[Mapping[str, float]] = ()  # the validation figures of each fold's probe
+    folds: Callable[[], Sequence[int]] = list  # reads the fold that tested each example
     codelength: float | None = None  # bits of the online code
     compression: float | None = None  # the uniform code's length divided by `codelength`
 
@@ -67,7 +71,7 @@ class CellOutcome:
     replicates: Sequence[Replicate] = ()
     truncated: int = 0  # examples that lost their oldest tokens to the position limit
     decoder_layers: int | None = None  # the blocks that were kept, where the decoder was cut
-    dominance: float = 0  # the share of its vectors' variance that a few features have
+    seeded: bool = True  # whether a seed would change its probe on the same examples
     settings: Mapping[str, object] = field(default_factory=dict)  # by their keys under `probe`
     seconds: float = 0  # of all its finished jobs, but not of the encoding that cells share
 
@@ -138,6 +142,7 @@ class DataOutcome:
     licence: str = ""
     citation: str = ""
     metric: Metric = "accuracy"
+    folds: int = 0  # if it is cross-validated; then every example is a test example
     entries: Data | None = None  # of its splits
     dialogs: str | None = None  # the entry that says which test examples share a dialog
     read_as: Mapping[str, Any] = field(default_factory=dict)  # as a `TaskReading` has it
@@ -153,14 +158,14 @@ class DataOutcome:
 class Outcome:
     name: str  # of the sweep's folder and its MLflow experiment
     space: Mapping[str, Any]  # the keys that are set
-    limit: int | None
-    overrides: Sequence[str]  # each --set, as typed
+    limit: int | None = None
+    overrides: Sequence[str] = ()  # each --set, as typed
     cells: Sequence[CellOutcome]
-    models: Sequence[ModelOutcome]
+    models: Sequence[ModelOutcome] = ()
     tasks: Sequence[DataOutcome]
-    corpora: Sequence[DataOutcome]
-    environment: Mapping[str, str]  # library versions, hardware, precision
-    seconds: float  # summed over all finished jobs
+    corpora: Sequence[DataOutcome] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)  # versions, hardware, precision
+    seconds: float = 0  # summed over all finished jobs
     left_out: Sequence[str] = ()  # what the space asks for and cannot have, a line for each reason
     command: str = ""  # runs the sweep again; empty for a space given in Python
     notes: Sequence[str] = ()  # the plan's remarks

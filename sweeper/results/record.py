@@ -23,6 +23,7 @@ from sweeper.results.outcome import (
     Replicate,
     Trial,
 )
+from sweeper.space.coordinates import Point
 from sweeper.writing import write_whole
 from trainables.data.records import turns_of
 from trainables.passwords import hidden
@@ -33,6 +34,7 @@ from trainables.store.entries import Store
 FILE = "sweep.json"
 FORMAT = 2
 FIGURES = ("seconds", "diverged", "best_epoch", "val_loss", "curve", *(f"val_{m}" for m in METRICS))
+OF_A_REPLICATE = ("test_accuracy", "penalty", "path", "by_fold")
 
 AnyTrial = TypeVar("AnyTrial", bound=Trial)
 _OUTCOME = TypeAdapter(Outcome)
@@ -111,9 +113,15 @@ def _cell(cell: CellOutcome, results: JobResults) -> CellOutcome:
 
 def _replicate(replicate: Replicate, results: JobResults) -> Replicate:
     code = (replicate.online_code and results.under(replicate.online_code)) or {}
+    result = results.under(replicate.key) or {}
+    point = replicate.point
+    if result.get("learning_rate"):  # its folds have chosen it
+        point = Point(result["learning_rate"], result["dropout"])
     return replace(
         replicate,
-        test_accuracy=(results.under(replicate.key) or {}).get("test_accuracy"),
+        **{name: result[name] for name in OF_A_REPLICATE if name in result},
+        point=point,
+        folds=results.reader(predictions.folds, replicate.key),
         predictions=results.reader(predictions.labels, replicate.key),
         codelength=code.get("codelength"),
         compression=code.get("compression"),

@@ -1,7 +1,7 @@
 """From a plan to its record: each cell's state, its resolved settings and its entries."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sweeper.inputs.datasets import dataset_of
+from sweeper.inputs.datasets import Prepared, dataset_of
 from sweeper.inputs.pinned import SweepInputs
 from sweeper.plan import notes
 from sweeper.plan.forecast import Forecast
@@ -30,12 +30,13 @@ from sweeper.results.outcome import (
 )
 from sweeper.space import catalogue, space_file
 from sweeper.space.cells import layers_of
-from sweeper.space.coordinates import Point
-from sweeper.space.data_spec import DataSpec
+from sweeper.space.coordinates import Coordinates, Point
+from sweeper.space.data_spec import Task
 from trainables.data.labels import commonest
+from trainables.data.records import Dataset
 from trainables.jobs import Data, Finetune, Model, Probe, Snapshot, Training, digest
 from trainables.passwords import hidden
-from trainables.probes.methods import Metric
+from trainables.probes.methods import Metric, method_named
 from trainables.probes.metrics import METRICS, Tally
 from trainables.store import examples
 from trainables.store.entries import Store
@@ -45,7 +46,8 @@ def record_of(plan: Plan) -> Outcome:
     plan.advance()
     inputs = plan.inputs
     tasks = {cell.at.task for cell in plan.cells}
-    corpora = filter(None, (inputs.scoring_corpus(subject.spec) for subject in plan.subjects))
+    scored_on = (inputs.scoring_corpus(subject.spec) for subject in plan.subjects)
+    corpora = {corpus.name: corpus for corpus in scored_on if corpus}
     texts = (
         inputs.data(text) for subject in plan.subjects for text in inputs.text_of(subject.spec)
     )
@@ -58,10 +60,12 @@ def record_of(plan: Plan) -> Outcome:
         overrides=inputs.overrides,
         cells=[_cell(cell) for cell in plan.cells],
         models=[model for subject in plan.subjects for model in _models(subject, plan)],
-        tasks=[_task(inputs.limited(t), plan) for t in inputs.space.tasks if t.name in tasks],
+        tasks=[_task(t, plan) for t in inputs.space.tasks if t.name in tasks],
         corpora=[
             replace(data, limited=True) if data.name in sampled else data
-            for data in (_data(corpus, plan) for corpus in {c.name: c for c in corpora}.values())
+            for data in (
+                _data(inputs.data(corpus), dataset_of(corpus)) for corpus in corpora.values()
+            )
         ],
         environment=inputs.environment,
         seconds=sum(plan.results[job]["seconds"] for job in plan.finished_jobs().values()),
@@ -73,6 +77,20 @@ def record_of(plan: Plan) -> Outcome:
         storage=inputs.storage and hidden(inputs.storage),
         store_id=inputs.store_id,
     )
+
+
+def lone_cell(replicates: Sequence[Probe], task: Prepared, results: JobResults) -> Outcome:
+    """The record of replicates that belong to no sweep."""
+    first = replicates[0]
+    cell = CellOutcome(
+        key=first.key,
+        coordinates=Coordinates("", "none", task.name, first.method, "given", "none"),
+        state="complete",
+        replicates=[Replicate(**_trial(job, results), model_seed=0) for job in replicates],
+        seeded=method_named(first.method).seeded,
+    )
+    tasks = [replace(_data(task), metric=first.metric)]
+    return Outcome(name="", space={}, cells=[cell], tasks=tasks)
 
 
 def _command(inputs: SweepInputs) -> str:
@@ -111,7 +129,7 @@ def _trials(study: SearchPlan | None, results: JobResults) -> Iterator[Trial]:
     if study is None:
         return
     points = iter(study.jobs.values())
-    for size in waves(study.search):
+    for size in (*waves(study.search), len(study.jobs)):  # the last has those past its edge
         jobs = [job for seeds in islice(points, size) for job in seeds]
         open_rungs = {job.pause for job in jobs if results.get(job) is None}
         for job in jobs:
@@ -145,14 +163,14 @@ def _cell(cell: CellPlan) -> CellOutcome:
         winner=study.winner if study else None,
         replicates=replicates,
         truncated=first.get("truncated", 0),
-        dominance=first.get("dominance", 0),
+        seeded=cell.method.seeded,
         decoder_layers=cell.decoder_layers,
         seconds=sum(
             found["seconds"] for found in map(results.get, cell.process.asked.values()) if found
         ),
-        settings=_settings(cell) | first.get("chosen", {}),
+        settings=_settings(cell),
         features=[each.but(model=_pinned(each.model, results)) for each in cell.features()],
-        standardizes=bool(cell.subject and cell.standardizes),
+        standardizes=cell.standardizes,
         probe=cell.replicates[0][1].but(features=None) if cell.replicates else None,
         tried=study.tried() if study else (),
         bounds=study.bounds() if study else {},
@@ -179,7 +197,8 @@ def _pinned(model: Model, results: JobResults) -> Model:
 def _settings(cell: CellPlan) -> dict[str, object]:
     """The settings that apply to the cell's method, with their defaults filled in."""
     reads, settings = cell.method.reads, cell.settings
-    weights: dict[str, object] = {"class_weight": settings.class_weight or "none"}
+    balanced = settings.balances(cell.metric, imbalanced=cell.task.imbalanced)
+    weights: dict[str, object] = {"class_weight": "balanced" if balanced else "none"}
     if cell.method.is_baseline:
         return {"vocabulary": cell.spec.vocabulary, **weights} if reads == "text" else {}
     found = weights
@@ -269,10 +288,11 @@ def _as_published(subject: ModelPlan) -> bool:
     return whole and spec.model_dump(exclude=free) == original.model_dump(exclude=free)
 
 
-def _task(spec: DataSpec, plan: Plan) -> DataOutcome:
-    metric, prepared = plan.inputs.space.metric_of(spec.name), plan.inputs.data(spec)
+def _task(task: Task, plan: Plan) -> DataOutcome:
+    spec, metric = plan.inputs.limited(task), plan.inputs.metric_of(task)
+    prepared = plan.inputs.data(spec)
     return replace(
-        _data(spec, plan),
+        _data(prepared, dataset_of(spec)),
         metric=metric,
         majority=_majority(plan.results.store, prepared.data, metric),
         read_as=spec.model_dump(include={"columns", "encoding", "context"})
@@ -288,10 +308,12 @@ def _majority(store: Store, task: Data, metric: Metric) -> float:
     return float(METRICS[metric](Tally.of(codes[1:], np.full(len(codes) - 1, codes[0]))))
 
 
-def _data(spec: DataSpec, plan: Plan) -> DataOutcome:
-    prepared, dataset = plan.inputs.data(spec), dataset_of(spec)
+def _data(prepared: Prepared, dataset: Dataset | None = None) -> DataOutcome:
     return DataOutcome(
-        **prepared.model_dump(include=DataOutcome.__dataclass_fields__.keys() - {"test_dialogs"}),
+        **prepared.model_dump(
+            include=DataOutcome.__dataclass_fields__.keys() - {"test_dialogs", "folds"}
+        ),
+        folds=prepared.folds.count if prepared.folds else 0,
         digest=prepared.data.key.removeprefix("data/"),
         built_in=dataset is not None,
         synthetic=dataset is not None and dataset.synthetic,

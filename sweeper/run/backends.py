@@ -70,7 +70,7 @@ class Backend(ABC):
 class Inline(Backend):
     """A job has the whole machine, and its GPU if there is one, whatever `resources` says.
 
-    An encoding may use all of `cores`, as it would if Ray's workers shared it.
+    Encodings and pooled probes may use all of `cores`, as they would on Ray's workers.
     """
 
     workers = 1
@@ -98,7 +98,7 @@ class Inline(Backend):
                         f"--set models.{model.name}.{name}.data_parallel=1"
                     )
         here = Machine(self.cores, min(gpu.count(), 1), math.inf)
-        resources = Resources(encode=Needs(cpus=self.cores))
+        resources = Resources(encode=Needs(cpus=self.cores), pooled_probe=Needs(cpus=self.cores))
         return Placement(resources, self.space.threads, [here])
 
     def run(self, work: Work, tick: Callable[[], None]) -> None:

@@ -152,7 +152,9 @@ def _checked_plan(
         )
     work, last = plan.advance(), saved_in(options.out / inputs.name)
     # Record the environment of the last run that computed something.
-    inputs.environment = last["environment"] if last and not work else _environment(plan, backend)
+    inputs.environment = (
+        last.get("environment", {}) if last and not work else _environment(plan, backend)
+    )
     gpu = work and backend.placement.uses_gpus
     tallies = Forecast(plan, gpu=gpu).tallies()
     seconds = sum(tally.seconds_left for tally in tallies.values())

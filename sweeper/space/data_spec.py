@@ -151,6 +151,14 @@ def _check_splits(sources: dict[Any, Any]) -> None:
 class Task(DataSpec):
     metric: Metric | None = None  # by default, the space's
     unlabelled: Verbatim | None = None  # the label of the rows that have none, or `none`
+    # For data without a test split. By default it has five, unless one split suits it better.
+    folds: Literal["none"] | Annotated[int, Field(ge=3, le=20, strict=True)] | None = None
+
+    @model_validator(mode="after")
+    def _can_have_folds(self) -> Self:
+        if self.is_built_in and isinstance(self.folds, int):
+            raise ValueError(f"`{self.name}` is built in, and keeps its test split. Remove `folds`")
+        return self
 
 
 class Corpus(DataSpec):

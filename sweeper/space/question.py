@@ -16,8 +16,14 @@ FOLDER = "spaces"  # under --out
 LONGEST_NAME = 60
 Entry = dict[str, Any]
 
-# Quick and sound: pooled probes beside their baselines, with no corpus to download. The first
-# release wrote just these keys, and its files are recognized by them, so they must not change.
+# The regression has no seed of its own, and three draws of folds are enough for its mean.
+EVERY_LAYER: dict[str, Any] = {
+    "corpus": None,
+    "methods": ["linear"],
+    "representations": ["embeddings", "layers", "states", "layers:last", "states:last"],
+    "seeds": 3,
+}
+# The first release wrote just these keys, and its files are recognized by them.
 DEFAULTS: dict[str, Any] = {
     "corpus": None,
     "methods": ["mlp"],
@@ -61,9 +67,11 @@ def save(
     if kept := next((file for file in taken if _holds(file.read_bytes(), asked)), None):
         return kept
     compared = [entry for entry in entries if entry["name"] not in methods.baselines()]
-    body = yaml_text.dump(
-        asked if space else asked | _defaults(compared, look_at(asked | DEFAULTS))
-    )
+    keys = asked
+    if not space:
+        keys = asked | _defaults(compared, look_at(asked | EVERY_LAYER))
+        keys["models"] = [*compared, "bag-of-words", "majority"]
+    body = yaml_text.dump(keys)
     file = out / FOLDER / f"{stem}{f'-{len(taken) + 1}' if taken else ''}.yaml"
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(_seal(asked, body.encode()) + body.encode())
@@ -86,15 +94,9 @@ def _asked(models: list[Entry], tasks: list[Entry], space: str | None) -> tuple[
 
 
 def _defaults(models: Sequence[Entry], traits: Sequence[Traits]) -> Entry:
-    keys = dict(DEFAULTS)
+    keys = dict(EVERY_LAYER)
     if len(models) > 1 or any(each.base for each in traits):
         keys["format"] = "plain"
-    if any(each.causal for each in traits):
-        # Only the last token has seen the whole turn, and the last layer is specialized in
-        # predicting the next word.
-        middle = min(each.layers for each in traits) // 2
-        keys["representations"] = [*keys["representations"], f"layer-{middle}:last", "states:last"]
-        keys["probe"] = {"standardize": True}
     return keys
 
 

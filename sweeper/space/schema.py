@@ -54,6 +54,16 @@ class Search(Settings):
     dropout: Searched[Dropout] = [0.1, 0.2, 0.3, 0.4, 0.5]
     seeds: Seeds = 1
 
+    @property
+    def has_range(self) -> bool:
+        return isinstance(self.learning_rate, Range) or isinstance(self.dropout, Range)
+
+    @property
+    def growing(self) -> tuple[str, ...]:
+        """The axes of a probe's grid that were left to us, and so go on past their edge."""
+        axes = ("learning_rate", "dropout") if self.sampler == "grid" else ()
+        return tuple(axis for axis in axes if axis not in self.model_fields_set)
+
 
 class ProbeSettings(Settings):
     """Each method has its own defaults."""
@@ -65,7 +75,13 @@ class ProbeSettings(Settings):
     keep_weights: bool | None = None  # for decoder probes; pooled probes always keep their weights
     best_epoch: Literal["metric", "loss"] | None = None  # the validation figure that chooses it
     class_weight: Literal["none", "balanced"] | None = None
-    standardize: bool | None = None  # pooled vectors; by default only an LSTM's states
+    standardize: bool | None = None  # pooled vectors, as by default
+
+    def balances(self, metric: Metric, *, imbalanced: bool) -> bool:
+        """Whether classes weigh the same. By default they do where the metric asks for that."""
+        if self.class_weight is None:
+            return imbalanced and metric != "accuracy"
+        return self.class_weight == "balanced"
 
     @property
     def of_training(self) -> dict[str, Any]:
@@ -73,10 +89,7 @@ class ProbeSettings(Settings):
         schedule = self.model_dump(
             include={"batch_size", "max_epochs", "patience"}, exclude_none=True
         )
-        return schedule | {
-            "balanced": self.class_weight == "balanced",
-            "by_loss": self.best_epoch == "loss",
-        }
+        return schedule | {"by_loss": self.best_epoch == "loss"}
 
 
 class Pretrain(Settings):
@@ -226,10 +239,13 @@ class Probing(Settings):
     """The keys that say how probes are trained. `sweeper.probe` takes these alone."""
 
     methods: Several[Method] = [Method(name="mlp"), Method(name="prompt"), Method(name="msp")]
-    metric: Metric = "accuracy"
+    metric: Literal["auto"] | Metric = "auto"  # macro-F1 for an imbalanced task, else accuracy
     search: Search = Search()
     seeds: Seeds = 5
     probe: ProbeSettings = ProbeSettings()
+
+    def metric_for(self, *, imbalanced: bool) -> Metric:
+        return self.metric if self.metric != "auto" else "macro_f1" if imbalanced else "accuracy"
 
     def search_of(self, method: Method) -> Search:
         search = self.search.under(method.search)
@@ -243,8 +259,7 @@ class Probing(Settings):
     @model_validator(mode="after")
     def _ranges_have_a_sampler(self) -> Self:
         for search in self.searches:
-            ranged = isinstance(search.learning_rate, Range) or isinstance(search.dropout, Range)
-            if ranged and search.sampler == "grid":
+            if search.has_range and search.sampler == "grid":
                 raise ValueError("a grid cannot search a range: list values, or set `sampler: tpe`")
             if isinstance(search.learning_rate, Range) and search.learning_rate.low == 0:
                 raise ValueError("a range of learning rates must start above 0")
@@ -298,9 +313,6 @@ class Space(Probing):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     threads: Count = 1
     resources: Resources = Resources()
-
-    def metric_of(self, task: str) -> Metric:
-        return next(each.metric for each in self.tasks if each.name == task) or self.metric
 
     @property
     def searches(self) -> list[Search]:

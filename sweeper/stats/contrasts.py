@@ -1,13 +1,14 @@
 """Which pairs of cells are compared."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
 from sweeper.space.coordinates import Coordinates
-from sweeper.stats.merged import Cell, Merged, grouped
+from sweeper.stats.best import best_of
+from sweeper.stats.merged import Cell, Merged, Subject, grouped
 
 GLOVES = ("glove-mini", "glove")
 # Each comparison lowers the power of the others, so more rivals are compared only with the first.
@@ -77,7 +78,9 @@ def pairs(merged: Merged) -> list[Pair]:
             found[frozenset(pair.sides)] = replace(first, is_best=first.is_best or pair.is_best)
     contrasts = list(dict.fromkeys(pair.contrast for pair in found.values()))
     rows = {row: n for n, row in enumerate(grouped(merged.probes, lambda cell: cell.row))}
-    return sorted(found.values(), key=lambda p: (contrasts.index(p.contrast), rows[p.one.row]))
+    return sorted(
+        found.values(), key=lambda p: (contrasts.index(p.contrast), rows.get(p.one.row, -1))
+    )
 
 
 def _named(merged: Merged) -> Iterator[Pair]:
@@ -90,8 +93,8 @@ def _named(merged: Merged) -> Iterator[Pair]:
                 value = getattr(cell.at, contrast.axis)
                 rival = cell.at._replace(**{contrast.axis: second})
             if value == first:
-                candidates = _gloves(cell, rival) if contrast is GLOVE else [rival]
-                if other := next(filter(None, map(merged.cells.get, candidates)), None):
+                rivals = _gloves(cell, rival) if contrast is GLOVE else [rival]
+                if other := next(filter(None, map(merged.cells.get, rivals)), None):
                     yield Pair(contrast, cell, other)
 
 
@@ -128,15 +131,20 @@ def _best_probes(merged: Merged) -> Iterator[Pair]:
         for both in _among([cells[0] for cells in models.values()]):
             sides = [models[cell.subject] for cell in _trained_first(both)]
             if shared := set.intersection(*({cell.at.method for cell in side} for side in sides)):
-                one, other = (_best(c for c in side if c.at.method in shared) for side in sides)
+                one, other = (best_of([c for c in own if c.at.method in shared]) for own in sides)
                 yield Pair(BEST, one, other, is_best=True)
 
 
 def _words(merged: Merged) -> Iterator[Pair]:
     baselines = [cell for cell in _unperturbed(merged) if cell.is_baseline]
+    for (_, task), cells in candidates(merged).items():
+        yield from (Pair(WORDS, best_of(cells), own) for own in baselines if own.at.task == task)
+
+
+def candidates(merged: Merged) -> dict[tuple[Subject, str], list[Cell]]:
+    """By model and task, the cells among which its best probe is chosen."""
     finished = (cell for cell in _unperturbed(merged) if cell.complete and not cell.is_baseline)
-    for (_, task), cells in grouped(finished, lambda cell: (cell.subject, cell.at.task)).items():
-        yield from (Pair(WORDS, _best(cells), own) for own in baselines if own.at.task == task)
+    return grouped(finished, lambda cell: (cell.subject, cell.at.task))
 
 
 def _methods(merged: Merged) -> Iterator[Pair]:
@@ -180,10 +188,6 @@ def _unperturbed(merged: Merged) -> list[Cell]:
 def _rivals(merged: Merged) -> list[Cell]:
     """The cells by which models are compared with each other."""
     return [cell for cell in _unperturbed(merged) if not (cell.is_baseline or cell.snapshot)]
-
-
-def _best(cells: Iterable[Cell]) -> Cell:
-    return max(cells, key=lambda cell: cell.validation)
 
 
 def _order(cell: Cell) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sweeper.space.coordinates import Coordinates
 from sweeper.stats.contrasts import Pair, pairs
 from sweeper.stats.intervals import Intervals, usual_variances
-from sweeper.stats.merged import Merged, grouped
+from sweeper.stats.merged import Cell, Merged, grouped
 from sweeper.stats.noise import NoiseMeter
 from sweeper.stats.significance import LEVEL, holm
 
@@ -74,6 +74,14 @@ class Comparisons:
         self.differences = [
             Difference(**vars(pair), gap=gap) for pair, gap in zip(compared, gaps, strict=True)
         ]
+
+    def interval(self, cell: Cell) -> tuple[float, float]:
+        """The 95% interval of a complete cell's score, or NaN where its noise is unknown."""
+        if not (noise := self._meter.of(cell)).measurable:
+            return math.nan, math.nan
+        [margin] = Intervals([noise], self._usual).margins(LEVEL).tolist()
+        lowest = -100 if cell.task.metric == "mcc" else 0
+        return _rounded(max(noise.size - margin, lowest)), _rounded(min(noise.size + margin, 100))
 
     def leaders(self) -> set[Coordinates]:
         """The cells that are ahead of all their model's other probes on a task.

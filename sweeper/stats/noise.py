@@ -1,5 +1,6 @@
 """How far the difference between two cells would move with other test dialogs and other seeds."""
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from trainables.probes.methods import Metric
 from trainables.probes.metrics import METRICS, Tally, f1
 
 COUNTS_AT_ONCE = 1_000_000  # dialogs times classes
+# Under folds, two dialogs each train the probe that tests the other, so their errors move together.
+# That adds at most as much variance again.
+SHARED_TRAINING = 2
 
 
 class Seeds(NamedTuple):
@@ -40,33 +44,43 @@ class NoiseMeter:
     """Scores each cell dialog by dialog once, for all the pairs that it is in."""
 
     def __init__(self) -> None:
-        self._shifts: dict[Coordinates, np.ndarray] = {}
+        self._shifts: dict[int, tuple[Cell, np.ndarray]] = {}  # by the cell's id
 
     def between(self, one: Cell, other: Cell) -> Noise:
-        """The difference between two cells, with its noise.
-
-        The dialogs' part is the variance that resampling them for both cells would give.
-        """
-        sizes = np.bincount(_dialogs(one.task))
-        n = int(sizes.sum())
-        variance = 0.0
-        if len(sizes) > 1:
-            # The jackknife over dialogs. For accuracy it is the cluster-robust variance CR2.
-            shifts = self._shifts_of(one) - self._shifts_of(other)
-            variance = float((shifts**2 * (1 - sizes / n)).sum()) + _least_variance(one, other)
-        freedom = n**2 / int((sizes**2).sum()) - 1  # unequal dialogs count as fewer
+        """The difference between two cells, with its noise."""
         size = fmean(one.scores()) - fmean(other.scores())
-        return Noise(size, variance, max(freedom, 1) if freedom else 0, _seeds(one, other))
+        return Noise(size, *self._of_dialogs(one, other), _seeds(one, other))
+
+    def of(self, cell: Cell) -> Noise:
+        """The cell's own score, with its noise."""
+        return Noise(fmean(cell.scores()), *self._of_dialogs(cell), _seeds_of(cell))
+
+    def _of_dialogs(self, *cells: Cell) -> tuple[float, float]:
+        """The variance that resampling the dialogs would give, and its degrees of freedom."""
+        task = cells[0].task
+        sizes = np.bincount(_dialogs(task))
+        if len(sizes) == 1:
+            return 0.0, 0
+        # The jackknife over dialogs. For accuracy it is the cluster-robust variance CR2.
+        n, shifts = (
+            int(sizes.sum()),
+            self._shifts_of(cells[0]) - sum(map(self._shifts_of, cells[1:])),
+        )
+        variance = float((shifts**2 * (1 - sizes / n)).sum()) * (
+            SHARED_TRAINING if task.folds else 1
+        )
+        freedom = n**2 / int((sizes**2).sum()) - 1  # unequal dialogs count as fewer
+        return variance + _least_variance(cells), max(freedom, 1)
 
     def _shifts_of(self, cell: Cell) -> np.ndarray:
         """By how much the cell's mean would move without each dialog."""
-        if cell.at not in self._shifts:
+        if id(cell) not in self._shifts:
             labels, dialogs = answers(cell.task.test_labels), _dialogs(cell.task)
             predicted = [answers(run.predictions).after(labels).codes for run in cell.scored]
             true, metric = labels.codes.astype(int), cell.task.metric
             each = [_without_each(dialogs, true, own, metric) for own in predicted]
-            self._shifts[cell.at] = np.mean(each, axis=0)
-        return self._shifts[cell.at]
+            self._shifts[id(cell)] = cell, np.mean(each, axis=0)
+        return self._shifts[id(cell)][1]
 
 
 def _without_each(
@@ -96,21 +110,21 @@ def _scored_as(whole: Tally, part: Tally, metric: Metric) -> np.ndarray:
     return METRICS[metric](part)
 
 
-def _least_variance(one: Cell, other: Cell) -> float:
+def _least_variance(cells: Sequence[Cell]) -> float:
     """The variance of one more disagreement, so that cells which happen to agree still have noise.
 
     Under macro-F1 and MCC there is one disagreement in each class that a cell predicts, since a
     rare class may be all right or all wrong by luck.
     """
-    labels, metric = one.task.test_labels, one.task.metric
+    labels, metric = cells[0].task.test_labels, cells[0].task.metric
     if metric == "accuracy":
         return (100 / len(answers(labels).codes)) ** 2
     classes, steps, predicted = len(answers(labels).classes), [], 0
-    for cell in (one, other):
+    for cell in cells:
         tallies = [tally(labels, run.predictions)[1] for run in cell.scored]
         steps.append(np.mean([_steps(own, metric)[:classes] for own in tallies], axis=0))
         predicted += sum(own.predicted[:classes] for own in tallies)
-    return float((np.maximum(*steps) ** 2 * (predicted > 0)).sum())
+    return float((np.max(steps, axis=0) ** 2 * (predicted > 0)).sum())
 
 
 def _steps(counts: Tally, metric: Metric) -> np.ndarray:
@@ -140,13 +154,16 @@ def _seeds(one: Cell, other: Cell) -> tuple[Seeds, ...]:
     if len(ours) > 1 and ours.keys() == theirs.keys():  # what helps both sides cancels
         leads = [ours[training] - theirs[training] for training in ours]
         return (_spread("shared model seeds", (one.at, other.at), leads),)
-    return tuple(
-        _spread("model seeds", (cell.at,), list(trainings.values()))
-        if len(trainings) > 1
-        else _spread("probe seeds", (cell.at,), cell.scores())
-        for cell, trainings in ((one, ours), (other, theirs))
-        if not cell.is_baseline  # it has no seed
-    )
+    return *_seeds_of(one), *_seeds_of(other)
+
+
+def _seeds_of(cell: Cell) -> tuple[Seeds, ...]:
+    """Under folds, each example has its own probe's luck, so the dialogs' variance covers that."""
+    if len(trainings := _by_training(cell)) > 1:
+        return (_spread("model seeds", (cell.at,), list(trainings.values())),)
+    if cell.is_baseline or cell.task.folds or not cell.outcome.seeded:
+        return ()
+    return (_spread("probe seeds", (cell.at,), cell.scores()),)
 
 
 def _by_training(cell: Cell) -> dict[object, float]:

@@ -43,7 +43,9 @@ def accuracy_of(cell: Cell) -> Published | None:
     comparable = models and all(models) and _whole(cell.task) and cell.sweep.limit is None
     finished_whole = cell.complete and cell.outcome.decoder_layers is None
     comparable = comparable and cell.task.metric == "accuracy"
-    return accuracies().get(cell.outcome.coordinates) if comparable and finished_whole else None
+    at, probe = cell.outcome.coordinates, cell.outcome.probe
+    at = at._replace(method=probe.method) if probe else at  # an older sweep has another name for it
+    return accuracies().get(at) if comparable and finished_whole else None
 
 
 def perplexity_of(model: TrainedModel) -> Published | None:

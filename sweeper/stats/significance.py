@@ -56,4 +56,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def _testable(*pair: Cell) -> bool:
     # With no variance on either side, t is a division by zero.
-    return all(c.complete and c.sd is not None for c in pair) and any(c.sd for c in pair)
+    # Under folds the seeds share all their examples, so their spread is no noise at all.
+    has_seeds = all(c.complete and c.sd is not None and not c.task.folds for c in pair)
+    return has_seeds and any(c.sd for c in pair)

@@ -103,7 +103,7 @@ def _cell(merged: Cell) -> Iterator[Run]:
             part += f" of model seed {trial.model_seed}" * (len(merged.models) > 1)
             params["model_seed"] = trial.model_seed
             own = {f"test_{metric}": merged.score(trial, metric) for metric in METRICS}
-            own["compression"] = trial.compression
+            own |= {"compression": trial.compression, "penalty": trial.penalty}
         yield _trial(trial, cell.key, f"{name} / {part}", role, params, own, {}, parent=cell.key)
 
 

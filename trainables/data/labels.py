@@ -1,4 +1,4 @@
-"""Turns labels into words for a verbalizer, and finds the majority label for the baseline."""
+"""Labels as words for a verbalizer, the commonest of them, and whether they are imbalanced."""
 
 import re
 from collections import Counter
@@ -27,3 +27,9 @@ def _starts_word(label: str, i: int) -> bool:
         return False
     before, after = label[i - 1], label[i + 1 : i + 2]
     return before.islower() or (before.isalnum() and after.islower())
+
+
+def is_imbalanced(labels: Iterable[str]) -> bool:
+    """Whether one class has a third of the examples, and three times as many as another."""
+    sizes = Counter(labels)
+    return 3 * max(sizes.values()) >= max(sizes.total(), 9 * min(sizes.values()))

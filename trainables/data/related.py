@@ -53,7 +53,7 @@ def dialog_numbers(examples: Sequence[Example]) -> list[int]:
     ids = [example.group for example in examples]
     certain, doubtful = _ties(_texts(examples, plain), ids)
     groups = _joined(_alone(examples), certain)
-    return _numbers(groups if any(ids) else _joined(groups, doubtful, most=MOST_DIALOGS))
+    return numbered(groups if any(ids) else _joined(groups, doubtful, most=MOST_DIALOGS))
 
 
 def repeated(examples: Sequence[Example], known: Sequence[Example]) -> list[bool]:
@@ -70,7 +70,7 @@ def overlaps(examples: Sequence[Example], known: Sequence[Example]) -> list[Over
     continuations, _ = _ties(texts, [""] * len(both))
     marks: list[tuple[Overlap, Sequence[Hashable]]] = [
         ("near repeat", _texts(both, _without_particulars)),
-        ("dialog", _numbers(_joined(_alone(both), continuations))),
+        ("dialog", numbered(_joined(_alone(both), continuations))),
         ("dialog", [example.group or n for n, example in enumerate(both)]),
         ("repeat", texts),
     ]
@@ -206,7 +206,7 @@ def _alone(examples: Sequence[Example]) -> Groups:
     return [[n] for n in range(len(examples))]
 
 
-def _numbers(groups: Groups) -> list[int]:
+def numbered(groups: Groups) -> list[int]:
     number_of = {n: number for number, group in enumerate(groups) for n in group}
     return [number_of[n] for n in range(len(number_of))]
 
@@ -215,7 +215,7 @@ def _joined(groups: Groups, ties: Groups, most: float = math.inf) -> Groups:
     """Join groups by the ties, the shortest first, but never more than `most` of them into one."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    numbers, joined = _numbers(groups), DisjointSet(range(len(groups)))
+    numbers, joined = numbered(groups), DisjointSet(range(len(groups)))
     for tie in sorted(ties, key=len):
         roots = {joined[numbers[n]] for n in tie}
         if sum(map(joined.subset_size, roots)) <= most:

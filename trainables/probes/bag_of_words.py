@@ -1,47 +1,45 @@
-"""The baseline that needs no model: logistic regression on TF-IDF, both from scikit-learn.
-
-Our own probes have no weight decay, and on such sparse vectors they overfit rare words.
-"""
+"""The baseline that needs no model: the regression of `linear`, on TF-IDF."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
+from torch import nn
 
 from trainables.data.records import Dialog, turns_of
+from trainables.probes import linear
 from trainables.probes.inputs import Labelled
-from trainables.probes.problem import Fitted, Problem, Trial
+from trainables.probes.problem import CrossValidated, Fitted, Problem, Trial
+from trainables.probes.regression import Sparse
 
 # Chinese and Japanese have no spaces, so there a character is a word. Punctuation counts too.
 WORD = r"[^\W\u3040-\u30ff\u3400-\u9fff]+|\S"
-INVERSE_PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)  # scikit-learn's C
 
 
 def fit(
     problem: Problem, trials: Sequence[Trial], train: Labelled, validation: Labelled
 ) -> Iterator[Fitted]:
-    """It has no seed, and chooses its own penalty by the metric on validation data."""
-    target, words = problem.target, TfIdf(train.inputs, problem.settings["vocabulary"])
-    vectors, held = words.vectors(train.inputs), words.vectors(validation.inputs)
-    known, truth = train.targets.cpu().numpy(), validation.targets.cpu().numpy()
-    weights = "balanced" if target.balanced else None
-    with threadpool_limits(1):  # so that sums and predictions are the same anywhere
-        fits = [
-            LogisticRegression(C=each, class_weight=weights, max_iter=1000).fit(vectors, known)
-            for each in INVERSE_PENALTIES
-        ]
-    judged = [target.metrics(truth, each.predict(held), "val") for each in fits]
-    best = max(range(len(fits)), key=lambda n: judged[n][f"val_{target.metric}"])
-    yield Fitted((words, fits[best]), judged[best] | {"chosen": {"C": fits[best].C}})
+    words = TfIdf(train.inputs, problem.settings["vocabulary"])
+    design = Sparse(words.vectors([*train.inputs, *validation.inputs]))
+    fitted = linear.fit_to(design, problem, train.targets, validation.targets)
+    yield Fitted((words, fitted.probe), fitted.figures)
 
 
-def scores(problem: Problem, probe: tuple["TfIdf", Any], dialogs: Sequence[Dialog]) -> np.ndarray:
-    words, regression = probe
-    return regression.predict_log_proba(words.vectors(dialogs))
+def cross_validate(
+    problem: Problem, data: Labelled, draws: Sequence[np.ndarray]
+) -> Iterator[CrossValidated]:
+    words = TfIdf(data.inputs, problem.settings["vocabulary"])
+    design = Sparse(words.vectors(data.inputs))
+    for found in linear.cross_validate_on(design, problem, data.targets, draws):
+        yield replace(found, whole=Fitted((words, found.whole.probe), found.whole.figures))
+
+
+def scores(problem: Problem, probe: tuple["TfIdf", nn.Linear], dialogs: Sequence[Dialog]) -> Any:
+    words, layer = probe
+    return words.vectors(dialogs) @ layer.weight.detach().numpy().T + layer.bias.detach().numpy()
 
 
 class TfIdf:

@@ -24,6 +24,8 @@ class Labelled:
     targets: Tensor
 
     def only(self, examples: np.ndarray) -> "Labelled":
+        if isinstance(self.inputs, list):
+            return Labelled([self.inputs[n] for n in examples], self.targets[examples])
         return Labelled(self.inputs.only(examples), self.targets[examples])
 
 

@@ -77,7 +77,8 @@ def _decoder(switches: Decoder) -> Method:
 
 
 METHODS: dict[str, Method] = {
-    "linear": _pooled("mlp", searches=("learning_rate",), settings={"hidden_layers": 0}),
+    "linear": Method("trainables.probes.linear", "vectors"),
+    "linear-adam": _pooled("mlp", searches=("learning_rate",), settings={"hidden_layers": 0}),
     "mlp": _pooled("mlp", settings={"hidden_layers": 1, "width": MLP_WIDTH}),
     # Without a width, it has as many weights as MSP trains on that model.
     "mlp-deep": _pooled(

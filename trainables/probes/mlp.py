@@ -1,4 +1,4 @@
-"""The methods `linear`, `mlp` and `mlp-deep`: classifiers on pooled vectors (Saleh et al. 2020)."""
+"""The methods `linear-adam`, `mlp` and `mlp-deep`, on pooled vectors (Saleh et al. 2020)."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise

@@ -10,6 +10,11 @@ To label new dialogs, the probe is fitted again. If that is slow, the module als
     build(problem, trial, inputs) -> nn.Module                    # an untrained probe
 
 and gives each `Fitted` its `weights`, which are stored and later loaded into such a module.
+
+A task without a test split is cross-validated by calling `fit` for each fold. A method that can
+fit all folds faster at once also defines
+
+    cross_validate(problem, data, draws) -> Iterator[CrossValidated]    # one for each draw
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -51,3 +56,12 @@ class Fitted:
     # What the result records. Without a `val_accuracy`, the probe is scored on validation data.
     figures: Mapping[str, Any] = field(default_factory=dict)
     weights: Mapping[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CrossValidated:
+    """One draw of folds. Nothing that was chosen for a fold has seen that fold's labels."""
+
+    logits: Tensor  # of each example, by the probe that held it out
+    by_fold: Sequence[Mapping[str, Any]]  # that probe's figures on validation data
+    whole: Fitted  # on all examples, for labelling new ones

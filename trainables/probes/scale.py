@@ -1,4 +1,4 @@
-"""The scale of pooled vectors: standardizing them, and telling when a few features dominate."""
+"""Standardizing pooled vectors, so that a few large features do not drown the others."""
 
 import torch
 from torch import Tensor
@@ -14,15 +14,3 @@ def moments(vectors: Tensor) -> Tensor:
 
 def standardize(vectors: Tensor, moments: Tensor) -> None:
     vectors.sub_(moments[0]).div_(moments[1])
-
-
-def dominance(vectors: Tensor) -> float:
-    """The share of the variance that lies in the few highest-variance features.
-
-    Those are the top 1%, and at least two, since a pooled vector may hold each feature twice.
-    """
-    variances = vectors.var(0, correction=0).double()
-    total = float(variances.sum())
-    if not total or len(variances) < 16:  # with so few features, two can dominate by chance
-        return 0.0
-    return float(variances.topk(max(2, len(variances) // 100)).values.sum()) / total

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from trainables.data.records import Dialog
 from trainables.jobs import MOMENTS, WEIGHTS, Features, Probe
 from trainables.stages import encode
-from trainables.stages.probe import Fitting, trial_of
+from trainables.stages.fitting import Fitting, trial_of
 from trainables.store.entries import Store
 from trainables.store.features import Encoded
 from trainables.training.device import accelerator, prepare

@@ -1,184 +1,80 @@
 """The stage that fits probes of any method, and scores the replicates on the test split."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
-import torch
 from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import Tensor
 
-from trainables.data.records import SPLITS, Dialog
-from trainables.jobs import MOMENTS, WEIGHTS, Features, Probe
-from trainables.models.dialog_model import DialogModel
-from trainables.models.text.perturbations import without_history
-from trainables.probes import scale
-from trainables.probes.inputs import Labelled, Vectors
-from trainables.probes.methods import method_named
+from trainables.jobs import MOMENTS, WEIGHTS, Probe
+from trainables.probes.inputs import Labelled
 from trainables.probes.online_code import codelength
-from trainables.probes.problem import Fitted, Problem, Trial
-from trainables.probes.target import Classes
-from trainables.stages import loading
-from trainables.store import checkpoints, examples, predictions
-from trainables.store.entries import Result, Store
-from trainables.store.features import Encoded
+from trainables.probes.problem import CrossValidated, Fitted
+from trainables.stages.cross_validation import cross_validate
+from trainables.stages.fitting import Fitting
+from trainables.store import examples, predictions
+from trainables.store.entries import Draft, Result, Store
 from trainables.training import progress
-from trainables.training.batches import of_every_class
-from trainables.training.device import accelerator
-from trainables.training.learner import Learner
-from trainables.training.stacking import AnyObjective
+
+FINISHED: Result = {"diverged": False, "finished": True}
 
 
 def run(jobs: Sequence[Probe], store: Store) -> None:
     """The jobs are points of one search, or replicates of one winner."""
+    fitting, left = Fitting(jobs, store), list(jobs)
     if jobs[0].online_code:
         for number, job in enumerate(jobs):
             with progress.part(number, 1, len(jobs)):
                 store.put(job.key, _description_length(job, store))
-        return
-    fitting, left = Fitting(jobs, store), list(jobs)
-    for fitted in fitting.fit(fitting.train, fitting.validation):
-        _store(left.pop(0), fitted, fitting)
-        del fitted  # a decoder probe is freed before the next is built
-
-
-class Fitting:
-    """Jobs that differ only in their trial, with their data as their method reads it."""
-
-    def __init__(self, jobs: Sequence[Probe], store: Store) -> None:
-        job = jobs[0]
-        self.job, self.store = job, store
-        self.jobs = {trial_of(each): each for each in jobs}
-        self.method = method_named(job.method)
-        classes = sorted(set(examples.labels(store, job.train)))
-        self.problem = Problem(
-            target=Classes(classes, job.metric, job.balanced),
-            settings=job.settings | ({"code": job.code} if job.code else {}),
-            batch_size=job.batch_size,
-            on=accelerator(job.precision),
-            load_model=self._load_model,
-            learn=self._learn,
-        )
-
-    def fit(self, train: Labelled, validation: Labelled) -> Iterator[Fitted]:
-        return self.method.code.fit(self.problem, list(self.jobs), train, validation)
-
-    def scores(self, probe: Any, inputs: Any) -> Tensor:
-        with torch.no_grad():
-            return torch.as_tensor(self.method.code.scores(self.problem, probe, inputs))
-
-    @cached_property
-    def train(self) -> Labelled:
-        train = self._labelled("train")
-        if self.job.sample:
-            return train.only(of_every_class(train.targets.cpu().numpy(), self.job.sample))
-        return train
-
-    @cached_property
-    def validation(self) -> Labelled:
-        return self._labelled("validation")
-
-    @cached_property
-    def test(self) -> Labelled:
-        return self._labelled("test")
-
-    @cached_property
-    def moments(self) -> Tensor:
-        return scale.moments(self._encoded("train").vectors())
-
-    @cached_property
-    def counts(self) -> Result:
-        """What the report says of the features. A probe's result has it too, to outlast `clean`."""
-        job = self.job
-        if not job.encodings:
-            return {}
-        splits = SPLITS if job.tested else SPLITS[:2]
-        counts: Result = {
-            "truncated": sum(self._encoded(split).truncated() for split in splits),
-            "parameters": (self.store.result(job.encodings[0].key) or {}).get("parameters"),
-        }
-        if self.method.reads == "vectors" and not job.standardize:
-            counts["dominance"] = scale.dominance(self.train.inputs.features)
-        return counts
-
-    def _inputs(self, split: str) -> Any:
-        if self.job.features:
-            return self.features_in(self._encoded(split))
-        return self.text_of(list(examples.dialogs(self.store, getattr(self.job, split))))
-
-    def features_in(self, encoded: Encoded) -> Any:
-        if self.method.reads == "tokens":
-            return encoded.tokens(self.problem.on.device)
-        vectors = encoded.vectors()
-        if self.job.standardize:
-            scale.standardize(vectors, self.moments)
-        return Vectors(vectors, self.problem.on.device)
-
-    def text_of(self, dialogs: Sequence[Dialog]) -> Sequence[Dialog]:
-        return list(map(without_history, dialogs)) if self.job.control == "no-history" else dialogs
-
-    def _encoded(self, split: str) -> Encoded:
-        assert self.job.features
-        return Encoded.of(self.store, self.job.features, self.job.texts, split)
-
-    def _labelled(self, split: str) -> Labelled:
-        labels = examples.labels(self.store, getattr(self.job, split))
-        if self.job.control == "permuted-labels" and split != "test":
-            labels = [labels[n] for n in np.random.default_rng(0).permutation(len(labels))]
-        targets = self.problem.target.encode(labels).to(self.problem.on.device)
-        return Labelled(self._inputs(split), targets)
-
-    def _load_model(self, dropout: float, layers: int | None) -> DialogModel:
-        assert isinstance(self.job.features, Features)
-        return loading.load(self.job.features.model, self.store, dropout, layers)
-
-    def _learn(
-        self, trials: Sequence[Trial], modules: Sequence[nn.Module], objective: AnyObjective
-    ) -> list[Learner]:
-        jobs = [self.jobs[trial] for trial in trials]
-        learners = [
-            checkpoints.learner_for(job, module, keeps_best=job.tested or job.online_code)
-            for job, module in zip(jobs, modules, strict=True)
-        ]
-        checkpoints.train_resumably(jobs, learners, objective, self.store, self.problem.on)
-        return learners
-
-
-def trial_of(job: Probe) -> Trial:
-    return Trial(job.learning_rate, job.dropout, job.seed)
+    elif jobs[0].folds:
+        for job, (folds, found) in zip(jobs, cross_validate(fitting), strict=True):
+            _store_folds(job, folds, found, fitting)
+    else:
+        for fitted in fitting.fit(fitting.train, fitting.validation):
+            _store(left.pop(0), fitted, fitting)
+            del fitted  # a decoder probe is freed before the next is built
 
 
 def _store(job: Probe, fitted: Fitted, fitting: Fitting) -> None:
     with fitting.store.writing(job.key) as draft:
-        result = draft.result
-        result |= {"diverged": False, "finished": True, **fitting.counts, **fitted.figures}
-        if result["diverged"]:
-            return
-        if "val_accuracy" not in result:
-            result |= _judged(fitting, fitted, fitting.validation, "val")[0]
-        if job.tested:
-            result |= _tested(fitting, fitted, draft.folder)
-        if job.tested and fitted.weights and (fitting.method.reads != "tokens" or job.keep_weights):
-            copies = {n: t.to("cpu", copy=True).contiguous() for n, t in fitted.weights.items()}
-            save_file(copies, draft.folder / WEIGHTS)
-            if job.standardize:
-                np.save(draft.folder / MOMENTS, fitting.moments.numpy())
+        draft.result = FINISHED | fitting.counts | fitting.validated(fitted, fitting.validation)
+        if job.tested and not draft.result["diverged"]:
+            _test(job, fitted, fitting.scores(fitted.probe, fitting.test.inputs), fitting, draft)
 
 
-def _tested(fitting: Fitting, fitted: Fitted, folder: Path) -> Result:
-    target = fitting.problem.target
-    figures, logits = _judged(fitting, fitted, fitting.test, "test")
-    predictions.write(folder, target.predicted(logits), target.names, target.probabilities(logits))
-    return figures
+def _store_folds(
+    job: Probe, folds: np.ndarray, found: CrossValidated | None, fitting: Fitting
+) -> None:
+    with fitting.store.writing(job.key) as draft:
+        draft.result = FINISHED | fitting.counts | {"diverged": found is None}
+        if found:
+            names = (name for name in found.by_fold[0] if name.startswith("val_"))
+            means = {name: fmean(own[name] for own in found.by_fold) for name in names}
+            draft.result |= {**found.whole.figures, **means, "by_fold": found.by_fold}
+            _test(job, found.whole, found.logits, fitting, draft, folds)
 
 
-def _judged(fitting: Fitting, fitted: Fitted, data: Labelled, split: str) -> tuple[Result, Tensor]:
-    logits = fitting.scores(fitted.probe, data.inputs)
-    truth, predicted = data.targets.cpu().numpy(), logits.argmax(1).cpu().numpy()
-    return fitting.problem.target.metrics(truth, predicted, split), logits
+def _test(
+    job: Probe,
+    fitted: Fitted,
+    logits: Tensor,
+    fitting: Fitting,
+    draft: Draft,
+    folds: np.ndarray | None = None,
+) -> None:
+    """Store a replicate's test scores and its predictions, and its weights if they are kept."""
+    target, folder = fitting.problem.target, draft.folder
+    truth = target.encode(examples.labels(fitting.store, str(job.test)))
+    draft.result |= target.metrics(truth.numpy(), logits.argmax(1).cpu().numpy(), "test")
+    probabilities = dict(zip(target.names, target.probabilities(logits).T, strict=True))
+    predictions.write(folder, target.predicted(logits), probabilities, folds)
+    if fitted.weights and (fitting.method.reads != "tokens" or job.keep_weights):
+        copies = {n: t.to("cpu", copy=True).contiguous() for n, t in fitted.weights.items()}
+        save_file(copies, folder / WEIGHTS)
+        if job.standardize:
+            np.save(folder / MOMENTS, fitting.moments.numpy())
 
 
 def _description_length(job: Probe, store: Store) -> Result:

@@ -10,6 +10,7 @@ from sweeper.report.text.escaping import for_csv
 from sweeper.writing import write_whole
 
 TABLES = {
+    "best.csv": frames.best,
     "results.csv": frames.results,
     "summary.csv": frames.summary,
     "correlations.csv": frames.correlations,

@@ -20,12 +20,13 @@ _FLAGS = ",".join(CAVEATS)
 RESULTS = (
     f"{_CELL},model_seed,seed,learning_rate,dropout,val_accuracy,test_accuracy,perplexity,"
     "perplexity_unseen,bits_per_byte,unknown_share,codelength,compression,best_epoch,diverged,"
-    f"space,{_FLAGS},decoder_layers,test_macro_f1,test_mcc,metric,val_score,test_unseen"
+    f"space,{_FLAGS},decoder_layers,test_macro_f1,test_mcc,metric,val_score,test_unseen,"
+    "penalty"
 )
 SUMMARY = (
     f"{_CELL},state,n,mean,sd,welch_p,holm_p,starred,majority,learning_rate,dropout,perplexity,"
     "perplexity_unseen,bits_per_byte,unknown_share,selectivity,codelength,compression,"
-    f"space,{_FLAGS},reason,decoder_layers,metric,val_score,mean_unseen"
+    f"space,{_FLAGS},reason,decoder_layers,metric,val_score,mean_unseen,low,high"
 )
 CORRELATIONS = (
     "group,task,method,representation,perturbation,corpus,measure,tasks,n,pearson_r,pearson_p,"
@@ -34,6 +35,10 @@ CORRELATIONS = (
 COMPARISONS = (
     f"differs_in,a,b,{_CELL},metric,difference,low,high,p,holm_p,b_method,b_representation"
 )
+BEST_PROBES = (
+    "model,dialog_training,task,method,representation,metric,mean,low,high,folds,majority,words,"
+    "over_words,over_words_low,over_words_high,over_majority"
+)
 CLASSES = f"{_CELL},model_seed,seed,label,support,precision,recall,f1"
 
 # The columns that are not floats. A frame without rows or without figures has these types too.
@@ -41,7 +46,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys((*Coordinates._fields, "space", "metric", "state", "reason", "label"), str),
     **dict.fromkeys(("group", "corpus", "measure", "note"), str),
     **dict.fromkeys(("differs_in", "a", "b", "b_method", "b_representation"), str),
-    **dict.fromkeys(("model_seed", "seed", "n", "tasks", "independent", "support"), int),
+    **dict.fromkeys(("model_seed", "seed", "n", "tasks", "independent", "support", "folds"), int),
     **dict.fromkeys(("best_epoch", "decoder_layers"), "Int64"),
     **dict.fromkeys((*CAVEATS, "diverged", "starred", "leading"), bool),
 }
@@ -62,6 +67,7 @@ def results(analysis: Analysis) -> pd.DataFrame:
             **{name: getattr(run, name) for name in MDL},
             "test_unseen": cell.unseen_score(run),
             "best_epoch": run.best_epoch,
+            "penalty": run.penalty,
             "diverged": run.diverged,
         }
         for _, cell in sorted(analysis.cells.items())
@@ -93,6 +99,7 @@ def summary(analysis: Analysis) -> pd.DataFrame:
             "n": len(cell.scored),
             "mean": cell.mean,
             "sd": cell.sd,
+            **dict(zip(("low", "high"), analysis.interval(cell), strict=True)),
             "mean_unseen": cell.mean_unseen,
             "val_score": cell.mean_of(cell.figure),
             "welch_p": tests[at].p if at in tests else None,
@@ -106,6 +113,21 @@ def summary(analysis: Analysis) -> pd.DataFrame:
         for at, cell in sorted(analysis.cells.items())
     ]
     return _frame(rows, SUMMARY)
+
+
+def best(analysis: Analysis) -> pd.DataFrame:
+    """One row per model and task: its best probe, and its distance from the baselines."""
+    rows = []
+    for probe in sorted(analysis.best_probes, key=lambda probe: probe.leader.at):
+        task, mean = probe.leader.task, probe.scored.mean or 0
+        row = {"mean": mean, "low": probe.low, "high": probe.high, "folds": task.folds}
+        if task.majority is not None:
+            row |= {"majority": task.majority, "over_majority": mean - task.majority}
+        if pair := probe.over_words:
+            row |= {"words": pair.other.mean or 0, "over_words": pair.gap.size}
+            row |= {"over_words_low": pair.gap.low, "over_words_high": pair.gap.high}
+        rows.append(_describe(probe.leader) | row)
+    return _frame(rows, BEST_PROBES)
 
 
 def correlations(analysis: Analysis) -> pd.DataFrame:

@@ -12,8 +12,6 @@ from sweeper.stats.contrasts import EMBEDDINGS
 from sweeper.stats.correlation import tokenizers
 from sweeper.stats.merged import Cell, TrainedModel, grouped
 
-DOMINANT = 0.5  # of the variance, in a hundredth of the features
-
 Faults = Iterator[tuple[str, str]]  # of one thing: the key of a notice, and the text of its case
 
 
@@ -43,8 +41,6 @@ def _of_probe(cell: Cell) -> Faults:
         yield "cap", f"epoch {capped[0].max_epochs} in {len(capped)} of {replicates}"
     if cell.at.perturbation == "permuted-labels":  # it is meant to learn nothing
         return
-    if cell.outcome.dominance > DOMINANT:
-        yield "dominated", f"{cell.outcome.dominance:.0%} of the variance"
     if stuck := sum(len(answers(run.predictions).classes) == 1 for run in cell.scored):
         yield "one_prediction", f"{stuck} of {replicates}"
     mean, majority = cell.mean, cell.task.majority
@@ -103,10 +99,9 @@ def _of_test_split(data: DataOutcome, analysis: Analysis) -> Faults:
             yield key, text
         if 2 * n > total:
             yield f"mostly_{key}", text
-    if data is analysis.tasks.get(data.name):
-        if len(classes := answers(data.test_labels).classes) == 1:
-            yield "one_label", f"{data.name}: every test label is {classes[0]}"
-        yield from (("imbalance", text) for text in fairness.imbalance(data))
+    is_task = data is analysis.tasks.get(data.name)
+    if is_task and len(classes := answers(data.test_labels).classes) == 1:
+        yield "one_label", f"{data.name}: every test label is {classes[0]}"
 
 
 def _in_perplexities(analysis: Analysis) -> Found:

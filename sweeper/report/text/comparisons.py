@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.text import fairness, wording
-from sweeper.stats.contrasts import BEST, LAYERS, METHODS, MODELS, PERTURBATIONS, POOLINGS
+from sweeper.stats.contrasts import BEST, LAYERS, METHODS, MODELS, PERTURBATIONS, POOLINGS, WORDS
 from sweeper.stats.differences import Difference
 from sweeper.stats.merged import grouped
 
@@ -48,7 +48,7 @@ def _probes(pair: Difference) -> list[str]:
 
 def _chosen(pairs: Sequence[Difference]) -> Difference:
     """The pair in which each model has its best probe on validation data."""
-    return max(pairs, key=lambda pair: pair.one.validation + pair.other.validation)
+    return max(pairs, key=lambda pair: (pair.is_best, pair.one.validation + pair.other.validation))
 
 
 def _two(pairs: Sequence[Difference]) -> Iterator[str]:
@@ -113,7 +113,7 @@ def contrast_findings(analysis: Analysis) -> Iterator[str]:
     models.
     """
     plain = (pair for pair in analysis.differences if pair.one.at.perturbation == "none")
-    within = (pair for pair in plain if pair.contrast not in (MODELS, BEST))
+    within = (pair for pair in plain if pair.contrast not in (MODELS, BEST, WORDS))
     for sides, pairs in grouped(within, _sides).items():
         yield " ".join(_answer(sides, pairs, analysis))
 
@@ -142,16 +142,23 @@ def _answer(
         yield from _leads(sides, judged)
         yield from _doubts(judged, analysis)
     else:
-        sizes = [pair.gap.size for pair in judged]
-        if judged[1:]:
-            yield f"None of the {len(judged):,} differences {between} is beyond the noise."
-            yield f"They run from {min(sizes):+.1f} to {max(sizes):+.1f} points for {sides[0]}."
-        else:
-            yield f"The difference {between}, {abs(sizes[0]):.1f} points, is within the noise."
-        room = max(max(pair.gap.high, -pair.gap.low) for pair in judged)
-        yield f"A true gap of up to {room:.1f} points cannot be ruled out."
+        yield from _within_the_noise(sides, judged)
     if rest := len(pairs) - len(judged):
         yield f"There is no verdict on {rest:,} more, because {NO_VERDICT}."
+
+
+def _within_the_noise(sides: tuple[str, str], judged: Sequence[Difference]) -> Iterator[str]:
+    gaps, between = [pair.gap for pair in judged], f"{sides[0]} and {sides[1]}"
+    if len(gaps) == 1:
+        yield f"Of {between}, {wording.lead(sides, gaps[0])}."
+        return
+    sizes = [gap.size for gap in gaps]
+    yield f"None of the {len(gaps):,} differences between {between} is beyond the noise."
+    yield f"They run from {min(sizes):+.1f} to {max(sizes):+.1f} points for {sides[0]}."
+    yield (
+        f"In truth {sides[0]} may lead by up to {max(gap.high for gap in gaps):.1f} points, or "
+        f"{sides[1]} by up to {-min(gap.low for gap in gaps):.1f}."
+    )
 
 
 def _leads(sides: tuple[str, str], judged: Sequence[Difference]) -> Iterator[str]:

@@ -1,11 +1,9 @@
 """What makes a comparison unfair before any training. The plan and the report both say it."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from sweeper.report.text.notices import Case, notices
-from sweeper.report.text.wording import percent
-from sweeper.results.outcome import DataOutcome, ModelOutcome, Outcome
+from sweeper.results.outcome import ModelOutcome, Outcome
 from sweeper.stats.merged import Cell, grouped
 
 
@@ -14,7 +12,6 @@ def plan_notes(outcome: Outcome) -> Iterator[str]:
     models = [(model.name, model) for model in outcome.models if not model.snapshot]
     found = [("readers", Case(text)) for text in unlike_readers(models)]
     found += [("separator", Case(text)) for text in foreign_separators(models)]
-    found += [("imbalance", Case(text)) for task in outcome.tasks for text in imbalance(task)]
     yield from (f"Warning: {notice}" for notice in notices(found))
     yield from outcome.notes
 
@@ -33,16 +30,3 @@ def unlike_readers(models: Iterable[tuple[str, ModelOutcome]]) -> list[str]:
 def foreign_separators(models: Iterable[tuple[str, ModelOutcome]]) -> list[str]:
     marks = {name: model.foreign_separator for name, model in models if model.foreign_separator}
     return [f"{', '.join(names)} with {mark}" for mark, names in grouped(marks, marks.get).items()]
-
-
-def imbalance(task: DataOutcome) -> Iterator[str]:
-    """A case if one class has a third of the examples, and three times as many as another."""
-    if task.metric != "accuracy":
-        return
-    sizes = Counter(task.test_labels())
-    (common, most), (rare, fewest) = sizes.most_common()[0], sizes.most_common()[-1]
-    if 3 * most >= sizes.total() and most >= 3 * fewest:
-        yield (
-            f"in {task.name}, {percent(most / sizes.total())} of the test examples are `{common}` "
-            f"and {percent(fewest / sizes.total())} are `{rare}`"
-        )

@@ -1,9 +1,10 @@
 """The report's opening sentences, each computed from the numbers."""
 
+import math
 from collections.abc import Iterator
 from statistics import fmean, median
 
-from sweeper.report.analysis import Analysis
+from sweeper.report.analysis import Analysis, BestProbe
 from sweeper.report.text import wording
 from sweeper.report.text.comparisons import contrast_findings, model_findings
 from sweeper.stats import published
@@ -11,14 +12,16 @@ from sweeper.stats.correlation import ENOUGH_MODELS, Correlation, settings
 from sweeper.stats.merged import AVERAGE, overlaps
 from sweeper.stats.significance import LEVEL
 
+MOST_ANSWERS = 8
+
 
 def questions(analysis: Analysis) -> dict[str, list[str]]:
     """The findings, under the questions that they answer."""
     if not any(cell.complete for cell in analysis.probes):
         return {"": ["No probe has finished, so there is nothing to conclude yet."]}
     asked = {
+        "How well can each task be probed?": best_findings(analysis),
         "Which model is better?": model_findings(analysis),
-        "How well can each task be probed?": _best(analysis),
         "What changes the score?": contrast_findings(analysis),
         "Do models that predict dialogs better score higher?": _correlation(analysis),
         "Do the figures match the papers'?": _against_papers(analysis),
@@ -26,17 +29,36 @@ def questions(analysis: Analysis) -> dict[str, list[str]]:
     return {question: own for question, answers in asked.items() if (own := list(answers))}
 
 
-def _best(analysis: Analysis) -> Iterator[str]:
-    for task, cell in analysis.best.items():
-        majority = cell.task.majority
-        baseline = "" if majority is None else f", against a majority baseline of {majority:.1f}"
-        unseen = f" {wording.unseen_score(cell)}" if overlaps(cell.task) else ""
-        yield (
-            f"On {task}, the best probe of any model on validation data is "
-            f"{wording.probe_name(cell.at)} of {wording.model_name(cell.subject)}. Its test "
-            f"{wording.METRICS[cell.task.metric]} is "
-            f"{cell.mean:.1f}{baseline}.{unseen}"
-        )
+def best_findings(analysis: Analysis) -> Iterator[str]:
+    """A paragraph for each model and task, or only for each task's leader if there are many."""
+    probes = analysis.best_probes
+    if len(probes) > MOST_ANSWERS:
+        probes = [probe for probe in probes if probe.leader is analysis.best[probe.leader.at.task]]
+    for probe in sorted(probes, key=lambda own: list(analysis.tasks).index(own.leader.at.task)):
+        yield " ".join(_best_probe(probe, analysis))
+
+
+def _best_probe(probe: BestProbe, analysis: Analysis) -> Iterator[str]:
+    cell, task = probe.scored, probe.scored.task
+    model, name = wording.short_name(cell.subject, analysis), wording.probe_name(probe.leader.at)
+    bounds = wording.interval(probe.low, probe.high, ".1f")
+    interval = "" if math.isnan(probe.low) else f" (95% interval {bounds})"
+    majority = "" if task.majority is None else f", where the majority scores {task.majority:.1f}"
+    yield (
+        f"On {task.name}, the best probe of {model} has a test {wording.METRICS[task.metric]} of "
+        f"{cell.mean:.1f}{interval}{majority}."
+    )
+    if pair := probe.over_words:
+        lead = wording.lead(("the probe", "the word baseline"), pair.gap)
+        yield f"The words alone score {pair.other.mean:.1f}, so {lead}."
+    if cell is not probe.leader:
+        yield f"Each fold chose among {probe.among:,} probes, and the best overall is {name}."
+    elif probe.among > 1:
+        yield f"Of {probe.among:,} probes, validation data chose {name}."
+    else:
+        yield f"That probe is {name}."
+    if overlaps(task):
+        yield wording.unseen_score(cell)
 
 
 def _correlation(analysis: Analysis) -> Iterator[str]:

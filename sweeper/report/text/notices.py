@@ -62,21 +62,15 @@ _SERIOUS = {
         "A difference between them may come from the separators or the chat template, and not from "
         "the weights. Set `format: plain` to give every model the same text.",
     ),
-    "dominated": (
-        "A few features dominate",
-        "A probe then learns slowly from the others, and its figure may be much too low. Set "
-        "`probe: {standardize: true}`, or use a pooling such as `states:last`.",
-    ),
     "one_prediction": (
         "A probe predicts one class",
-        "Its score only reflects that class's share of the test split. Try other values of "
-        "`search.learning_rate` or a higher `probe.max_epochs`, or for `bag-of-words` more "
-        "training data.",
+        "Its score only reflects that class's share of the test split. Give it more training data "
+        "or, if it is trained by Adam, a higher `probe.max_epochs`.",
     ),
     "majority": (
         "A probe is no better than majority",
         "It shows nothing about the representation. Before you conclude that the model lacks the "
-        "information, try higher values of `search.learning_rate` and more training data.",
+        "information, try more training data.",
     ),
     "one_label": (
         "A test split has one class",
@@ -96,11 +90,6 @@ _SERIOUS = {
 }
 # A reviewer would raise these. The page shows them.
 _WARNINGS = {
-    "imbalance": (
-        "An imbalanced task is judged by accuracy",
-        "Accuracy mostly reflects the commonest class. Set `metric: macro_f1` or `metric: mcc`, "
-        "and `probe: {class_weight: balanced}` to train for it.",
-    ),
     "diverged": (
         "A replicate diverged",
         "It is in no mean, and its cell is unfinished. Lower `search.learning_rate`.",

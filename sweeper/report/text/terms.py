@@ -47,6 +47,11 @@ TERMS = {
         "A baseline without any model: logistic regression on weighted word counts (TF-IDF).",
     ),
     "linear": (r"\blinear\b", "A probe that is a logistic regression on the pooled vectors."),
+    "fold": (
+        r"\bfolds?\b",
+        "A part of the examples, which tests a probe that was trained and chosen on the other "
+        "parts. Every example is tested once for each seed.",
+    ),
     "MLP": (
         r"\b(mlp|MLP)\b",
         "A multilayer perceptron: a probe with a hidden layer, which reads the pooled vectors. "

@@ -1,11 +1,12 @@
 """How names and numbers are put into words, the same way in every output."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sweeper.report.analysis import Analysis
 from sweeper.results.outcome import DataOutcome
 from sweeper.space.coordinates import Coordinates
+from sweeper.stats.best import CHOSEN
 from sweeper.stats.contrasts import BEST, PERTURBATIONS, Contrast, Pair
 from sweeper.stats.correlation import Correlation, Note, Setting
 from sweeper.stats.differences import Gap
@@ -65,6 +66,22 @@ def points(gap: Gap) -> str:
     return f"{gap.size:.1f} points{bounds}"
 
 
+def lead(sides: Sequence[str], gap: Gap) -> str:
+    """Who is ahead, and by how much at most either way. `gap` is the first side less the second."""
+    (first, second), size, low, high = sides, gap.size, gap.low, gap.high
+    if size < 0:
+        first, second, size, low, high = second, first, -size, -high, -low
+    ahead = f"{first} leads by {size:.1f} points"
+    if not gap.judged:
+        return f"{ahead}, of which the noise is unknown"
+    if gap.clear:
+        return f"{ahead}, which is beyond the noise (95% interval {low:.1f} to {high:.1f})"
+    return (
+        f"{ahead}, which is within the noise: in truth {first} may lead by up to {high:.1f}, or "
+        f"{second} by up to {-low:.1f}"
+    )
+
+
 def duration(seconds: float) -> str:
     unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
     count = seconds / _UNITS[unit]
@@ -120,6 +137,8 @@ def perturbed(name: str, at: Coordinates | Setting) -> str:
 
 
 def probe_name(at: Coordinates | Setting) -> str:
+    if at.representation == CHOSEN:
+        return "the probe that each fold chose"
     return perturbed(f"{at.method} on {at.representation}", at)
 
 

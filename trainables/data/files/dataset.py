@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from trainables.data import splits
@@ -41,11 +41,13 @@ def read_task(
     unlabelled: str | None = None,
     if_hidden: str | None = None,
     roles: dict[str, str] | None = None,
+    keeps_whole: Callable[[list[Example]], bool] = lambda examples: False,
 ) -> Splits:
     """Read a task's three splits, and draw those that the file lacks.
 
     The keywords are a task's keys, and `at_random` is `hold_out: random`. `if_hidden` is the advice
     for a split whose labels are not published. `roles` receives the role of each speaker.
+    A file without splits for which `keeps_whole` holds comes back as `train` alone.
     """
     wanted = Columns(columns, labelled=True, per_turn=context is not None)
     remedy = if_hidden or (_IF_FILE_IS_HIDDEN if isinstance(path, Mapping) else classes.IF_HIDDEN)
@@ -68,7 +70,11 @@ def read_task(
             classes.check_held_out(rows, examples, given, remedy)
         if unlabelled is None:
             classes.check_unlabelled(labels)
-        rare = () if given else classes.rare_classes(labels, note)
+        is_whole = not given and keeps_whole(examples)
+        rare = () if given else classes.rare_classes(labels, note, are_tested=is_whole)
+        if is_whole:
+            _check_ids(name, examples)
+            return {"train": splits.in_order(examples)}
         draw = splits.hold_out_dialogs if per_turn else splits.hold_out_by_content
         given = given or {"train": examples}
         return _completed(name, given, draw, at_random and not per_turn, note, rare)

@@ -1,0 +1,199 @@
+"""Logistic regressions with an L2 penalty, many at once, by one batched L-BFGS.
+
+The fits share their examples, and differ in their penalty and in the weight that they give each
+example. One product with the features then serves all of them. A fit minimizes
+
+    weighted mean cross-entropy + penalty / 2 * |weights|²,
+
+so scikit-learn's C is 1 / (penalty * examples). The bias is not penalized. Two classes have one
+output, as there. Weights are [fits, outputs, features + 1], and logits [fits, outputs, examples].
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import pad, softplus
+
+HISTORY = 8  # steps that L-BFGS remembers
+MOST_STEPS = 1000
+LOGITS_AT_ONCE = 2**25
+NEVER = -1e4  # the logit of a class that a fit has no example of
+
+
+class Dense:
+    """Features in their eigenbasis, where the curvature of the loss is nearly diagonal."""
+
+    def __init__(self, features: Tensor) -> None:
+        self.mean = features.mean(0)
+        centred = features - self.mean
+        count, width = centred.shape
+        if count >= width:
+            variances, self.basis = torch.linalg.eigh(centred.T @ centred / count)
+        else:  # the examples span fewer directions, and no fit leaves their span
+            variances, among = torch.linalg.eigh((centred @ centred.T / count).double())
+            spanned = variances > 1e-7 * variances[-1]
+            variances, among = variances[spanned].float(), among[:, spanned].float()
+            self.basis = centred.T @ (among / (count * variances).sqrt())
+        self.matrix = pad(centred @ self.basis, (0, 1), value=1)
+        self.variances = pad(variances.clamp(min=0), (0, 1), value=1)
+
+    def logits(self, weights: Tensor) -> Tensor:
+        return weights @ self.matrix.T
+
+    def gradient(self, errors: Tensor) -> Tensor:
+        return errors @ self.matrix
+
+    def original(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """One fit's weights and biases, for features as they were given."""
+        turned = weights[:, :-1] @ self.basis.T
+        return turned, weights[:, -1] - turned @ self.mean
+
+
+class Sparse:
+    """Features that are mostly zeros, such as word counts. They stay as they are."""
+
+    def __init__(self, features: Any) -> None:
+        ones = np.ones((features.shape[0], 1))
+        self.matrix = sparse.hstack([features, ones], format="csr", dtype=np.float32)
+        self.variances = torch.from_numpy(np.asarray(self.matrix.power(2).mean(0)).ravel())
+
+    def logits(self, weights: Tensor) -> Tensor:
+        return _product(self.matrix, weights)
+
+    def gradient(self, errors: Tensor) -> Tensor:
+        return _product(self.matrix.T, errors)
+
+    def original(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        return weights[:, :-1], weights[:, -1]
+
+
+Design = Dense | Sparse
+
+
+def _product(matrix: Any, rows: Tensor) -> Tensor:
+    found = matrix @ rows.flatten(0, 1).T.contiguous().numpy()
+    return torch.from_numpy(found).T.contiguous().unflatten(0, rows.shape[:2])
+
+
+@dataclass(frozen=True)
+class Regression:
+    design: Design
+    targets: Tensor  # a number from `classes` on is a label that no fit learns
+    classes: int
+    balanced: bool
+
+    def zeros(self, fits: int) -> Tensor:
+        outputs = 1 if self.classes == 2 else self.classes
+        return self.design.variances.new_zeros(fits, outputs, len(self.design.variances))
+
+    def shares(self, rows: Tensor) -> Tensor:
+        """Each example's weight in the loss over some `rows` [fits, examples]. They sum to 1."""
+        weights = (rows & (self.targets < self.classes)).float()
+        if self.balanced:
+            weights /= self._counts(weights)[:, self.known].clamp(min=1)
+        return weights / weights.sum(1, keepdim=True).clamp(min=1e-30)
+
+    def logits(self, weights: Tensor, rows: Tensor) -> Tensor:
+        """Of every example, by fits on these rows."""
+        logits = self.design.logits(weights)
+        absent = self._counts(rows.float()) == 0
+        if self.classes == 2:
+            absent = (absent[:, 1].float() - absent[:, 0].float())[:, None]
+        return logits.add_(NEVER * absent[..., None]) if absent.any() else logits
+
+    def loss(self, logits: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+        """Each fit's weighted cross-entropy, and its derivative by the logits."""
+        if self.classes == 2:
+            sign = 1 - 2 * self.known
+            wrong = logits[:, 0] * sign
+            return (softplus(wrong) * shares).sum(1), (wrong.sigmoid() * sign * shares)[:, None]
+        true = self.known.expand(len(logits), 1, -1)
+        logs = logits.log_softmax(1)
+        loss = -(logs.gather(1, true)[:, 0] * shares).sum(1)
+        errors = logs.exp_().mul_(shares[:, None])
+        return loss, errors.scatter_add_(1, true, -shares[:, None])
+
+    def of_classes(self, logits: Tensor) -> Tensor:
+        """One fit's logits as [examples, classes]."""
+        return (pad(logits, (0, 0, 1, 0)) if self.classes == 2 else logits).T
+
+    def solve(self, rows: Tensor, penalties: Tensor, start: Tensor, tolerance: float) -> Tensor:
+        """The weights of a fit on each of `rows`, within about `tolerance` of its least loss."""
+        size = max(1, LOGITS_AT_ONCE // (start.shape[1] * max(rows.shape[1], 4 * start.shape[2])))
+        parts = zip(*(each.split(size) for each in (rows, penalties, start)), strict=True)
+        return torch.cat([self._solve(own, some, first, tolerance) for own, some, first in parts])
+
+    def _solve(self, rows: Tensor, penalties: Tensor, start: Tensor, tolerance: float) -> Tensor:
+        """A fit takes its own steps, and leaves the batch when it has converged."""
+        solved, fits = start.clone(), torch.arange(len(start), device=start.device)
+        weights, logits, shares = start, self.logits(start, rows), self.shares(rows)
+        penalty = pad(penalties[:, None, None].expand(-1, 1, start.shape[2] - 1), (0, 1))
+        loss, errors = self.loss(logits, shares)
+        loss = loss + _dot(penalty * weights, weights) / 2
+        gradient = self.design.gradient(errors) + penalty * weights
+        # The mean error says how sharply the loss bends, since both vanish as a fit grows sure.
+        bend = errors.abs().sum(2).mean(1).clamp(min=1e-4)[:, None, None] / 2
+        scale = 1 / (bend * self.design.variances + penalty)
+        history: list[tuple[Tensor, Tensor]] = []  # each step, and the change of the gradient
+
+        for _ in range(MOST_STEPS):
+            step = _direction(gradient, history, scale)
+            slope = _dot(gradient, step)
+            if not (going := -slope > tolerance).all():
+                solved[fits] = weights
+                if not going.any():
+                    return solved
+                state = (fits, weights, logits, shares, penalty, scale, loss, gradient, step, slope)
+                fits, weights, logits, shares, penalty, scale, loss, gradient, step, slope = (
+                    each[going] for each in state
+                )
+                history = [(moved[going], change[going]) for moved, change in history]
+
+            shift = self.design.logits(step)
+            for _ in range(30):  # halve each fit's step until its loss falls, rounding apart
+                reached, errors = self.loss(logits + shift, shares)
+                reached = reached + _dot(penalty * (weights + step), weights + step) / 2
+                if (falls := reached <= loss + 1e-4 * slope + 1e-6 * loss).all():
+                    break
+                factor = torch.where(falls, 1, 0.5)
+                step, shift = step * factor[:, None, None], shift * factor[:, None, None]
+                slope = slope * factor
+            weights, loss, before = weights + step, reached, gradient
+            logits += shift
+            gradient = self.design.gradient(errors) + penalty * weights
+            history = [*history[1 - HISTORY :], (step, gradient - before)]
+        solved[fits] = weights
+        return solved
+
+    @property
+    def known(self) -> Tensor:
+        return self.targets.clamp(max=self.classes - 1)
+
+    def _counts(self, weights: Tensor) -> Tensor:
+        """[fits, classes]: the summed weight of each class."""
+        counts = weights.new_zeros(len(weights), self.classes)
+        return counts.index_add_(1, self.known, weights * (self.targets < self.classes))
+
+
+def _dot(one: Tensor, other: Tensor) -> Tensor:
+    return torch.linalg.vecdot(one.flatten(1), other.flatten(1))
+
+
+def _direction(gradient: Tensor, history: list[tuple[Tensor, Tensor]], scale: Tensor) -> Tensor:
+    """The two loops of L-BFGS. `scale` is a first guess at the inverse curvature."""
+    step, taken = -gradient, []
+    for moved, change in reversed(history):
+        bend = _dot(moved, change).clamp(min=1e-30)
+        taken.append((moved, change, bend, share := _dot(moved, step) / bend))
+        step.addcmul_(change, share[:, None, None], value=-1)
+    step *= scale
+    if taken:
+        _, change, bend, _ = taken[0]
+        step *= (bend / _dot(change, scale * change).clamp(min=1e-30))[:, None, None]
+    for moved, change, bend, share in reversed(taken):
+        step.addcmul_(moved, (share - _dot(change, step) / bend)[:, None, None])
+    return step
