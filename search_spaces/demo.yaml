@@ -18,7 +18,8 @@ methods:
   - prompt
   - msp
 search: {learning_rate: [3e-3, 1e-2], dropout: 0.1}
-probe: {max_epochs: 8}
+metric: accuracy
+probe: {max_epochs: 8, standardize: false}
 exclude:
   - {method: [prompt, msp], dialog_training: shuffled}
   - {method: [prompt, msp], model: narrow, representation: embeddings}

@@ -1,4 +1,4 @@
-description: Snapshots of one fine-tuning, for a curve of perplexity against accuracy
+description: Snapshots of one fine-tuning, for a curve of perplexity against the probes' score
 models:
   - name: gpt
     path: distilbert/distilgpt2
@@ -9,6 +9,5 @@ models:
       snapshots: [0, 0.05, 0.25, 1, 2, 4]
   - majority
 tasks: [trec, snips, topic]
-methods: [mlp]
+methods: [linear]
 representations: [states]
-search: {learning_rate: [3e-4, 1e-3, 3e-3], dropout: [0.1, 0.4]}

@@ -33,6 +33,9 @@ methods:
   - name: msp
     search: {learning_rate: [1e-3, 3e-3], dropout: 0.1}
     probe: {max_epochs: 10}
+# The figures of docs/results.md were measured with these two.
+metric: accuracy
+probe: {standardize: false}
 exclude:
   - {method: msp, model: [t5-small, distilgpt2]}
   - {method: msp, representation: embeddings}

@@ -4,6 +4,7 @@ finetune: {patience: 20}  # the paper trains for all 20 epochs
 tasks: [trec, dnli, multiwoz, sgd, snips, scenariosa-turns, topic]
 methods: [mlp, prompt, msp]
 representations: [embeddings, states]
+# The paper's settings, in place of our defaults. A grid that is spelled out does not grow.
 metric: accuracy
 probe: {standardize: false}
 search:

@@ -10,3 +10,5 @@ methods:
   - {name: mlp, search: {learning_rate: [3e-4, 1e-3, 3e-3], dropout: [0.1, 0.3]}}
   - {name: msp, search: {learning_rate: [2e-4, 5e-4], dropout: 0.1}, probe: {max_epochs: 5}}
 representations: [states, "states:words", "states:last"]
+metric: accuracy
+probe: {standardize: false}
