@@ -21,6 +21,10 @@ LEGEND = (
     "for the number of comparisons. *: Li's mark for the higher of embeddings and states (Welch's "
     "p < 0.05), which sees seed noise only and is no verdict."
 )
+FOLDS = (
+    "Under folds, ± is only the spread over draws of the folds; summary.csv has each cell's "
+    "interval. The highest cell is partly the luckiest, so quote the score of best.csv."
+)
 UNFINISHED = "†: an unfinished cell; the mean of its scored replicates is in no statistic."
 
 
@@ -112,6 +116,8 @@ def accuracy(analysis: Analysis) -> Sheet:
         for subject, rows in _by_model(analysis.probes).items()
     ]
     caption = [f"{_scale(analysis)}: {LEGEND}"]
+    if any(task.folds for task in tasks):
+        caption.append(FOLDS)
     if any(cell.scored and not cell.complete for cell in analysis.probes):
         caption.append(UNFINISHED)
     caption += [wording.overlap(task) for task in tasks if overlaps(task)]
@@ -257,8 +263,9 @@ def differences(analysis: Analysis) -> Sheet:
         f"Differences in points of {wording.metric_name(analysis)}. The 95% intervals cover the "
         "noise of test dialogs and of seeds, and are adjusted for "
         f"{wording.counted(judged, 'comparison')}; bold where one excludes zero. There is none "
-        "with a single seed or a single test dialog. An average covers the tasks shown in its row, "
-        "and its bounds are the means of theirs. Models are compared task by task only."
+        "where too few seeds or test dialogs leave the noise unknown. An average covers the tasks "
+        "shown in its row, and its bounds are the means of theirs. Models are compared task by "
+        "task only."
     )
     return Sheet(caption, ["", *columns], 1, sections, stacked=True)
 
@@ -281,7 +288,7 @@ def classes(analysis: Analysis) -> Sheet:
         probe = f"{wording.model_name(cell.subject)}: {wording.probe_name(cell.at)}"
         sections.append(Section(task, rows, probe))
     caption = (
-        "Each class of the test split, for the cell that is best on validation data. The figures "
+        "Each class of the test data, for the cell that is best on validation data. The figures "
         "are percentages, and means over the replicates."
     )
     return Sheet(caption, ["class", "examples", "precision", "recall", "F1"], 1, sections)

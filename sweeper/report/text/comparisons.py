@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.text import fairness, wording
+from sweeper.stats.best import CHOSEN
 from sweeper.stats.contrasts import BEST, LAYERS, METHODS, MODELS, PERTURBATIONS, POOLINGS, WORDS
 from sweeper.stats.differences import Difference
 from sweeper.stats.merged import grouped
@@ -66,7 +67,8 @@ def _two(pairs: Sequence[Difference]) -> Iterator[str]:
         f"{wording.METRICS[pair.one.task.metric]} is {pair.one.mean:.1f} and "
         f"{pair.other.mean:.1f}, a difference of {wording.points(pair.gap)}."
     )
-    if pair.gap.judged and pairs[1:] and (alike := [p for p in pairs if len(_probes(p)) == 1]):
+    alike = [p for p in pairs if len(_probes(p)) == 1 and p.one.at.representation != CHOSEN]
+    if pair.gap.judged and pairs[1:] and alike:
         wins = grouped((p for p in alike if p.gap.clear), lambda p: _models(p)[0])
         leads = " and ".join(
             f"{model} is ahead with {len(own):,} "

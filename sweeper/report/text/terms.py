@@ -23,17 +23,19 @@ TERMS = {
     "replicate": (
         r"\b[Rr]eplicates?\b",
         "One training of a cell's probe, with the best settings of its search and a seed of its "
-        "own. A cell's number is the mean of its replicates on the test data.",
+        "own, or one cross-validation. A cell's number is the mean of its replicates on the test "
+        "data.",
     ),
     "search": (
         r"\b[Ss]earch(es)?\b",
         "The trial of several learning rates and dropouts for one cell. Each pair is a point, and "
-        "the point that scores best on validation data is the winner.",
+        "the point that scores best on validation data is the winner. A logistic regression tries "
+        "penalties instead.",
     ),
     "validation data": (
         r"\bvalidation\b",
-        "Examples that are kept out of training and used for every choice. The test data is used "
-        "only for the final score.",
+        "Examples that are kept out of training and used for every choice. An example never "
+        "helps to choose the probe that it tests.",
     ),
     "macro-F1": (
         r"\b[Mm]acro-F1\b",
