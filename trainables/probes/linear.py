@@ -79,8 +79,7 @@ def cross_validate_on(
         part = slice(draw * count, (draw + 1) * count)
         logits = regression.logits(weights[part], judges[part] >= 0)[own, :, examples].T
         penalty = statistics.median_low(choice.penalty for choice in choices[part])
-        paths = zip(*(choice.path for choice in choices[part]), strict=False)
-        path = [(steps[0][0], statistics.fmean(loss for _, loss in steps)) for steps in paths]
+        path = next(choice.path for choice in choices[part] if choice.penalty == penalty)
         everything, start = torch.ones_like(own, dtype=torch.bool)[None], weights[part].mean(0)
         yield CrossValidated(
             logits=regression.of_classes(logits),
