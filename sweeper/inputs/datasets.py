@@ -195,7 +195,8 @@ def _stored_in_folds(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
     labels, turns = [e.label for e in part], [turn for e in part for turn in e.turns]
     _check_classes(spec, labels)
     groups = splits.sample(related.numbered(related.inseparable(every)), spec.limit.train)
-    key = examples.write(store, part, [False] * len(part))
+    overlaps = related.overlaps_between(part, groups)  # most draws put these into two folds
+    key = examples.write(store, part, seen := [kind is not None for kind in overlaps])
     return Prepared(
         name=spec.name,
         data=Data(train=key, validation=key, test=key),
@@ -204,6 +205,8 @@ def _stored_in_folds(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         turns={"train": len(turns), "test": len(turns)},
         distinct_words=_distinct_words(part),
         limited=len(part) < len(every),
+        test_in_train=sum(seen),
+        overlaps=Counter(filter(None, overlaps)),
         test_dialogs=_stored_dialogs(every, spec.limit.train, store),
         classes=len(set(labels)),
         imbalanced=is_imbalanced(labels),

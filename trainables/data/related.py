@@ -81,6 +81,19 @@ def overlaps(examples: Sequence[Example], known: Sequence[Example]) -> list[Over
     return [found.get(n) for n in range(len(examples))]
 
 
+def overlaps_between(examples: Sequence[Example], groups: Sequence[int]) -> list[Overlap | None]:
+    """For each example, the closest way in which another group has it too."""
+    marks: list[tuple[Overlap, list[Text]]] = [
+        ("near repeat", _texts(examples, _without_particulars)),
+        ("repeat", _texts(examples, plain)),
+    ]
+    found: dict[int, Overlap] = {}
+    for kind, mark in marks:
+        across = (tie for tie in _sharing(mark) if len({groups[n] for n in tie}) > 1)
+        found |= {n: kind for tie in across for n in tie}
+    return [found.get(n) for n in range(len(examples))]
+
+
 def ids_start_anew(one: Sequence[Example], other: Sequence[Example]) -> bool:
     """Whether two splits each count their dialogs from the start, and so share ids by accident.
 
