@@ -13,7 +13,7 @@ from torch import Tensor
 
 from trainables.probes.regression import NEVER, Regression
 
-ROUGH, EXACT = 1e-4, 1e-7  # the tolerance of the fits that choose, and of those that predict
+ROUGH, EXACT = 2e-4, 3e-7  # the tolerance of the fits that choose, and of those that predict
 WORSE = 1.02  # a loss this many times the lowest shows that the fits have begun to overfit
 LEAST_GAIN = 1e-4  # in the loss, for a weaker penalty to win
 WEAK = 1e-3  # of the features' mean variance; below it, a loss that stays level ends the path
@@ -33,14 +33,19 @@ class Choice:
 
 def choose(regression: Regression, rows: Tensor, judges: Tensor) -> list[Choice]:
     """`rows` [fits, examples] are those of each fit, and `judges` has a row for each choice."""
-    choices, weights = [Choice(own) for own in judges], regression.zeros(len(rows))
+    choices = [Choice(own) for own in judges]
+    weights, before = regression.zeros(len(rows)), regression.zeros(len(rows))
     examples = torch.arange(rows.shape[1], device=rows.device)
     usual, going = float(regression.design.variances[:-1].mean().nan_to_num()), choices
     for penalty in _path(float(regression.design.variances.max()), usual):
         fits = torch.cat([choice.judges for choice in going]).unique()
         fits = fits[fits >= 0]
         same = torch.full((len(fits),), penalty, device=rows.device)
-        weights[fits] = regression.solve(rows[fits], same, weights[fits], ROUGH)
+        start = 2 * weights[fits] - before[fits]  # the weights go on as they came
+        before[fits], weights[fits] = (
+            weights[fits],
+            regression.solve(rows[fits], same, start, ROUGH),
+        )
         logits, still = regression.logits(weights[fits], rows[fits]), []
         for choice in going:
             own = logits[torch.searchsorted(fits, choice.judges), :, examples].T

@@ -122,7 +122,7 @@ class Regression:
         return (pad(logits, (0, 0, 1, 0)) if self.classes == 2 else logits).T
 
     def solve(self, rows: Tensor, penalties: Tensor, start: Tensor, tolerance: float) -> Tensor:
-        """The weights of a fit on each of `rows`, within about `tolerance` of its least loss."""
+        """A fit on each of `rows`. A step that gains under `tolerance` of its loss ends it."""
         size = max(1, LOGITS_AT_ONCE // (start.shape[1] * max(rows.shape[1], 4 * start.shape[2])))
         parts = zip(*(each.split(size) for each in (rows, penalties, start)), strict=True)
         return torch.cat([self._solve(own, some, first, tolerance) for own, some, first in parts])
@@ -143,7 +143,7 @@ class Regression:
         for _ in range(MOST_STEPS):
             step = _direction(gradient, history, scale)
             slope = _dot(gradient, step)
-            if not (going := -slope > tolerance).all():
+            if not (going := -slope > tolerance * loss + 1e-12).all():
                 solved[fits] = weights
                 if not going.any():
                     return solved

@@ -1,0 +1,121 @@
+"""The penalized regression, against scikit-learn."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from trainables.data.folds import folds_of
+from trainables.probes import linear
+from trainables.probes.inputs import Labelled, Vectors
+from trainables.probes.ladders import beyond
+from trainables.probes.problem import Problem
+from trainables.probes.regression import Dense, Sparse
+from trainables.probes.target import Classes
+from trainables.training.device import accelerator
+
+
+def sample(examples=240, width=20, classes=2, signal=2.0):
+    """Correlated features, and classes of unlike sizes."""
+    rng = np.random.default_rng(0)
+    shares = np.arange(1, classes + 1) ** 1.5
+    labels = rng.choice(classes, examples, p=shares / shares.sum())
+    features = rng.normal(size=(examples, width)) + 2 * rng.normal(size=(examples, 1)) + 1
+    features += signal * np.eye(width)[labels]
+    return torch.from_numpy(features).float(), torch.from_numpy(labels)
+
+
+def problem(classes=2, balanced=False, **settings):
+    target = Classes([str(n) for n in range(classes)], "accuracy", balanced)
+    return Problem(target, settings, 0, accelerator("fp32"), None, None)
+
+
+def cross_validated(features, labels, folds, classes=2):
+    data = Labelled(Vectors(features, torch.device("cpu")), labels)
+    [found] = linear.cross_validate(problem(classes), data, [folds])
+    return found
+
+
+def reference(features, labels, penalty, balanced=False):
+    weights = "balanced" if balanced else None
+    strength = 1 / (penalty * len(labels))
+    probe = LogisticRegression(C=strength, class_weight=weights, tol=1e-10, max_iter=10_000)
+    return probe.fit(features.double().numpy(), labels.numpy())
+
+
+@pytest.mark.parametrize("penalty", [1, 1e-2])
+@pytest.mark.parametrize("balanced", [False, True])
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("kind", ["tall", "wide", "sparse"])
+def test_it_agrees_with_scikit_learn(kind, classes, balanced, penalty):
+    features, labels = sample(width=400 if kind == "wide" else 20, classes=classes)
+    design = Sparse(sparse.csr_array(features.numpy())) if kind == "sparse" else Dense(features)
+    own = problem(classes, balanced, penalty=penalty)
+    probe = linear.fit_to(design, own, labels, labels[:0]).probe
+    theirs = reference(features, labels, penalty, balanced)
+    probe.requires_grad_(False)
+    weights, shares = probe.weight[-len(theirs.coef_) :], probe(features).softmax(1)
+    assert np.linalg.norm(weights.numpy() - theirs.coef_) < 0.01 * np.linalg.norm(theirs.coef_)
+    np.testing.assert_allclose(shares, theirs.predict_proba(features.numpy()), atol=3e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_each_fold_is_answered_by_a_fit_to_the_other_folds(classes):
+    features, labels = sample(classes=classes)
+    folds = folds_of(labels.numpy(), range(len(labels)), 5, seed=0)
+    found = cross_validated(features, labels, folds, classes)
+    for fold, figures in enumerate(found.by_fold):
+        held = folds == fold
+        theirs = reference(features[~held], labels[~held], figures["penalty"])
+        expected = theirs.predict_proba(features[held].numpy())
+        np.testing.assert_allclose(found.logits[held].softmax(1), expected, atol=3e-3)
+
+
+@pytest.mark.parametrize("fold", [0, 3])
+def test_scrambling_the_labels_of_a_fold_changes_nothing_that_was_chosen_for_it(fold):
+    features, labels = sample(width=60)
+    folds = folds_of(labels.numpy(), range(len(labels)), 5, seed=0)
+    held = torch.from_numpy(folds == fold)
+    before, after = (
+        cross_validated(features, own, folds)
+        for own in (labels, torch.where(held, 1 - labels, labels))
+    )
+    assert after.by_fold[fold] == pytest.approx(before.by_fold[fold], abs=1e-4)
+    torch.testing.assert_close(after.logits[held], before.logits[held], atol=1e-2, rtol=0)
+    assert after.by_fold[fold - 1]["val_loss"] > before.by_fold[fold - 1]["val_loss"] + 0.05
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_the_best_penalty_lies_inside_the_path_at_any_scale(scale):
+    features, labels = sample()
+    fitted = linear.fit_to(Dense(scale * features), problem(), labels[:160], labels[160:])
+    penalties = [penalty for penalty, _ in fitted.figures["path"]]
+    assert max(penalties) > fitted.figures["penalty"] > min(penalties)
+    assert fitted.figures["val_accuracy"] > 85
+
+
+def test_a_class_that_only_the_test_fold_has_is_never_predicted_there():
+    features, labels = sample(classes=3)
+    labels[0] = 3
+    folds = folds_of(labels.numpy(), range(len(labels)), 5, seed=0)
+    found = cross_validated(features, labels, folds, classes=4)
+    assert found.logits.isfinite().all()
+    assert found.logits[folds == folds[0]].softmax(1)[:, 3].max() == 0
+    assert (found.logits.argmax(1) == labels).float().mean() > 0.7
+
+
+def test_features_that_never_vary_predict_the_commonest_class():
+    _, labels = sample()
+    folds = folds_of(labels.numpy(), range(len(labels)), 5, seed=0)
+    for width in (3, 300):
+        found = cross_validated(torch.zeros(len(labels), width), labels, folds)
+        assert found.logits.argmax(1).unique().tolist() == [1]
+
+
+def test_a_search_grows_only_where_its_winner_lies_at_an_edge():
+    tried = [(rate, dropout) for rate in (1e-4, 2e-4, 3e-4) for dropout in (0.1, 0.2, 0.3)]
+    axes = ("learning_rate", "dropout")
+    assert list(beyond((2e-4, 0.2), tried, axes)) == []
+    assert list(beyond((3e-4, 0.1), tried, axes)) == [(5e-4, 0.1), (3e-4, 0)]
+    assert list(beyond((3e-4, 0.1), tried, axes[1:])) == [(3e-4, 0)]
