@@ -9,7 +9,7 @@ from sweeper.space.coordinates import Coordinates
 from sweeper.stats.best import best_of, leader
 from sweeper.stats.contrasts import WORDS, Contrast, candidates
 from sweeper.stats.correlation import Correlation, correlate
-from sweeper.stats.differences import Comparisons, Difference
+from sweeper.stats.differences import Comparisons, Difference, Gap
 from sweeper.stats.merged import Cell, Merged, grouped
 from sweeper.stats.mistakes import confusion
 from sweeper.stats.significance import Welch, welch_tests
@@ -24,6 +24,7 @@ class BestProbe(NamedTuple):
     low: float
     high: float
     over_words: Difference | None
+    over_majority: Gap | None
 
 
 class Analysis(Merged):
@@ -50,17 +51,23 @@ class Analysis(Merged):
         return contrast.axis != "model" and len(self.metrics) == 1
 
     def interval(self, cell: Cell) -> tuple[float, float]:
-        return self._comparisons.interval(cell) if cell.complete else (math.nan, math.nan)
+        """The 95% interval of a cell's score, or NaN where its noise is unknown."""
+        gap = self._comparisons.alone(cell) if cell.complete else Gap(math.nan)
+        return gap.low, gap.high
 
     @cached_property
     def best_probes(self) -> list[BestProbe]:
         against = (pair for pair in self.differences if pair.contrast is WORDS)
         words = {(pair.one.subject, pair.one.at.task): pair for pair in against}
-        found = []
+        baselines = (c for c in self.cells.values() if c.at.method == "majority" and c.complete)
+        majorities, found = {cell.at.task: cell for cell in baselines}, []
         for key, cells in candidates(self).items():
-            scored = best_of(cells)
-            interval = self.interval(scored)
-            found.append(BestProbe(scored, leader(cells), len(cells), *interval, words.get(key)))
+            scored, majority = best_of(cells), majorities.get(key[1])
+            lead = self._comparisons.alone(scored, majority) if majority else None
+            low, high = self.interval(scored)
+            found.append(
+                BestProbe(scored, leader(cells), len(cells), low, high, words.get(key), lead)
+            )
         return found
 
     @cached_property
@@ -79,12 +86,15 @@ class Analysis(Merged):
     def best(self) -> dict[str, Cell]:
         """Per task, the finished cell that is best on validation data.
 
-        A control or a baseline is taken only where there is no other.
+        A control or a baseline is taken only where there is no other. Of equals, the first wins, as
+        it does among a model's own probes.
         """
-        finished = [cell for cell in self.probes if cell.complete]
-        finished.sort(key=lambda c: (c.at.perturbation == "none", not c.is_baseline, c.validation))
-        best = {cell.at.task: cell for cell in finished}
-        return {task: best[task] for task in self.tasks if task in best}
+
+        def rank(cell: Cell) -> tuple[bool, bool, float]:
+            return cell.at.perturbation == "none", not cell.is_baseline, cell.validation
+
+        finished = grouped((c for c in self.probes if c.complete), lambda cell: cell.at.task)
+        return {task: max(finished[task], key=rank) for task in self.tasks if task in finished}
 
     @cached_property
     def confusions(self) -> dict[str, Counter[tuple[str, str]]]:

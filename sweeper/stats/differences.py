@@ -1,17 +1,22 @@
-"""The verdicts on differences between cells, adjusted as one family for their number."""
+"""The verdicts on differences between cells, adjusted for their number.
+
+The best probes' leads over the words are the first question of a sweep, and a family of their own.
+All other differences are one family.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
 from sweeper.space.coordinates import Coordinates
-from sweeper.stats.contrasts import Pair, pairs
+from sweeper.stats.contrasts import WORDS, Pair, pairs
 from sweeper.stats.intervals import Intervals, usual_variances
 from sweeper.stats.merged import Cell, Merged, grouped
-from sweeper.stats.noise import NoiseMeter
+from sweeper.stats.noise import Noise, NoiseMeter
 from sweeper.stats.significance import LEVEL, holm
+from trainables.probes.methods import Metric
 
 JUST_ABOVE_ZERO = 1e-9
 
@@ -55,33 +60,23 @@ class Comparisons:
         compared = pairs(merged)
         noises = [self._meter.between(pair.one, pair.other) for pair in compared]
         self._usual = usual_variances(noises)
-        judged = [i for i, noise in enumerate(noises) if noise.measurable]
-        intervals = Intervals([noises[i] for i in judged], self._usual)
-        p_values = intervals.p_values().tolist()
-        adjusted = holm(p_values)
-        self._undecided = max(1, sum(p >= LEVEL for p in adjusted))
-        margins = intervals.margins(LEVEL / max(1, len(judged))).tolist()
+        judged = (i for i, noise in enumerate(noises) if noise.measurable)
+        gaps, self._undecided = {i: Gap(_rounded(noise.size)) for i, noise in enumerate(noises)}, 1
+        for family in grouped(judged, lambda i: compared[i].contrast is WORDS).values():
+            metrics = [compared[i].one.task.metric for i in family]
+            found = _adjusted([noises[i] for i in family], metrics, self._usual)
+            gaps.update(zip(family, found, strict=True))
+            self._undecided = max(self._undecided, sum(not gap.clear for gap in found))
+        self.differences = [Difference(**vars(own), gap=gaps[i]) for i, own in enumerate(compared)]
 
-        gaps = [Gap(_rounded(noise.size)) for noise in noises]
-        for i, margin, p, holm_p in zip(judged, margins, p_values, adjusted, strict=True):
-            size, widest = noises[i].size, 200 if compared[i].one.task.metric == "mcc" else 100
-            # Holm's test may establish a sign that the margin does not. The interval then ends
-            # just beside zero.
-            floor = JUST_ABOVE_ZERO if holm_p < LEVEL and size > 0 else -widest
-            ceiling = -JUST_ABOVE_ZERO if holm_p < LEVEL and size < 0 else widest
-            low, high = max(size - margin, floor), min(size + margin, ceiling)
-            gaps[i] = Gap(_rounded(size), _rounded(low), _rounded(high), p, holm_p)
-        self.differences = [
-            Difference(**vars(pair), gap=gap) for pair, gap in zip(compared, gaps, strict=True)
-        ]
-
-    def interval(self, cell: Cell) -> tuple[float, float]:
-        """The 95% interval of a complete cell's score, or NaN where its noise is unknown."""
-        if not (noise := self._meter.of(cell)).measurable:
-            return math.nan, math.nan
-        [margin] = Intervals([noise], self._usual).margins(LEVEL).tolist()
+    def alone(self, cell: Cell, less: Cell | None = None) -> Gap:
+        """A complete cell's score, or its lead over another, with an unadjusted 95% interval."""
+        noise = self._meter.between(cell, less) if less else self._meter.of(cell)
+        if not noise.measurable:
+            return Gap(noise.size)
+        [gap] = _adjusted([noise], [cell.task.metric], self._usual)
         lowest = -100 if cell.task.metric == "mcc" else 0
-        return _rounded(max(noise.size - margin, lowest)), _rounded(min(noise.size + margin, 100))
+        return gap if less else gap._replace(low=max(gap.low, lowest), high=min(gap.high, 100))
 
     def leaders(self) -> set[Coordinates]:
         """The cells that are ahead of all their model's other probes on a task.
@@ -105,6 +100,22 @@ class Comparisons:
             for at, noises in claims.items()
             if all(noise.size > margins.get(noise, math.inf) for noise in noises)
         }
+
+
+def _adjusted(noises: list[Noise], metrics: list[Metric], usual: Mapping[str, float]) -> list[Gap]:
+    """The gaps of one family, with Holm's p-values and Bonferroni's intervals."""
+    intervals = Intervals(noises, usual)
+    p_values, margins = intervals.p_values().tolist(), intervals.margins(LEVEL / len(noises))
+    gaps, each = [], zip(noises, metrics, margins.tolist(), p_values, holm(p_values), strict=True)
+    for noise, metric, margin, p, holm_p in each:
+        size, widest = noise.size, 200 if metric == "mcc" else 100
+        # Holm's test may establish a sign that the margin does not. The interval then ends just
+        # beside zero.
+        floor = JUST_ABOVE_ZERO if holm_p < LEVEL and size > 0 else -widest
+        ceiling = -JUST_ABOVE_ZERO if holm_p < LEVEL and size < 0 else widest
+        low, high = max(size - margin, floor), min(size + margin, ceiling)
+        gaps.append(Gap(_rounded(size), _rounded(low), _rounded(high), p, holm_p))
+    return gaps
 
 
 def average(pairs: Iterable[Difference]) -> Gap:

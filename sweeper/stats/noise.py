@@ -15,8 +15,8 @@ from trainables.probes.metrics import METRICS, Tally, f1
 
 COUNTS_AT_ONCE = 1_000_000  # dialogs times classes
 # Under folds, two dialogs each train the probe that tests the other, so their errors move together.
-# That adds at most as much variance again.
-SHARED_TRAINING = 2
+# This is the most by which that has multiplied the variance in simulations with real fits.
+SHARED_TRAINING = 2.5
 
 
 class Seeds(NamedTuple):
@@ -62,13 +62,10 @@ class NoiseMeter:
         if len(sizes) == 1:
             return 0.0, 0
         # The jackknife over dialogs. For accuracy it is the cluster-robust variance CR2.
-        n, shifts = (
-            int(sizes.sum()),
-            self._shifts_of(cells[0]) - sum(map(self._shifts_of, cells[1:])),
-        )
-        variance = float((shifts**2 * (1 - sizes / n)).sum()) * (
-            SHARED_TRAINING if task.folds else 1
-        )
+        n, shifts = int(sizes.sum()), self._shifts_of(cells[0])
+        shifts = shifts - sum(map(self._shifts_of, cells[1:]))
+        variance = float((shifts**2 * (1 - sizes / n)).sum())
+        variance *= SHARED_TRAINING if task.folds else 1
         freedom = n**2 / int((sizes**2).sum()) - 1  # unequal dialogs count as fewer
         return variance + _least_variance(cells), max(freedom, 1)
 

@@ -37,7 +37,7 @@ COMPARISONS = (
 )
 BEST_PROBES = (
     "model,dialog_training,task,method,representation,metric,mean,low,high,folds,majority,words,"
-    "over_words,over_words_low,over_words_high,over_majority"
+    "over_words,over_words_low,over_words_high,over_majority,over_majority_low,over_majority_high"
 )
 CLASSES = f"{_CELL},model_seed,seed,label,support,precision,recall,f1"
 
@@ -123,6 +123,8 @@ def best(analysis: Analysis) -> pd.DataFrame:
         row = {"mean": mean, "low": probe.low, "high": probe.high, "folds": task.folds}
         if task.majority is not None:
             row |= {"majority": task.majority, "over_majority": mean - task.majority}
+        if gap := probe.over_majority:
+            row |= {"over_majority_low": gap.low, "over_majority_high": gap.high}
         if pair := probe.over_words:
             row |= {"words": pair.other.mean or 0, "over_words": pair.gap.size}
             row |= {"over_words_low": pair.gap.low, "over_words_high": pair.gap.high}
