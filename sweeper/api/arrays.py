@@ -33,7 +33,7 @@ from sweeper.results.recording import lone_cell
 from sweeper.run import inline
 from sweeper.space import cells, question, space_file
 from sweeper.space.data_spec import Task
-from sweeper.space.schema import ProbeSettings, Probing
+from sweeper.space.schema import ProbeSettings, Probing, unused_by_linear
 from sweeper.space.settings import layered
 from trainables.data.records import Split
 from trainables.data.related import inseparable
@@ -134,6 +134,9 @@ def probe(
             raise BadInput(f"`{spec.name}` needs the model's decoder, so it runs only in a sweep.")
         if test is None and kind.searches and points.has_range:
             raise BadInput("A search over a range needs `test`. List its values to have folds.")
+        if not kind.searches:
+            for remark in unused_by_linear(probing.search, probing.probe):
+                print(f"Note: {remark}", file=sys.stderr)
         code = _code_of(method) if isinstance(method, type) else None
         code = own_probes.read(spec.code).record() if spec.code else code
         task = _stored(store, given_splits(train, test, validation, groups))

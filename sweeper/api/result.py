@@ -125,6 +125,11 @@ class SweepResult:
         if split not in SPLITS:
             raise BadInput(f"`{split}` is not a split; the choices are {', '.join(SPLITS)}.")
         cell = choosing.one_encoding(self._outcome, coordinates)
+        if split != "test" and stored.task_of(cell, self._outcome).folds:
+            raise BadInput(
+                f"{cell.coordinates.task} is cross-validated, so all of its examples are in "
+                f"`test`. To have a `{split}` split, give the task `folds: none`."
+            )
         vectors = stored.StoredCell(cell, self._sweep, trust_code).vectors(model_seed, split)
         key = getattr(stored.task_of(cell, self._outcome).entries, split)
         return vectors, np.array(examples.labels(self._sweep.results.store, key))

@@ -24,7 +24,9 @@ def obstacle_in(space: Space, task: Task, cells: Iterable[Coordinates]) -> str:
         "a search over a range needs a validation split": any(s.has_range for s in searched),
     }
     by_default = {
-        "a decoder probe reads it": any(method_named(name).needs_decoder for name in names),
+        "a probe as large as the decoder reads it": any(
+            method_named(name).needs_decoder for name in names
+        ),
         "`hold_out: random` draws one": task.hold_out == "random",
     }
     if isinstance(task.folds, int):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sweeper.plan.plan import Plan
-from sweeper.space.schema import Space
+from sweeper.space.schema import Space, unused_by_linear
 from trainables.data.builtin.download import published_digest
 from trainables.data.builtin.glove import VECTORS
 
@@ -21,6 +21,7 @@ def of(plan: Plan) -> Iterator[str]:
     yield from (f"Left out for {reason}." for reason in plan.selection.left_out)
     yield from (f"Note: {note}" for note in plan.selection.unmatched)
     yield from (f"Note: {note}" for note in _without_effect(inputs.space))
+    yield from (f"Note: {note}" for note in dict.fromkeys(_unused_by_probes(plan)))
     unscored = [s.name for s in plan.subjects if inputs.scoring_corpus(s.spec) is None]
     if unscored and inputs.space.corpus:
         yield f"Left out for {', '.join(unscored)}: no perplexity, which needs a decoder."
@@ -32,6 +33,24 @@ def of(plan: Plan) -> Iterator[str]:
     for name, vectors in inputs.vectors.items():
         if vectors.identity != published_digest(VECTORS[name]):
             yield f"Note: the file of {name} is not the publisher's, and may lack words."
+
+
+def _unused_by_probes(plan: Plan) -> Iterator[str]:
+    space, cells = plan.inputs.space, [cell for cell in plan.cells if cell.subject]
+    if not any(cell.method.searches for cell in cells):
+        yield from unused_by_linear(space.search, space.probe)
+    for entry in (entry for entry in space.methods if entry.name == "linear"):
+        yield from unused_by_linear(entry.search, entry.probe)
+    for cell in (cell for cell in cells if cell.task.folds and cell.method.searches):
+        for key in cell.search.model_dump(
+            include={"prune", "sampler", "seeds"}, exclude_defaults=True
+        ):
+            yield f"`search.{key}` has no effect under the folds of {cell.at.task}."
+    for task in (
+        t for t in space.tasks if any(c.task.folds and c.at.task == t.name for c in cells)
+    ):
+        if {task.limit.validation, task.limit.test} - {task.limit.train, None}:
+            yield f"only `limit.train` limits {task.name}, which is cross-validated."
 
 
 def _without_effect(space: Space) -> Iterator[str]:

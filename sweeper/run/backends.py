@@ -21,6 +21,7 @@ from sweeper.run.dispatch import Work
 from sweeper.run.resources import Machine, Placement
 from sweeper.space.schema import Needs, Resources, Space
 from trainables import machine, worker
+from trainables.probes.methods import method_named
 from trainables.store.entries import MachineError, Store
 
 SECONDS_TO_JOIN = 1200  # a lab's machines install torch on their first `ray up`
@@ -70,7 +71,8 @@ class Backend(ABC):
 class Inline(Backend):
     """A job has the whole machine, and its GPU if there is one, whatever `resources` says.
 
-    Encodings and pooled probes may use all of `cores`, as they would on Ray's workers.
+    Encodings and regressions may use all of `cores`. Adam would magnify the rounding that the
+    number of threads changes.
     """
 
     workers = 1
@@ -98,7 +100,9 @@ class Inline(Backend):
                         f"--set models.{model.name}.{name}.data_parallel=1"
                     )
         here = Machine(self.cores, min(gpu.count(), 1), math.inf)
-        resources = Resources(encode=Needs(cpus=self.cores), pooled_probe=Needs(cpus=self.cores))
+        resources = Resources(encode=Needs(cpus=self.cores))
+        if not any(method_named(method.name).seeded for method in self.space.methods):
+            resources = resources.model_copy(update={"pooled_probe": resources.encode})
         return Placement(resources, self.space.threads, [here])
 
     def run(self, work: Work, tick: Callable[[], None]) -> None:

@@ -92,6 +92,14 @@ class ProbeSettings(Settings):
         return schedule | {"by_loss": self.best_epoch == "loss"}
 
 
+def unused_by_linear(search: Search, probe: ProbeSettings) -> list[str]:
+    """A remark for each key that is set here, and that only a probe trained by Adam reads."""
+    schedule = {"batch_size", "max_epochs", "patience", "best_epoch"}
+    keys = [f"search.{key}" for key in search.model_dump(exclude_unset=True)]
+    keys += [f"probe.{key}" for key in probe.model_dump(include=schedule, exclude_none=True)]
+    return [f"`{key}` has no effect on `linear`. It is for `linear-adam` or `mlp`." for key in keys]
+
+
 class Pretrain(Settings):
     corpus: Corpus = Corpus(name=catalogue.STAGES["pretrain"])
     limit: Limit = Limit()

@@ -95,7 +95,7 @@ def result(tmp_path_factory):
     ]
     files["calls"] = list(calls())
     tasks = [{"name": n, "file": write(folder / f"{n}.jsonl", rows)} for n, rows in files.items()]
-    space = {"models": ["bag-of-words"], "tasks": tasks, "corpus": None}
+    space = {"models": ["bag-of-words"], "tasks": tasks, "corpus": None, "seeds": 2}
     return sweeper.sweep(space, "s", folder / "out", inline=True)
 
 
@@ -135,8 +135,7 @@ def shown(said):
 
 
 def size(said):
-    counts = re.search(r"(\d+) train, (\d+) validation, (\d+) test", said.replace(",0", "0"))
-    return sum(map(int, counts.groups()))
+    return int(re.search(r"^ *(\d+) examples$", said, re.MULTILINE)[1])
 
 
 def test_line_breaks_indentation_and_joiners_are_kept(result, data):
@@ -160,7 +159,7 @@ def test_whitespace_reaches_the_model(checkpoint):
 @pytest.mark.parametrize("task", TELLING)
 def test_the_part_that_tells_the_label_is_read(result, task):
     rows = result.predictions(task=task)
-    assert len(rows) == 9
+    assert set(rows.seed.value_counts()) == {ROWS}
     assert (rows.label == rows.predicted).all()
     assert {len(history) for history in rows.history} == {1}
 
@@ -286,27 +285,34 @@ def test_a_compressed_file_is_read(command, tmp_path, suffix, library):
         assert packed.name in said
 
 
-def test_one_transcript_needs_no_id_and_no_split_holds_the_turns_of_another(tmp_path):
+@pytest.mark.parametrize(("folds", "tested"), [(None, 200), ("none", 30)])
+def test_one_transcript_needs_no_id_and_no_split_holds_the_turns_of_another(
+    tmp_path, folds, tested
+):
     rows = [{"text": ask(n), "label": "abc"[n % 3]} for n in range(200)]
-    task = {"name": "t", "file": write(tmp_path / "t.csv", rows), "context": 2}
+    task = {"name": "t", "file": write(tmp_path / "t.csv", rows), "context": 2, "folds": folds}
     space = {"models": ["majority"], "tasks": [task], "corpus": None}
     result = sweeper.sweep(space, "s", tmp_path / "out", inline=True)
-    test, texts = result.predictions(), [row["text"] for row in rows]
-    assert len(test) == 30
-    assert {len(history) for history in test.history} == {0, 1, 2}
-    for history, text in zip(test.history, test.text, strict=True):
-        assert texts[: texts.index(text)][texts.index(text) - len(history) :] == list(history)
-        assert set(history) <= set(test.text)
+    found, texts = result.predictions(), [row["text"] for row in rows]
+    assert set(found.seed.value_counts()) == {tested}
+    assert {len(history) for history in found.history} == {0, 1, 2}
+    for _, test in found.groupby(["seed"] if folds else ["seed", "fold"]):
+        for history, text in zip(test.history, test.text, strict=True):
+            assert texts[: texts.index(text)][texts.index(text) - len(history) :] == list(history)
+            assert set(history) <= set(test.text)
     assert any("one transcript" in note for note in result.notes)
 
 
-def test_a_rare_class_is_counted_and_stays_out_of_the_test(tmp_path):
+@pytest.mark.parametrize(("folds", "fate"), [(None, "are left out"), ("none", "are not tested")])
+def test_a_rare_class_is_counted_and_not_tested(tmp_path, folds, fate):
     labels = ["a", "b"] * 500 + [f"rare {n // 2}" for n in range(40)]
     rows = pd.DataFrame({"text": map(ask, range(len(labels))), "label": labels})
-    space = {"models": ["majority"], "tasks": [{"name": "t", "file": rows}], "corpus": None}
+    tasks = [{"name": "t", "file": rows, "folds": folds}]
+    space = {"models": ["majority"], "tasks": tasks, "corpus": None}
     result = sweeper.sweep(space, "s", tmp_path, inline=True)
     assert set(result.predictions().label) == {"a", "b"}
-    assert any("are not tested: 'rare 0'" in note and "40 of the" in note for note in result.notes)
+    assert result.summary.metric.tolist() == ["accuracy"]
+    assert any(f"{fate}: 'rare 0'" in note and "40 of the" in note for note in result.notes)
 
 
 def test_a_character_that_a_screen_would_obey_is_shown_as_text(result, command, tmp_path):

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+FEWEST_OF_A_CLASS = 3  # examples, for one in each split
+
 
 def commonest(labels: Iterable[str]) -> str:
     """The most frequent label. A tie goes to the first in alphabetical order."""
@@ -30,6 +32,9 @@ def _starts_word(label: str, i: int) -> bool:
 
 
 def is_imbalanced(labels: Iterable[str]) -> bool:
-    """Whether one class has a third of the examples, and three times as many as another."""
-    sizes = Counter(labels)
-    return 3 * max(sizes.values()) >= max(sizes.total(), 9 * min(sizes.values()))
+    """Whether one class has a third of the examples, and three times as many as another.
+
+    A stray label does not count, or it would weigh as much as a whole class.
+    """
+    sizes = [size for size in Counter(labels).values() if size >= FEWEST_OF_A_CLASS] or [1]
+    return 3 * max(sizes) >= max(sum(sizes), 9 * min(sizes))

@@ -121,7 +121,7 @@ def check_unlabelled(labels: Mapping[Row, str]) -> None:
         )
 
 
-def rare_classes(labels: Mapping[Row, str], note: Note, are_tested: bool) -> set[str]:
+def rare_classes(labels: Mapping[Row, str], note: Note, in_folds: bool) -> set[str]:
     """The classes that have no example for every split. If they are the rule, that is refused."""
     sizes = Counter(labels.values())
     rare = {label for label, size in sizes.items() if size < len(SPLITS)}
@@ -134,7 +134,7 @@ def rare_classes(labels: Mapping[Row, str], note: Note, are_tested: bool) -> set
             "class, or give a `split` column."
         )
     if rows:
-        fate = "can hardly be learnt" if are_tested else "stay in train, and are not tested"
+        fate = "are left out" if in_folds else "stay in train, and are not tested"
         note(
             rows[0].about(
                 f"classes with fewer than {len(SPLITS)} examples {fate}: "

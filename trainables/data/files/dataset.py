@@ -71,10 +71,10 @@ def read_task(
         if unlabelled is None:
             classes.check_unlabelled(labels)
         is_whole = not given and keeps_whole(examples)
-        rare = () if given else classes.rare_classes(labels, note, are_tested=is_whole)
+        rare = () if given else classes.rare_classes(labels, note, in_folds=is_whole)
         if is_whole:
             _check_ids(name, examples)
-            return {"train": splits.in_order(examples)}
+            return {"train": splits.in_order([e for e in examples if e.label not in rare])}
         draw = splits.hold_out_dialogs if per_turn else splits.hold_out_by_content
         given = given or {"train": examples}
         return _completed(name, given, draw, at_random and not per_turn, note, rare)
