@@ -14,13 +14,17 @@ from trainables.data.builtin.download import default_folder
 from trainables.training.device import describe, has_bf16
 
 BENCHMARKS = {
-    "mlp": partial(stages.cell, method="mlp", name="scenariosa"),
-    "msp-sgd": partial(stages.cell, method="msp", name="sgd", sizes=(192, 64, 500), epochs=5),
-    "msp-trec": partial(stages.cell, method="msp", name="trec", sizes=(640, 200, None), epochs=10),
+    "mlp": stages.mlp,
+    "msp": stages.msp,
     "encoder-decoder": partial(stages.dialog, kind="encoder-decoder", dialogs=80, size=32),
     # 13 responses are two dialogs, so that both sides take as many steps.
     "decoder-only": partial(stages.dialog, kind="decoder-only", dialogs=120, size=13),
-    "question": question.run,
+    "fits": question.fits,
+    "acts-smollm": partial(question.run, model=question.SMOLLM, task="acts"),
+    **{
+        task: partial(question.run, model=question.PYTHIA, task=task)
+        for task in ("abuse", "abuse-300", "acts", "banking")
+    },
     "space": space.run,
     "papers": papers.run,
     "calls": calls.run,
@@ -30,6 +34,7 @@ BENCHMARKS = {
     "many-cells": scale.cells,
     "estimate": estimate.run,
 }
+ALIKE = ("abuse-300", "acts", "banking")  # at tiny size, they are `abuse` again
 
 
 def main() -> None:
@@ -56,7 +61,7 @@ def main() -> None:
         data = (given.data_dir or default_folder()).resolve()
         precision = given.precision or ("bf16" if has_bf16() else "fp32")
         setup = Setup(data, given.tiny, Path(scratch), precision)
-        for name in given.names or BENCHMARKS:
+        for name in given.names or [n for n in BENCHMARKS if not (given.tiny and n in ALIKE)]:
             BENCHMARKS[name](setup)
 
 

@@ -77,5 +77,9 @@ def show(title: str, quality: str, timings: list[Timing], precision: str, rate: 
             line += f" ±{stdev(timing.quality):.1f}"
         print(line, flush=True)
     if rate:
-        best = peak(precision)
-        print(f"  ours computes at {rate / best:.0%} of {best / 1e9:.0f} GFLOP/s", flush=True)
+        show_rate(rate, precision)
+
+
+def show_rate(rate: float, precision: str) -> None:
+    best = peak(precision)
+    print(f"  ours computes at {rate / best:.0%} of {best / 1e9:.0f} GFLOP/s", flush=True)

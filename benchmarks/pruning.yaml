@@ -25,3 +25,6 @@ exclude:
   - {perturbation: none, method: msp, task: dailydialog-act}
   - {method: msp, task: [snips, scenariosa]}
   - {method: msp, task: dailydialog-act, model: minilm}
+metric: accuracy
+probe: {standardize: false}
+search: {learning_rate: [5e-5, 1e-4, 2e-4, 3e-4, 5e-4], dropout: [0.1, 0.2, 0.3, 0.4, 0.5]}

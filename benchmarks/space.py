@@ -104,6 +104,8 @@ def run(setup: Setup) -> None:
         "representations": ["states"],
         "search": _grid(setup) | {"prune": "auto"},
         "seeds": len(setup.seeds),
+        "metric": "accuracy",
+        "probe": {"standardize": False},  # as the baseline
     }
     (file := setup.scratch / "space.yaml").write_text(json.dumps(space))
     timings = [

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from benchmarks import material, usual
-from benchmarks.measure import Setup, finish, rate_of, show, timed
+from benchmarks.measure import Setup, finish, rate_of, show, show_rate, timed
 from sweeper.plan.cell_plan import FIRST_SEARCH_SEED
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.pruning import grid, sample_of
@@ -23,10 +23,10 @@ from trainables.store.entries import Result, Store
 
 # Two means of width 768 give the 1,536 features of a base-sized model.
 WIDE = Shape(architecture="transformer", layers=1, width=768, feed_forward=64)
-# Small, so that a baseline's 30 runs of MSP take minutes.
-PROBED = Shape(architecture="transformer", layers=2, width=128, heads=4, feed_forward=512)
+BART_BASE = Shape(architecture="transformer", layers=6, width=768, heads=12, feed_forward=3072)
 SALEH_SMALL = Shape(architecture="transformer", width=400, heads=8, feed_forward=300)
 GPT = Shape(architecture="transformer", layers=4, width=256, heads=4, feed_forward=1024)
+LISTED = Search(**Search().model_dump())  # so that our grid does not grow past the baseline's
 
 
 def run_jobs(store: Store, jobs: Sequence[Job]) -> list[Result]:
@@ -51,28 +51,20 @@ def probe_of(store: Store, model: Pretrained, task: Splits, method: str, **setti
     return job
 
 
-def cell(
-    setup: Setup,
-    method: str,
-    name: str,
-    sizes: tuple[int | None, ...] = (),
-    epochs: int | None = None,
-) -> None:
+def mlp(setup: Setup) -> None:
     """The default grid of 25 points, and then five seeds. Both sides start from cached states."""
-    pooled = method == "mlp"
-    model = material.transformer(setup, f"{method}-{name}", WIDE if pooled else PROBED, words=8000)
-    task, store = material.task(setup, name, *sizes), setup.new_store()
-    settings: dict[str, Any] = {"batch_size": 32, **METHODS[method].schedule}
-    settings["max_epochs"] = 2 if setup.tiny else epochs or settings["max_epochs"]
-    settings["precision"] = setup.precision
-    search = Search(learning_rate=[1e-3], dropout=[0.1, 0.2]) if setup.tiny else Search()
+    model = material.transformer(setup, "mlp", WIDE, words=8000)
+    task, store = material.task(setup, "scenariosa"), setup.new_store()
+    settings: dict[str, Any] = {**METHODS["mlp"].schedule, "precision": setup.precision}
+    settings |= {"max_epochs": 2} if setup.tiny else {}
+    search = Search(learning_rate=[1e-3], dropout=[0.1, 0.2]) if setup.tiny else LISTED
     cached = usual.Cached(model.path, task, setup.precision)
-    job = probe_of(store, model, task, method, seed=FIRST_SEARCH_SEED, **settings)
+    job = probe_of(store, model, task, "mlp", seed=FIRST_SEARCH_SEED, **settings)
 
     def baseline() -> list[float]:
         def fit(point: Any, seed: int, tested: bool = False) -> usual.Scores:
             run = usual.Run(*point, seed, **settings)
-            return (usual.mlp if pooled else usual.msp)(cached, run, tested=tested)
+            return usual.mlp(cached, run, tested=tested)
 
         winner = max(grid(search), key=lambda point: fit(point, FIRST_SEARCH_SEED).validation)
         return [fit(winner, seed, tested=True).test for seed in setup.seeds]
@@ -88,10 +80,19 @@ def cell(
 
     timings = [timed("a torch loop", baseline), timed("ours", partial(ours, "auto"))]
     timings.append(timed("ours, the full grid", partial(ours, "none")))
-    title = f"A cell of {method} on {len(task['train']):,} examples of {name}"
-    brief = job.but(max_epochs=10 if pooled else 2)
-    points = [brief.but(**point._asdict()) for point in grid(search)[: 5 if pooled else 1]]
+    title = f"A cell of mlp on {len(task['train']):,} examples of ScenarioSA"
+    points = [job.but(max_epochs=10, **point._asdict()) for point in grid(search)[:5]]
     show(title, "test accuracy", timings, setup.precision, rate_of(lambda: run_jobs(store, points)))
+
+
+def msp(setup: Setup) -> None:
+    """At a real size, a CPU is bound by arithmetic. So the measure is its share of the peak."""
+    model = material.transformer(setup, "msp", BART_BASE, words=8000)
+    task, store = material.task(setup, "trec", 640, 32, 32), setup.new_store()
+    settings = {"batch_size": 32, "max_epochs": 1, "patience": 1, "precision": setup.precision}
+    job = probe_of(store, model, task, "msp", learning_rate=1e-4, dropout=0.1, **settings)
+    print(f"\nAn epoch of msp at the size of bart-base, in {setup.precision}")
+    show_rate(rate_of(lambda: run_jobs(store, [job.but(test=None)])), setup.precision)
 
 
 def dialog(setup: Setup, kind: str, dialogs: int, size: int) -> None:
