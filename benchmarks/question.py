@@ -84,7 +84,7 @@ def fits(setup: Setup) -> None:
     model = {"path": material.tiny_llama(setup) if setup.tiny else PYTHIA, "format": "plain"}
     for task in ("abuse",) if setup.tiny else ("abuse", "acts", "banking"):
         rows = _rows(setup, task)
-        x = sweeper.encode(model, rows.text, "layer-1" if setup.tiny else "layer-3")
+        x = sweeper.encode(model, rows.text, "layer-1" if setup.tiny else "layer-3", history=False)
         y, metric = rows.label.factorize()[0], _metric(rows)
         folds = folds_of(rows.label, rows.get("dialog_id", rows.text), script.FOLDS, seed=0)
         timings = [
