@@ -78,6 +78,7 @@ def data(
 
 def _describe(name: str, folder: Path, examples: int, keys: Mapping[str, Any]) -> Iterator[str]:
     from sweeper.inputs import datasets
+    from trainables.data.files.table import uncompressed
 
     absent = download.missing(FILES.get(name, ()), folder)
     if name in glove.VECTORS:
@@ -88,7 +89,8 @@ def _describe(name: str, folder: Path, examples: int, keys: Mapping[str, Any]) -
     splits: Splits = {}
     if dataset is None:
         notes: list[str] = []
-        splits = datasets.read(Task(name=Path(name).stem, file=name, **keys), folder, notes.append)
+        task = Task(name=uncompressed(Path(name)).stem, file=name, **keys)
+        splits = datasets.read(task, folder, notes.append)
         yield from (_counts(splits), _classes(splits), *(f"note: {note}" for note in notes))
     else:
         yield dataset.about
