@@ -49,7 +49,8 @@ def main(space):
     assert tuned.predict(["Hi"], method="own") == labels
 
     train, test = (sweeper.load("small", "tuned").features(split) for split in ("train", "test"))
-    assert len(sweeper.probe(train, test, probe={"max_epochs": 2})) == 5
+    assert len(sweeper.probe(train, test, method="mlp", probe={"max_epochs": 2})) == 5
+    assert len(sweeper.probe(train)) == 5
     [model] = Path("tuned/store/finetune").iterdir()
     assert sweeper.encode(model, ["Hi"]).shape == (1, 16)
     ours = (m for name, m in sys.modules.items() if name.startswith(("sweeper", "trainables")))

@@ -26,9 +26,9 @@ def test_it_runs_and_shows_its_progress_and_nothing_else(tmp_path, checkpoint):
 
     streams = [o.text for cell in cells for o in cell.outputs if o.output_type == "stream"]
     assert streams == ["Writing my_probes.py\n"]
-    assert '<progress value="19" max="19">' in shown("space = {", "text/html")
-    assert "19 jobs run, 0 reused" in shown("space = {")
+    assert '<progress value="17" max="17">' in shown("space = {", "text/html")
+    assert "17 jobs run, 0 reused" in shown("space = {")
     assert "predicted" in shown("wrong = ")
-    assert "16 jobs run, 19 reused" in shown("my_probes.py:Gated")
+    assert "10 jobs run, 17 reused" in shown("my_probes.py:Gated")
     assert "gated" in shown("my_probes.py:Gated")
     assert "gated" in shown("between_methods")

@@ -81,7 +81,7 @@ def test_probe_takes_the_class_itself():
         (x, x[:, 0] > x[:, 1]),
         {"search": {"learning_rate": 0.1, "dropout": 0}, "probe": {"max_epochs": 5}},
     )
-    ours, theirs = (sweeper.probe(data, data, method=m, **options) for m in ("linear", Plain))
+    ours, theirs = (sweeper.probe(data, data, method=m, **options) for m in ("linear-adam", Plain))
     assert theirs.equals(ours)
 
 

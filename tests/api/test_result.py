@@ -17,10 +17,12 @@ from accelerate import Accelerator
 from command import sweep as command
 from inline import finish, plan_of, save
 from optuna.trial import TrialState
+from scipy.stats import zscore
 from spaces import MODEL, SMALL, space, table, task_file
 
 import sweeper
 from sweeper.plan import pruning
+from sweeper.space.schema import Search
 from trainables import worker
 from trainables.jobs import WEIGHTS
 from trainables.training.device import forget_accelerators
@@ -58,7 +60,7 @@ def test_the_tables_are_the_csv_files(result):
     loaded = sweeper.load("s", result.folder.parent)
     assert result.complete
     assert loaded.complete
-    for name in ("summary", "results", "correlations", "comparisons"):
+    for name in ("best", "summary", "results", "correlations", "comparisons"):
         written = (result.folder / f"{name}.csv").read_text()
         assert getattr(loaded, name).to_csv(index=False) == written
 
@@ -77,15 +79,22 @@ def test_features_are_those_of_encode_in_the_order_of_the_predictions(result, ch
     rows = result.predictions(**MLP).query("seed == 0")
     vectors, labels = result.features("test", representation="states")
     dialogs = [[*history, text] for history, text in zip(rows.history, rows.text, strict=True)]
-    np.testing.assert_allclose(vectors, sweeper.encode(checkpoint("bart"), dialogs), atol=1e-5)
+    raw = sweeper.encode(checkpoint("bart"), dialogs)
+    np.testing.assert_allclose(zscore(vectors), zscore(raw), atol=1e-3)
     assert labels.tolist() == rows.label.tolist()
+    train, _ = result.features("train", representation="states")
+    np.testing.assert_allclose(train, zscore(train), atol=0.05)
 
 
 def test_probing_its_features_gives_its_replicates(result):
     splits = {s: result.features(s, **MLP) for s in ("train", "validation", "test")}
-    table = sweeper.probe(**splits, search=SMALL["search"], probe=LONG, seeds=2)
+    probe = LONG | {"standardize": False}  # they are already
+    table = sweeper.probe(**splits, method="mlp", search=SMALL["search"], probe=probe, seeds=2)
+    table = table.drop(columns=["low", "high"])
     expected = result.results.query("method == 'mlp' and representation == 'states'")
-    assert table.to_dict("records") == expected[table.columns].to_dict("records")
+    pd.testing.assert_frame_equal(
+        table, expected[table.columns].reset_index(drop=True), check_exact=True
+    )
 
 
 def test_probe_ranks_the_points_of_a_large_task_on_a_sample_as_a_sweep_does(monkeypatch):
@@ -94,9 +103,10 @@ def test_probe_ranks_the_points_of_a_large_task_on_a_sample_as_a_sweep_does(monk
     ran, run = [], worker.run
     monkeypatch.setattr(worker, "run", lambda bundle: (ran.extend(bundle.jobs), run(bundle)))
     data = np.eye(60), [0, 1] * 30
-    options = {"search": {"prune": "auto"}, "probe": {"max_epochs": 1}, "seeds": 1}
-    sweeper.probe(data, data, data, **options)
-    assert [job.sample for job in ran] == [15] * 5 + [None] * 3  # two finalists and a replicate
+    search = Search().model_dump(include={"learning_rate", "dropout"})  # given, so it cannot grow
+    options = {"search": search | {"prune": "auto"}, "probe": {"max_epochs": 1}, "seeds": 1}
+    sweeper.probe(data, data, data, "mlp", **options)
+    assert [job.sample for job in ran] == [15] * 7 + [None] * 3  # two finalists and a replicate
 
 
 def test_encode_gives_the_mean_that_plain_transformers_gives(checkpoint):
@@ -131,13 +141,11 @@ def test_encode_names_bad_input(checkpoint, dialogs, representation, message):
 def test_probe_finds_a_signal_and_no_other_whatever_type_the_labels_have():
     x = np.random.default_rng(0).normal(size=(600, 4))
     y, noise = (x[:, 0] > 0).astype(int), np.random.default_rng(1).integers(2, size=600)
-    options = {"method": "linear", "search": {"learning_rate": 0.1}, "seeds": 2}
-    options["probe"] = {"max_epochs": 20}
-    found = sweeper.probe((x[:300], y[:300]), (x[300:], y[300:].astype(float)), **options)
-    assert found.seed.tolist() == [0, 1]
-    assert found.test_accuracy.min() > 90
-    control = sweeper.probe((x[:300], noise[:300]), (x[300:], noise[300:]), **options)
-    assert control.test_accuracy.max() < 60
+    [found] = sweeper.probe((x[:300], y[:300]), (x[300:], y[300:].astype(float))).itertuples()
+    assert 90 < found.low < found.test_accuracy <= found.high
+    [control] = sweeper.probe((x[:300], noise[:300]), (x[300:], noise[300:])).itertuples()
+    assert control.test_accuracy < 60
+    assert control.low < 50 < control.high
 
 
 @pytest.mark.parametrize(
@@ -159,7 +167,7 @@ def test_probe_names_bad_input(test, message):
 
 def test_an_error_lists_the_cells_that_match_or_the_nearest_name(result):
     with pytest.raises(sweeper.BadInput, match="2 cells match") as caught:
-        result.predict(["Hi"], method="mlp")
+        result.study(method="mlp")
     assert str(caught.value).endswith("  representation='embeddings'\n  representation='states'")
     with pytest.raises(sweeper.BadInput, match="did you mean `msp`"):
         result.predictions(method="mps")
@@ -253,7 +261,8 @@ def test_an_older_folder_says_what_to_run_again_and_that_works(tmp_path):
     assert len(old.study(method="mlp").trials) == 2
     with pytest.raises(sweeper.BadInput, match=r"(?s)earlier release.*probe\.keep_weights=true"):
         old.predict(["Hi"], method="mlp")
-    new = sweeper.sweep(KEPT / "kept.yaml", out=out, inline=True, set="probe.keep_weights=true")
+    changes = {"probe.keep_weights": True, "probe.standardize": False, "metric": "accuracy"}
+    new = sweeper.sweep(KEPT / "kept.yaml", out=out, inline=True, set=changes)
     assert len(new._sweep.results.fresh) == 4 + 2 + 1  # replicates, features and the majority
     assert set(new.predict(["Hi"], method="mlp")) < set(old.predictions().label)
 

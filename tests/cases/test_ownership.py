@@ -15,7 +15,7 @@ import sweeper
 
 SWEEP = [sys.executable, str(Path(__file__).parents[2] / "sweep.py")]
 BASELINE = {"models": ["majority"], "tasks": ["synthetic-intent"], "corpus": None}
-QUICK = {"seeds": 1, "search": {"learning_rate": 1e-2, "dropout": 0.1}, "probe.max_epochs": 2}
+QUICK = {"seeds": 1}
 SECRET = "quetzal"
 
 

@@ -18,8 +18,6 @@ QUICK = {
     "corpus": None,
     "methods": ["linear"],
     "representations": ["states"],
-    "search": {"learning_rate": 0.03, "dropout": 0},
-    "probe": {"max_epochs": 15, "standardize": True},
     "seeds": 1,
 }
 OWN_PROBE = """
@@ -193,7 +191,8 @@ def test_a_saved_probe_runs_only_as_the_users_own_file_or_with_consent(
     file, out = tmp_path / "own.py", tmp_path / "out"
     file.write_text(OWN_PROBE)
     methods = [{"name": "own", "code": f"{file}:Own"}]
-    sweep_with(tmp_path, {"path": checkpoint("bert")}, methods=methods)
+    brief = {"search": {"learning_rate": 0.03, "dropout": 0}, "probe": {"max_epochs": 15}}
+    sweep_with(tmp_path, {"path": checkpoint("bert")}, methods=methods, **brief)
     arguments = ["predict", "s", tmp_path / "new.csv", "--out", out]
     assert command(*arguments)[0] == 0
 

@@ -98,18 +98,29 @@ FILES = {
 }
 
 
-def run(folder, files, model, *, limit=None, dry_run=False):
+def run(folder, files, model, *, dry_run=False, **keys):
     folder.mkdir(exist_ok=True)
     for name, rows in files.items():
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    tasks = [{"name": name, "file": f"{folder}/{name}.jsonl", "limit": limit} for name in files]
-    space = {"models": [model], "tasks": tasks, "corpus": None}
+    tasks = [{"name": name, "file": f"{folder}/{name}.jsonl", **keys} for name in files]
+    space = {"models": [model], "tasks": tasks, "corpus": None, "seeds": 2}
     return sweeper.sweep(space, name="s", out=folder / "out", inline=True, dry_run=dry_run)
 
 
+@pytest.fixture(scope="module", params=[{}, {"folds": "none"}], ids=["folds", "one split"])
+def keys(request):
+    return request.param
+
+
+@pytest.fixture
+def share(keys):
+    """The percentage of a task that one test set has."""
+    return 15 if keys else 20
+
+
 @pytest.fixture(scope="module")
-def drawn(tmp_path_factory):
-    return run(tmp_path_factory.mktemp("drawn"), FILES, "majority")
+def drawn(tmp_path_factory, keys):
+    return run(tmp_path_factory.mktemp("drawn"), FILES, "majority", **keys)
 
 
 @pytest.fixture(scope="module")
@@ -119,8 +130,12 @@ def scored(tmp_path_factory):
 
 
 def held_out(result, task, model="majority"):
+    """The dialogs of each test set: the one split, or every fold of every seed."""
     rows = result.predictions(task=task, model=model)
-    return [[*history, text] for history, text in zip(rows.history, rows.text, strict=True)]
+    return [
+        [[*history, text] for history, text in zip(test.history, test.text, strict=True)]
+        for _, test in rows.groupby(["seed", "fold"] if "fold" in rows else "seed")
+    ]
 
 
 def leak_note(result, task):
@@ -128,30 +143,31 @@ def leak_note(result, task):
 
 
 @pytest.mark.parametrize("task", SHAPES)
-def test_rows_that_continue_one_another_stay_together(drawn, task):
-    test = held_out(drawn, task)
-    held = {row["call"] for row in FILES[task] if row["turns"] in test}
-    assert len(held) == 15
-    assert sorted(test) == sorted(row["turns"] for row in FILES[task] if row["call"] in held)
+def test_rows_that_continue_one_another_stay_together(drawn, share, task):
+    for test in held_out(drawn, task):
+        held = {row["call"] for row in FILES[task] if row["turns"] in test}
+        assert len(held) == share
+        assert sorted(test) == sorted(row["turns"] for row in FILES[task] if row["call"] in held)
 
 
 def test_a_coin_toss_scores_as_one(scored):
-    assert (
-        scored.results.query("model == 'bag-of-words' and task == 'coin'").test_accuracy.item() < 70
-    )
+    scores = scored.results.query("model == 'bag-of-words' and task == 'coin'").test_accuracy
+    assert scores.tolist() == pytest.approx([50, 50], abs=10)
     assert not leak_note(scored, "coin")
 
 
 @pytest.mark.parametrize(("n", "id_name"), list(enumerate(IDS)))
-def test_an_id_keeps_its_rows_together_and_a_greeting_joins_no_dialogs(drawn, n, id_name):
-    rows, test = FILES[f"by-{n}"], [text for [text] in held_out(drawn, f"by-{n}")]
-    held = {row[id_name] for row in rows if row["text"] in test and row["text"] != "Hi"}
-    assert len(held) == 15
-    assert sorted(test) == sorted(row["text"] for row in rows if row[id_name] in held)
+def test_an_id_keeps_its_rows_together_and_a_greeting_joins_no_dialogs(drawn, share, n, id_name):
+    for dialogs in held_out(drawn, f"by-{n}"):
+        rows, test = FILES[f"by-{n}"], [text for [text] in dialogs]
+        held = {row[id_name] for row in rows if row["text"] in test and row["text"] != "Hi"}
+        assert len(held) == share
+        assert sorted(test) == sorted(row["text"] for row in rows if row[id_name] in held)
 
 
-def test_phrases_that_a_few_dialogs_share_do_not_chain_them_all(drawn):
-    assert len(held_out(drawn, "chained")) == pytest.approx(0.15 * 1200, rel=0.1)
+def test_phrases_that_a_few_dialogs_share_do_not_chain_them_all(drawn, share):
+    for test in held_out(drawn, "chained"):
+        assert len(test) == pytest.approx(share / 100 * 1200, rel=0.1)
 
 
 def test_an_id_that_nearly_all_rows_have_is_refused(tmp_path):
@@ -160,40 +176,46 @@ def test_an_id_that_nearly_all_rows_have_is_refused(tmp_path):
         run(tmp_path, {"task": rows}, "majority", dry_run=True)
 
 
-def test_the_order_of_the_rows_changes_nothing(tmp_path):
+def test_the_order_of_the_rows_changes_nothing(tmp_path, keys):
     files = {"drawn": growing(), "given": leaky()}
-    one = run(tmp_path / "one", files, "bag-of-words", limit=70)
+    one = run(tmp_path / "one", files, "bag-of-words", limit=70, **keys)
     files = {name: shuffled(rows) for name, rows in files.items()}
-    other = run(tmp_path / "other", files, "bag-of-words", limit=70)
+    other = run(tmp_path / "other", files, "bag-of-words", limit=70, **keys)
     pd.testing.assert_frame_equal(one.predictions(), other.predictions())
     scores = ["val_accuracy", "test_accuracy"]
     pd.testing.assert_frame_equal(one.results[scores], other.results[scores])
 
 
-def test_the_order_of_vectors_changes_nothing():
+@pytest.mark.parametrize("method", ["linear", "mlp"])
+@pytest.mark.parametrize("has_test", [False, True])
+def test_the_order_of_vectors_changes_nothing(method, has_test):
     draw = np.random.default_rng(0)
     vectors, labels = draw.normal(size=(200, 4)), draw.integers(2, size=200)
     options = {"search": {"learning_rate": 0.1, "dropout": 0}, "probe": {"max_epochs": 3}}
+    test = (vectors, labels) if has_test else None
     one, other = (
-        sweeper.probe((vectors[order], labels[order]), (vectors, labels), seeds=2, **options)
+        sweeper.probe((vectors[order], labels[order]), test, method=method, seeds=2, **options)
         for order in (np.arange(200), draw.permutation(200))
     )
     pd.testing.assert_frame_equal(one, other)
 
 
-def test_near_repeats_stay_together(drawn):
-    test = [text.partition(" Ticket")[0] for [text] in held_out(drawn, "tickets")]
-    assert (len(test), len(set(test))) == (60, 15)
+def test_near_repeats_stay_together(drawn, share):
+    for dialogs in held_out(drawn, "tickets"):
+        test = [text.partition(" Ticket")[0] for [text] in dialogs]
+        assert (len(test), len(set(test))) == (4 * share, share)
+    assert not leak_note(drawn, "tickets")
 
 
-def test_a_template_is_split_and_its_near_repeats_are_counted(drawn):
-    assert len(held_out(drawn, "template")) == 30
-    assert "30 as near repeats" in leak_note(drawn, "template")
+def test_a_template_is_split_and_its_near_repeats_are_counted(drawn, share, keys):
+    assert set(map(len, held_out(drawn, "template"))) == {2 * share}
+    assert f" {30 if keys else 200} as near repeats" in leak_note(drawn, "template")
 
 
 def test_a_given_split_stands_and_its_leaks_are_counted_by_kind(scored):
     given = [row["turns"] for row in leaky() if row["split"] == "test"]
-    assert sorted(held_out(scored, "leaky", "bag-of-words")) == sorted(given)
+    [test] = held_out(scored, "leaky", "bag-of-words")
+    assert sorted(test) == sorted(given)
     note = leak_note(scored, "leaky")
     assert "32 of the 112 test examples" in note
     assert "1 as repeats, 30 with other turns of their dialog, 1 as near" in note

@@ -116,6 +116,7 @@ def test_subsets_splits_and_what_is_refused(tmp_path):
             tmp_path / "out",
             english={"dataset": "org/languages", "subset": "en"},
             german={"dataset": "org/languages", "subset": "de"},
+            one_split={"dataset": "org/languages", "subset": "de", "folds": "none"},
             on_validation=contest | {"splits": {"train": "train", "test": "validation"}},
             on_train=contest | {"splits": {"train": "train"}},
             no_subset={"dataset": "org/languages"},
@@ -129,9 +130,11 @@ def test_subsets_splits_and_what_is_refused(tmp_path):
             absent={"dataset": "org/absent"},
         )
     assert found["english"] == [36, 4, 10, CLASSES]
-    assert found["german"] == [76, 9, 15, CLASSES]
+    folded = "has no test split, so each seed cross-validates it in 5 folds."
+    assert found["german"] == [100, 100, CLASSES, f"german {folded}"]
+    assert found["one_split"] == [76, 9, 15, CLASSES]
     assert found["on_validation"] == [36, 4, 8, CLASSES]
-    assert found["on_train"] == [30, 4, 6, CLASSES]
+    assert found["on_train"] == [40, 40, CLASSES, f"on_train {folded}"]
     for name, message in {
         "no_subset": "['en', 'de']",
         "hidden": "`splits: {train: train, test: validation}`",

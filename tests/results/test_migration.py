@@ -27,6 +27,15 @@ def copy_of(release, tmp_path):
     return shutil.copytree(Path(__file__).with_name(release), tmp_path / "study")
 
 
+def with_its_settings(folder):
+    """Its space, with the keys that bring the former defaults back."""
+    file = folder / "kept.yaml"
+    text = file.read_text().replace("name: linear,", "name: linear-adam,")
+    text = text.replace("\nprobe: {", "\nprobe: {standardize: false, ")
+    file.write_text(f"{text}metric: accuracy\n")
+    return file
+
+
 def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
@@ -116,20 +125,37 @@ def test_other_defaults_do_not_change_it(release, tmp_path, monkeypatch):
 
 def test_the_first_releases_sweep_is_reused_whole_and_serves_new_jobs(tmp_path):
     folder = copy_of("f676e6f", tmp_path)
-    plan = plan_of(folder / "kept.yaml", folder / "out")
+    plan = plan_of(file := with_its_settings(folder), folder / "out")
     assert runs_again(plan) == {"majority"}
     finish(plan)
-    plan = finish(plan_of(folder / "kept.yaml", folder / "out", ["seeds=3"]))
+    plan = finish(plan_of(file, folder / "out", ["seeds=3"]))
     stages = sorted(key.split("/")[0] for key in plan.results.fresh)
     assert stages == ["encode", "encode", "probe", "probe"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_under_todays_defaults_it_trains_no_model_again(release, tmp_path):
+    folder = copy_of(release, tmp_path)
+    plan = finish(plan_of(folder / "kept.yaml", folder / "out"))
+    assert plan.complete
+    assert {key.split("/")[0] for key in plan.results.fresh} == {Encode.stage, Probe.stage}
 
 
 def test_running_it_again_trains_no_model_and_no_probe_of_a_built_in_task(tmp_path):
     folder = copy_of("43d2030", tmp_path)
     then = sweeper.load("kept", folder / "out").results.query("task == 'synthetic-intent'")
-    result = sweeper.sweep(folder / "kept.yaml", "kept", folder / "out", inline=True)
-    assert {key.split("/")[0] for key in result._sweep.results.fresh} <= {Encode.stage, Probe.stage}
-    pd.testing.assert_frame_equal(result.results.query("task == 'synthetic-intent'"), then)
+    result = sweeper.sweep(with_its_settings(folder), "kept", folder / "out", inline=True)
+    fresh = result._sweep.results.fresh
+    assert {key.split("/")[0] for key in fresh} <= {Encode.stage, Probe.stage}
+    cells = (cell for cell in result._outcome.cells if cell.coordinates.task == "synthetic-intent")
+    kept = {run.key for cell in cells if cell.features for run in cell.replicates}
+    assert len(kept) == 3 * 2
+    assert kept.isdisjoint(fresh)
+    # The bag of words is another regression now, and is fitted anew.
+    now = result.results.query("task == 'synthetic-intent' and model != 'bag-of-words'")
+    pd.testing.assert_frame_equal(
+        now.replace({"method": {"linear-adam": "linear"}}), then.query("model != 'bag-of-words'")
+    )
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -141,7 +167,7 @@ def test_the_reused_cells_keep_their_runs_in_mlflow(release, tmp_path):
     folder = copy_of(release, tmp_path)
     then = keys(opened(folder / "out")[0].outcome)
     assert len(then) > 10
-    assert keys(collect(plan_of(folder / "kept.yaml", folder / "out"))) == then
+    assert keys(collect(plan_of(with_its_settings(folder), folder / "out"))) == then
 
 
 @pytest.mark.parametrize(("stage", "first"), [(Finetune, "finetune"), (Features, "encode")])
@@ -150,7 +176,7 @@ def test_a_result_is_not_carried_over_to_a_later_version_of_its_stage(
 ):
     monkeypatch.setattr(stage, "version", stage.version + 1)
     folder = copy_of("f676e6f", tmp_path)
-    plan = plan_of(folder / "kept.yaml", folder / "out")
+    plan = plan_of(with_its_settings(folder), folder / "out")
     assert {job.stage for job, owner in plan.wanted() if owner.spec.name == "tiny"} == {first}
     has_its_tables("f676e6f", folder / "out")
 
@@ -162,7 +188,7 @@ def test_a_store_that_has_moved_to_s3_is_migrated_there(tmp_path, monkeypatch):
         Store(uri).fs.put(str(folder / "out/store"), f"{uri}/moved", recursive=True)
         shutil.rmtree(folder / "out/store")
         flags = {"inline": True, "dry_run": True, "storage": f"{uri}/moved"}
-        result = sweeper.sweep(folder / "kept.yaml", "kept", folder / "out", **flags)
+        result = sweeper.sweep(with_its_settings(folder), "kept", folder / "out", **flags)
         assert result.summary.query("model == 'tiny' and task != 'wishes'").n.min() == 2
         cell = {"task": "synthetic-intent", "method": "msp"}
         assert len(result.predictions(**cell)) == 2 * 20
@@ -184,7 +210,7 @@ def test_a_migration_that_is_stopped_half_way_loses_nothing(tmp_path, monkeypatc
     assert record.fields_in(folder / "out/kept")["format"] == 1
     has_its_tables("43d2030", folder / "out")
     plan = plan_of(
-        folder / "kept.yaml", folder / "out", ["tasks=[{name: synthetic-intent, limit: 20}]"]
+        with_its_settings(folder), folder / "out", ["tasks=[{name: synthetic-intent, limit: 20}]"]
     )
     assert runs_again(plan) == {"majority", "bag-of-words"}
     has_its_tables("43d2030", folder / "out")

@@ -25,6 +25,7 @@ def test_a_question_becomes_a_space_that_works_from_any_folder(tmp_path, monkeyp
         ("last-2", str(tmp_path / "mes modèles/b/last"), None),
         ("bart", "facebook/bart-base", None),
         ("transformer-own", "someone/transformer", None),
+        ("bag-of-words", None, None),
         ("majority", None, None),
     ]
     assert [task.file for task in space.tasks] == [str(tmp_path / "no: 1.csv"), None]
