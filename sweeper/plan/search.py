@@ -7,7 +7,7 @@ store.
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
@@ -15,7 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from sweeper.plan.job_results import DeadEnd, JobResults, Steps
 from sweeper.plan.pruning import FINALISTS, WAVE, grid, points_of, rungs, waves
-from sweeper.space.coordinates import Point
+from sweeper.space.coordinates import Point, Tried
 from sweeper.space.schema import Range, Search
 from trainables.jobs import Finetune, Job, Probe
 from trainables.probes.ladders import LADDERS, beyond
@@ -23,15 +23,6 @@ from trainables.probes.ladders import LADDERS, beyond
 REDRAWS = 20  # of a point that has been tried, before an untried one is taken instead
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
-
-
-class Tried(NamedTuple):
-    """A point as Optuna holds it, but with its real learning rate and dropout."""
-
-    point: Point
-    state: str  # the name of a `TrialState`
-    value: float | None
-    by_epoch: dict[int, float]  # its value at each pause
 
 
 def study_of(tried: Sequence[Tried], bounds: Mapping[str, tuple[float, float]]) -> optuna.Study:

@@ -11,8 +11,7 @@ from typing import Any, Literal
 
 from sweeper.inputs.model_files import Checkpoint
 from sweeper.inputs.pinned import Reading
-from sweeper.plan.search import Tried
-from sweeper.space.coordinates import Coordinates, Point
+from sweeper.space.coordinates import Coordinates, Point, Tried
 from trainables.jobs import Data, Features, Probe
 from trainables.probes.methods import Metric
 

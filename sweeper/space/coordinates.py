@@ -17,3 +17,12 @@ class Coordinates(NamedTuple):
 class Point(NamedTuple):
     learning_rate: float
     dropout: float
+
+
+class Tried(NamedTuple):
+    """A point as Optuna holds it, but with its real learning rate and dropout."""
+
+    point: Point
+    state: str  # the name of a `TrialState`
+    value: float | None
+    by_epoch: dict[int, float]  # its value at each pause
