@@ -70,7 +70,7 @@ _SERIOUS = {
     "majority": (
         "A probe is no better than majority",
         "It shows nothing about the representation. Before you conclude that the model lacks the "
-        "information, try more training data.",
+        "information, try more training data, and other `methods` and `representations`.",
     ),
     "one_label": (
         "A test split has one class",
