@@ -24,9 +24,9 @@ def test_a_replicate_is_a_row_with_its_point_and_its_models_fit(tmp_path):
         "learning_rate,dropout,val_accuracy,test_accuracy,perplexity,perplexity_unseen,"
         "bits_per_byte,unknown_share,codelength,compression,best_epoch,diverged,"
         "space,synthetic,partial,limited,overridden,decoder_layers,test_macro_f1,test_mcc,metric,"
-        "val_score,test_unseen",
+        "val_score,test_unseen,penalty",
         "m,ordered,trec,mlp,states,none,0,1,0.001,0.2,70.0,70.0,20.0,21.0,2.0,0.0,,,3,False,"
-        "trial,False,False,False,False,,70.0,40.0,accuracy,70.0,",
+        "trial,False,False,False,False,,70.0,40.0,accuracy,70.0,,",
     ]
 
 
@@ -89,7 +89,7 @@ def test_the_files_of_cells_and_correlations_carry_the_caveats(tmp_path, caveat,
 @pytest.mark.parametrize("task", ["=1+1", "+1", "-1+1", "@en", " =1"])
 def test_a_spreadsheet_gets_names_as_text_and_numbers_as_numbers(tmp_path, task):
     write_tables(Analysis(line_up([10, 20, 30, 40], [80, 60, 70, 50], task=task)), tmp_path)
-    assert [read(tmp_path / name)[0]["task"] for name in TABLES] == [f"'{task}"] * 5
+    assert [read(tmp_path / name)[0]["task"] for name in TABLES] == [f"'{task}"] * 6
     assert float(read(tmp_path / "correlations.csv")[0]["pearson_r"]) == pytest.approx(-0.8)
 
 

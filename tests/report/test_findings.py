@@ -1,10 +1,13 @@
+import re
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from records import cell, findings, line_up, model, outcome
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
+from sweeper.report.text.findings import questions
 
 
 def said(sweep):
@@ -19,14 +22,25 @@ def test_the_best_row_and_the_comparisons_come_from_the_numbers():
         for kind, accuracies in zip(("embeddings", "states"), both, strict=True)
     ]
     text = said(outcome(cells))
-    assert "On trec, the best probe of any model on validation data is mlp on states of m" in text
-    assert "Its test accuracy is 71.0, against a majority baseline of 50.0." in text
+    assert "On trec, the best probe of m has a test accuracy of 80.0 (95% interval " in text
+    assert "majority scores 50.0. Of 2 probes, validation data chose mlp on states. On sgd" in text
+    assert "On sgd, the best probe of m has a test accuracy of 71.0 (95% interval " in text
+    assert "Of 2 probes, validation data chose mlp on embeddings." in text
     assert "higher with states than with embeddings in 1 of 2 comparisons, by 20.0 points" in text
     # With two comparisons each interval is at 97.5%. At 95% it would be 11.8 to 28.2.
     assert (
         "+10.6 to +29.4) on trec, for m, ordered with mlp on states over mlp on embeddings." in text
     )
     assert "trained only once" not in text
+
+
+def test_among_many_models_each_task_has_one_answer_even_if_its_best_probes_tie():
+    places = product("abc", "pqr", ("embeddings", "states"))
+    cells = [cell(model=name, task=task, representation=kind) for name, task, kind in places]
+    answers = questions(Analysis(outcome(cells)))["How well can each task be probed?"]
+    assert [answer.split(" has ")[0] for answer in answers] == [
+        f"On {task}, the best probe of a" for task in "pqr"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -67,9 +81,10 @@ def test_a_finding_leaves_the_controls_out():
     assert "MLP" not in said(outcome(controls))
 
 
-def test_a_gap_inside_the_noise_favours_no_side():
+def test_a_gap_inside_the_noise_may_favour_either_side():
     text = said(outcome([cell([70, 72, 74]), cell([73, 75, 77], method="msp")]))
-    assert "The difference between MSP and MLP, 3.0 points, is within the noise." in text
+    assert "MSP leads by 3.0 points, which is within the noise" in text
+    assert re.search(r"in truth MSP may lead by up to \d+\.\d, or MLP by up to \d+\.\d\.", text)
     assert "higher with" not in text
 
 
@@ -96,9 +111,9 @@ def test_gaps_of_opposite_sign_do_not_cancel():
 def test_models_that_tie_on_several_tasks_get_one_sentence_with_the_gap():
     scores = {"a": 70, "b": 71, "c": 72}
     cells = [cell([s] * 3, model=name, task=task) for name, s in scores.items() for task in "pq"]
-    first = findings(Analysis(outcome(cells)))[0]
-    assert first.startswith("On p, q, none of the compared pairs of models differs")
-    assert "The largest gap among them is 2.0 points" in first
+    [answer] = questions(Analysis(outcome(cells)))["Which model is better?"]
+    assert answer.startswith("On p, q, none of the compared pairs of models differs")
+    assert "The largest gap among them is 2.0 points" in answer
 
 
 def test_one_seed_gives_no_verdict():

@@ -62,21 +62,6 @@ CASES = {
     "Compared models read the text differently": [
         (reading("x", "y"), "a against b", reading("x", "x"))
     ],
-    "A few features dominate": [
-        (one(dominance=0.9), f"{CELL}: 90% of the variance", one(dominance=0.4))
-    ],
-    "An imbalanced task is judged by accuracy": [
-        (
-            task(labels=[*"aaab"]),
-            "in trec, 75% of the test examples are `a` and 25% are `b`",
-            task(labels=[*"aab"]),
-        ),
-        (
-            task(labels=[*"aaab"]),
-            "in trec, 75% of the test examples are `a` and 25% are `b`",
-            task(labels=[*"aaab"], metric="mcc"),
-        ),
-    ],
     "A perplexity is above the vocabulary's size": [
         (
             untrained(fit(1e200, vocabulary=100)),
@@ -220,18 +205,18 @@ def test_a_case_knows_all_its_cells():
     assert [at.method for at in case.cells] == ["mlp", "msp"]
 
 
-def test_a_class_of_nearly_all_examples_keeps_a_readable_share():
-    [case] = fairness.imbalance(data(labels="a" * 999 + "b"))
-    assert case.startswith("in trec, 99.9% of the test examples")
+def test_a_share_of_nearly_all_stays_readable():
+    [case] = found(untrained(fit(9, unknown_share=0.999)))["A tokenizer loses case or words"]
+    assert case.text == "m0: 99.9% of its tokens are unknown"
 
 
 def test_the_plan_words_a_notice_as_the_report_does():
-    sweep = replace(reading("x", "y"), tasks=[data(labels=[*"aaab"] * 25)])
+    sweep = reading("x", "y")
     lent = [replace(own, foreign_separator="a chat template") for own in sweep.models]
     sweep = replace(sweep, models=lent)
     analysis = Analysis(sweep)
     reported = [*warnings(analysis, "serious", "warning"), *caveats(analysis)]
     planned = list(fairness.plan_notes(sweep))
-    assert len(planned) == 3
+    assert len(planned) == 2
     assert set(planned) <= {f"Warning: {notice}" for notice in reported}
     assert not list(fairness.plan_notes(reading("x", "x")))

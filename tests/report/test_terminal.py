@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from records import cell, data, full_sweep, line_up, model, outcome, printed
 
@@ -19,8 +21,9 @@ def test_the_table_has_means_marks_majority_average_and_perplexity():
         cell([60, 60, 63], task="sgd"),
     ]
     lines = [" ".join(line.split()) for line in printed(outcome(cells)).splitlines()]
-    assert lines[2] == "trec sgd average"
-    assert lines[4:8] == [
+    head = lines.index("trec sgd average")
+    assert lines[2].startswith("On trec, the best probe of m has a test accuracy of 72.0")
+    assert lines[head + 2 : head + 6] == [
         "majority 50.0 50.0 50.0",
         "m, ordered perplexity 20.0, 2.000 bits per byte",
         "mlp embeddings 51.0 ±1.0 - -",
@@ -55,7 +58,7 @@ def test_models_of_one_row_compete_with_each_other():
 def test_eight_tasks_fit_without_losing_a_figure(width, parts):
     sweep = full_sweep([model()], TASKS, methods=["mlp", "msp-no-sources"], examples=40)
     text = printed(sweep, width)
-    assert text.count("majority") == parts
+    assert len(re.findall(r"majority +\d", text)) == parts
     assert "…" not in text
     for own in Analysis(sweep).probes:
         assert f" {own.mean:.1f}" in text

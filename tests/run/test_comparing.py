@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,6 @@ from spaces import SMALL, space, task_file
 
 import sweeper
 from sweeper.cli.clean import clean
-from sweeper.report.analysis import Analysis
-from sweeper.report.text.checks import warnings
 from sweeper.run.listener import Listener
 from sweeper.space import question, space_file, yaml_text
 from sweeper.tracking.runs import runs_of
@@ -88,8 +87,7 @@ def test_a_models_own_separator_outranks_the_spaces_format_and_contradicts_its_o
 def compared(twins, tmp_path_factory):
     """The built-in space, on a task that only the history decides."""
     out = tmp_path_factory.mktemp("compared")
-    changes = {"tasks": [TOPIC], "corpus": None, "seeds": 3, "probe.max_epochs": 30}
-    changes |= {"search.learning_rate": [1e-3, 1e-2]}
+    changes = {"tasks": [TOPIC], "corpus": None, "metric": "macro_f1"}
     models = [model["path"] for model in twins]
     return sweeper.sweep("compare", out=out, inline=True, model=models, set=changes)
 
@@ -99,14 +97,13 @@ def test_compare_has_layers_and_both_baselines_for_the_models_put_into_it(compar
     assert compared.complete
     assert {*compared.summary.model} == {"base", "llama", "bag-of-words", "majority"}
     assert {*zip(cells.representation, cells.perturbation, strict=True)} == {
-        *((f"layer-{n}:last", "none") for n in range(3)),
-        ("states:last", "none"),
-        ("states:last", "no-history"),
+        *((name, "none") for name in ("layer-0", "layer-1", "layer-0:last", "layer-1:last")),
+        *product(("states", "states:last"), ("none", "no-history")),
     }
     pairs = compared.comparisons.groupby(["differs_in", "a", "b"]).size()
-    assert pairs["model", "base", "llama"] == 4
+    assert pairs["model", "base", "llama"] == 6
     assert pairs["model", "base", "bag-of-words"] == 1
-    assert pairs["perturbation", "none", "no-history"] == 3
+    assert pairs["perturbation", "none", "no-history"] == 5
     assert (
         "On synthetic-topic, the difference between"
         in (compared.folder / "report.html").read_text()
@@ -128,7 +125,9 @@ def test_words_find_what_only_the_history_tells_and_lose_it_without(compared):
 def test_without_history_the_features_are_those_of_the_current_turn_alone(twins, tmp_path):
     model = twins[0] | {"format": "plain"}
     keys = {"representations": "states", "perturbations": "no-history"}
-    result = quickly(tmp_path, models=[model], **keys)
+    result = quickly(
+        tmp_path, models=[model], **keys, probe={"standardize": False, "max_epochs": 5}
+    )
     texts = result.predictions().query("seed == 0").text
     np.testing.assert_allclose(
         result.features()[0], sweeper.encode(model, texts, history=False), atol=1e-4
@@ -137,8 +136,14 @@ def test_without_history_the_features_are_those_of_the_current_turn_alone(twins,
 
 def test_single_turns_have_no_history_to_lose(twins, tmp_path):
     tasks = [{"name": "own", "file": str(task_file(tmp_path / "own.csv"))}]
-    file = space(tmp_path, models=twins[:1], tasks=tasks, perturbations=["none", "no-history"])
-    assert len({cell.features()[0].key for cell in plan_of(file, tmp_path).cells}) == 1
+    both, alone = (
+        plan_of(space(tmp_path, models=twins[:1], tasks=tasks, perturbations=asked), tmp_path)
+        for asked in (["none", "no-history"], ["no-history"])
+    )
+    [plain], [without] = both.cells, alone.cells
+    assert (plain.at.perturbation, without.at.perturbation) == ("none", "no-history")
+    assert both.selection.left_out == ["own: `no-history`, since single turns have none to lose"]
+    assert plain.features()[0].key == without.features()[0].key
 
 
 def agrees_with_scikit_learn(result):
@@ -177,10 +182,13 @@ def test_an_older_folder_gets_them_from_its_predictions(tmp_path):
     agrees_with_scikit_learn(sweeper.load("kept", out))
 
 
-def test_the_metric_chooses_the_epoch_and_the_point_and_reaches_mlflow(compared):
-    outcome = compared._outcome
-    differs = 0
-    for cell in (cell for cell in outcome.cells if cell.search):
+def test_the_metric_chooses_the_epoch_and_the_point_and_reaches_mlflow(twins, tmp_path):
+    keys = {"methods": ["linear-adam"], "representations": ["layers:last"], "metric": "macro_f1"}
+    keys |= {"models": twins[:1], "tasks": [TOPIC], "perturbations": ["none", "no-history"]}
+    keys |= {"format": "plain", "seeds": 3, "probe": {"max_epochs": 30, "class_weight": "balanced"}}
+    result = quickly(tmp_path, **keys)
+    outcome, differs = result._outcome, 0
+    for cell in outcome.cells:
         best = max(trial.val_macro_f1 for trial in cell.search)
         assert next(t for t in cell.search if t.point == cell.winner).val_macro_f1 == best
         for run in cell.replicates:
@@ -189,18 +197,19 @@ def test_the_metric_chooses_the_epoch_and_the_point_and_reaches_mlflow(compared)
     assert differs
     runs = {run.role: run for run in runs_of(outcome) if run.params.get("model") == "base"}
     assert runs["cell"].tags["metric"] == "macro_f1"
-    assert runs["cell"].metrics["mean"] in compared.summary["mean"].tolist()
-    assert runs["replicate"].metrics["test_mcc"] in compared.results.test_mcc.tolist()
+    assert runs["cell"].metrics["mean"] in result.summary["mean"].tolist()
+    assert runs["replicate"].metrics["test_mcc"] in result.results.test_mcc.tolist()
 
 
-def test_balanced_class_weights_find_a_rare_class():
+@pytest.mark.parametrize("method", ["linear", "linear-adam"])
+def test_balanced_class_weights_find_a_rare_class(method):
     rng = np.random.default_rng(0)
 
     def split(size):
         labels = (rng.random(size) < 0.05).astype(int)
         return rng.normal(labels[:, None] * 0.7, size=(size, 4)), labels
 
-    data = {"train": split(1500), "test": split(1500), "method": "linear", "seeds": 1}
+    data = {"train": split(1500), "test": split(1500), "method": method, "seeds": 1}
     keys = {"search": {"learning_rate": 3e-2}, "metric": "mcc"}
     plain, balanced = (
         sweeper.probe(**data, **keys, probe={"class_weight": weight, "max_epochs": 30}).iloc[0]
@@ -228,7 +237,7 @@ def test_the_weighted_loss_and_the_validation_metric_are_those_computed_by_hand(
     )
 
 
-def test_dominant_features_get_a_warning_until_they_are_standardized(checkpoint, tmp_path):
+def test_features_are_standardized_by_default_and_so_are_those_of_new_dialogs(checkpoint, tmp_path):
     folder = shutil.copytree(checkpoint("llama"), tmp_path / "loud")
     scale = torch.tensor([300.0] + [1] * 15)
     tiny.edit_weights(folder, lambda t: t | {"model.norm.weight": t["model.norm.weight"] * scale})
@@ -236,16 +245,10 @@ def test_dominant_features_get_a_warning_until_they_are_standardized(checkpoint,
         "models": [{"name": "m", "path": str(folder)}],
         "representations": ["embeddings", "states"],
     }
-
-    def warned(result):
-        found = warnings(Analysis(result._outcome), "serious")
-        return [case.text for c in found if "standardize: true" in c.remedy for case in c.cases]
-
-    raw = quickly(tmp_path, **keys)
-    assert [case.split(",")[0] for case in warned(raw)] == ["m: mlp on states"]
-    scaled = quickly(tmp_path, **keys, probe={"standardize": True, "max_epochs": 20})
-    assert not warned(scaled)
+    raw = quickly(tmp_path, **keys, probe={"standardize": False, "max_epochs": 5})
+    scaled = quickly(tmp_path, **keys, probe={"max_epochs": 20})
     train, test = (raw.features(split, representation="states")[0] for split in ("train", "test"))
+    assert train.std(0).max() > 20
     expected = (test - train.mean(0)) / train.std(0)
     np.testing.assert_allclose(
         scaled.features(representation="states")[0], expected, rtol=0.01, atol=0.01
@@ -272,9 +275,11 @@ def test_the_space_of_a_question_suits_its_models(twins, checkpoint, tmp_path):
     base, chat, bert = *(model["path"] for model in twins), checkpoint("bert")
     spaces = [asked(tmp_path, models).space for models in ([base], [chat], [bert], [chat, bert])]
     assert [each.format for each in spaces] == ["plain", "auto", "auto", "plain"]
-    assert [bool(each.probe.standardize) for each in spaces] == [True, True, False, True]
-    assert spaces[0].representations == ["embeddings", "states", "layer-1:last", "states:last"]
-    assert spaces[2].representations == ["embeddings", "states"]
+    every_layer = ["embeddings", "layers", "states", "layers:last", "states:last"]
+    for each in spaces:
+        assert each.representations == every_layer
+        assert [method.name for method in each.methods] == ["linear"]
+        assert [model.name for model in each.models[-2:]] == ["bag-of-words", "majority"]
 
 
 def test_a_template_that_the_weights_do_not_stop_at_marks_no_chat_model(twins, tmp_path):
@@ -314,6 +319,6 @@ def test_a_question_takes_columns_and_context(twins, tmp_path):
         csv.writer(output).writerows([("chat", "sentence", "category"), *rows])
     keys = {"columns": "text=sentence,label=category,dialog_id=chat", "context": 1}
     [data] = asked(tmp_path, twins[0]["path"], file, **keys).prepared.values()
-    assert sum(data.turns.values()) == 50 * 7
+    assert (data.counts["train"], data.turns["train"]) == (200, 50 * 7)
     with pytest.raises(sweeper.BadInput, match="--columns is for a file"):
         asked(tmp_path, twins[0]["path"], columns="text=sentence")

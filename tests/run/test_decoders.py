@@ -26,7 +26,7 @@ def planned(tmp_path, checkpoint):
             "models": [{"name": "m", "path": str(checkpoint(family))}],
             "tasks": [{"name": "synthetic-topic", "limit": 24}],
             "corpus": None,
-            "methods": ["linear", "mlp", "mlp-deep", "msp"],
+            "methods": ["linear-adam", "mlp", "mlp-deep", "msp"],
             "representations": ["states"],
             "search": {"learning_rate": 1e-2, "dropout": 0.1},
             "probe": {"max_epochs": 1},

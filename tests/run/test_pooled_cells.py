@@ -8,6 +8,7 @@ import sweeper
 from sweeper.errors import BadInput
 from sweeper.report.analysis import Analysis
 from sweeper.report.plots.controls import by_layer
+from sweeper.report.text.wording import pair_name
 from sweeper.space import cells, space_file
 
 
@@ -49,15 +50,15 @@ def test_the_summary_compares_within_a_pooling(checkpoint, tmp_path):
         search={"learning_rate": 1e-2, "dropout": 0.1},
     )
     analysis = Analysis(collect(inline.finish(inline.plan_of(file, tmp_path))))
-    assert {(d.at.representation, d.rival.representation) for d in analysis.differences} == {
+    assert {tuple(at.representation for at in pair.sides) for pair in analysis.differences} == {
         ("embeddings", "states"),
         ("embeddings:last", "states:last"),
         ("layer-1", "states"),
-        *((f"layer-{n}:last", "states:last") for n in range(3)),
+        *((f"layer-{n}:last", "states:last") for n in range(2)),
         *((f"{name}:last", name) for name in ("embeddings", "states", "layer-1")),
     }
     for rows in analysis.contrasts.values():
-        assert len({row.label for row in rows}) == len(rows)
+        assert len({pair_name(row[0]) for row in rows}) == len(rows)
     [lines] = by_layer(analysis).values()
     assert {name: [spot.x for spot in spots] for name, spots in lines.items()} == {
         "m: mlp on layers:last": [0, 1, 2],

@@ -24,7 +24,7 @@ from trainables.data.records import dialog_of, turns_of
 from trainables.models.representations import represent
 from trainables.models.text.tokens import tokenize
 from trainables.probes.methods import METHODS
-from trainables.stages.probe import Fitting
+from trainables.stages.fitting import Fitting
 from trainables.store import checkpoints, examples
 from trainables.training.learner import Learner
 
@@ -57,7 +57,7 @@ def test_every_family_goes_through_every_method(tmp_path, checkpoint, family):
         seeds=1,
     )
     results = table(plan)
-    expected = PROBES if family in tiny.TRANSFORMERS else ["linear", "mlp"]
+    expected = PROBES if family in tiny.TRANSFORMERS else ["linear", "linear-adam", "mlp"]
     assert sorted(results.method) == sorted(expected)
     assert results.test_accuracy.between(0, 100).all()
     assert (results.perplexity > 1).all() == generates
@@ -313,11 +313,13 @@ def test_the_baselines(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["rnn", "rnn-attn", "transformer"])
-def test_only_an_lstms_states_are_standardized_and_by_the_training_split(
-    tmp_path, checkpoint, load, family
+@pytest.mark.parametrize("is_raw", [False, True])
+def test_vectors_are_standardized_by_the_training_split_unless_that_is_turned_off(
+    tmp_path, checkpoint, load, family, is_raw
 ):
     plan = swept(
         tmp_path,
+        *["probe.standardize=false"] * is_raw,
         models=[{"name": "m", "path": str(checkpoint(family))}],
         corpus=None,
         representations=["embeddings", "states", "combined"],
@@ -335,7 +337,7 @@ def test_only_an_lstms_states_are_standardized_and_by_the_training_split(
     for cell in plan.cells:
         job, name = cell.replicates[0][1], cell.at.representation
         train, expected = raw(job.train, name), raw(job.test, name)
-        if family != "transformer" and name != "embeddings":
+        if not is_raw:
             expected = (expected - train.mean(0)) / (train.var(0, correction=0) + 1e-5).sqrt()
         stored = Fitting([job], store).test.inputs.features
         torch.testing.assert_close(stored, expected, atol=1e-3, rtol=1e-3)

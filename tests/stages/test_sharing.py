@@ -28,7 +28,7 @@ def read(monkeypatch):
 
 
 def swept(folder, file, model):
-    keys = {"methods": ["mlp", {"name": "linear", "probe": {"standardize": True}}, "msp"]}
+    keys = {"methods": [{"name": "mlp", "probe": {"standardize": False}}, "linear", "msp"]}
     keys |= {"models": [{"name": "m", "path": str(model)}], "corpus": None, "seeds": 1}
     keys |= {"tasks": [{"name": "t", "file": str(file)}], "representations": "states"}
     return finish(plan_of(space(folder, **keys, probe={"max_epochs": 1}), folder / "out"))

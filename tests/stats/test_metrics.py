@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from records import cell, data, findings, outcome, printed, replicate
+from records import cell, data, outcome, printed, replicate
 from sklearn import metrics as reference
 
 from sweeper.inputs.pinned import Reading
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames, sheets
-from sweeper.report.text.checks import warnings
+from sweeper.report.text.comparisons import model_findings
+from sweeper.report.text.findings import best_findings
 from sweeper.stats import noise
 from trainables.probes.metrics import METRICS, Tally
 
@@ -59,7 +60,7 @@ def test_the_dialogs_noise_is_the_jackknifes(metric, monkeypatch):
     whole = gap(dialogs >= 0)
     variance = sum((gap(dialogs != d) - whole) ** 2 * np.mean(dialogs != d) for d in range(9))
     assert found.size == pytest.approx(whole)
-    assert found.dialog_variance == pytest.approx(variance + noise._least_variance(*pair))
+    assert found.dialog_variance == pytest.approx(variance + noise._least_variance(pair))
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -89,13 +90,6 @@ def test_the_metric_leads_and_can_reverse_a_comparison():
     means = frames.summary(Analysis(sweeps["mcc"]))["mean"].tolist()
     assert means == pytest.approx([0, 100 * REFERENCE["mcc"](labels, alert)])
     assert "Test macro-F1 times 100" in printed(sweeps["macro_f1"])
-    warned = {
-        m: [c for c in warnings(Analysis(s), "warning") if "imbal" in c.title]
-        for m, s in sweeps.items()
-    }
-    assert "metric: macro_f1" in warned["accuracy"][0].remedy
-    assert not warned["macro_f1"]
-    assert not [c for c in warnings(Analysis(outcome([cell()])), "warning") if "imbal" in c.title]
 
 
 def test_no_average_mixes_metrics():
@@ -125,17 +119,17 @@ def two_models(scores, validation=()):
     return outcome(cells)
 
 
-def test_several_models_lead_the_findings_task_by_task():
+def test_several_models_are_compared_task_by_task():
     scores = {("p", "layer-1"): (90, 60), ("p", "states"): (60, 61), ("q", "states"): (50, 90)}
     sweep = two_models(scores, validation=["states"])
     analysis = Analysis(sweep)
-    first, second, *rest = findings(analysis)
+    first, second = model_findings(analysis)
     assert first.startswith("On p, the difference between b and a is within the noise.")
     assert "With mlp on states, their best probe on validation data," in first
     assert "Of the 2 probes that both have, a is ahead with 1 (mlp on layer-1)." in first
     assert second.startswith("On q, b is ahead of a by more than the noise.")
     assert "is 90.0 and 50.0, a difference of 40.0 points (95% interval +2" in second
-    assert "average" not in " ".join([first, second, *rest[:2]])
+    assert "average" not in " ".join([*best_findings(analysis), first, second])
     sheet = sheets.differences(analysis)
     [models] = (own for own in sheet.sections if own.title == "One model minus another")
     assert (sheet.heads[-1], {row[-1].text for row in models.rows}) == ("average", {"-"})
@@ -148,7 +142,7 @@ def test_each_model_is_judged_by_its_own_best_probe():
         cell([s] * 3, model=m, dialog_training="none", representation=r)
         for (m, r), s in scores.items()
     ]
-    text = findings(Analysis(outcome(cells)))[0]
+    [text] = model_findings(Analysis(outcome(cells)))
     assert text.startswith("On trec, b is ahead of a by more than the noise.")
     assert "mlp on layer-4 and mlp on layer-1" in text
     assert "a is ahead with 1 (mlp on layer-1)" in text
@@ -166,7 +160,7 @@ def test_each_model_is_judged_by_its_own_best_probe():
 def test_among_three_models_the_clear_pairs_are_named():
     scores = {"a": 60, "b": 61, "c": 90}
     cells = [cell([s] * 3, model=name, dialog_training="none") for name, s in scores.items()]
-    text = findings(Analysis(outcome(cells)))[0]
+    [text] = model_findings(Analysis(outcome(cells)))
     assert text.startswith("On trec, 2 of the 3 pairs of models differ by more than the noise")
     assert "c is ahead of a by 30.0 points" in text
     assert "b is ahead" not in text
