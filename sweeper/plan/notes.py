@@ -37,7 +37,7 @@ def of(plan: Plan) -> Iterator[str]:
 
 def _unused_by_probes(plan: Plan) -> Iterator[str]:
     space, cells = plan.inputs.space, [cell for cell in plan.cells if cell.subject]
-    if not any(cell.method.searches for cell in cells):
+    if cells and not any(cell.method.searches for cell in cells):
         yield from unused_by_linear(space.search, space.probe)
     for entry in (entry for entry in space.methods if entry.name == "linear"):
         yield from unused_by_linear(entry.search, entry.probe)
