@@ -1,5 +1,6 @@
 """Real Optuna studies over a real store. Results are made up, so that the right winner is known."""
 
+import math
 import warnings
 from collections import Counter
 
@@ -15,6 +16,7 @@ from trainables.store.entries import Store
 
 TEXTS = Texts(task=Data(train="a", validation="b", test="c"))
 TEMPLATE = Probe.of(TEXTS, "mlp", batch_size=1, max_epochs=27, patience=3)
+LISTED = Search().model_dump(include={"learning_rate", "dropout"})  # listed values never grow
 
 
 def searched(folder, score, one_by_one=False, sample=None, **settings):
@@ -114,7 +116,9 @@ def test_tpe_never_trains_a_point_twice(tmp_path, trials, points):
 
 
 def test_auto_tries_each_rate_and_then_the_extreme_dropouts(tmp_path):
-    study, _, ran = searched(tmp_path, lambda job: peak(job) - 10 * job.dropout, prune="auto")
+    study, _, ran = searched(
+        tmp_path, lambda job: peak(job) - 10 * job.dropout, prune="auto", **LISTED
+    )
     assert [(job.learning_rate, job.dropout) for job in ran] == [
         *((rate, 0.3) for rate in Search().learning_rate),
         (3e-4, 0.1),
@@ -134,13 +138,33 @@ def test_the_finalists_of_a_sample_are_judged_on_all_the_data(tmp_path):
     def score(job):  # the sample flatters every point, and the highest rate most
         return 99 - abs(job.dropout - 0.3) * 9 + job.learning_rate if job.sample else peak(job)
 
-    study, _, ran = searched(tmp_path, score, sample=5000, prune="auto")
+    study, _, ran = searched(tmp_path, score, sample=5000, prune="auto", **LISTED)
     assert [job.sample for job in ran] == [5000] * 7 + [None] * 2
     assert study.winner == (3e-4, 0.3)
     assert study.winning().sample is None
     values = study_of(study.tried(), study.bounds())
     assert (values.best_params["learning_rate"], values.best_value) == (3e-4, pytest.approx(89.3))
     assert Counter(t.state for t in values.trials) == {TrialState.COMPLETE: 2, TrialState.PRUNED: 5}
+
+
+@pytest.mark.parametrize(
+    ("prune", "sample"), [("none", None), ("halving", None), ("auto", None), ("auto", 5000)]
+)
+@pytest.mark.parametrize(
+    ("best", "at_the_edge"), [((3e-3, 0.3), (5e-4, 0.3)), ((3e-4, 0.7), (3e-4, 0.5))]
+)
+def test_only_a_default_grid_grows_past_its_edge(tmp_path, prune, sample, best, at_the_edge):
+    def score(job):
+        return 90 - abs(math.log(job.learning_rate / best[0])) - abs(job.dropout - best[1])
+
+    study, process, _ = searched(tmp_path, score, sample=sample, prune=prune)
+    assert process.done
+    assert study.winner == best
+    found = study_of(study.tried(), study.bounds()).best_params
+    assert found == study.winner._asdict()
+    assert all(low < found[axis] < high for axis, (low, high) in study.bounds().items())
+    listed, *_ = searched(tmp_path / "listed", score, sample=sample, prune=prune, **LISTED)
+    assert listed.winner == at_the_edge
 
 
 def test_finalists_that_diverge_give_way_to_the_next(tmp_path):
