@@ -52,6 +52,10 @@ def has_its_tables(release, out):
     for file in tables:
         getattr(result, file.stem).to_csv(out.parent / "now.csv", index=False)
         then, now = pd.read_csv(file), pd.read_csv(out.parent / "now.csv")
+        if file.stem == "comparisons":  # they are adjusted in two smaller families now
+            looser = (now.low < then.low) | (now.high > then.high) | (now.holm_p > then.holm_p)
+            assert now[["low", "high", "holm_p"]].notna().all(axis=None) and not looser.any()
+            then = then.drop(columns=["low", "high", "holm_p"])
         pd.testing.assert_frame_equal(now[then.columns], then, obj=file.name)
 
 
@@ -160,9 +164,14 @@ def test_running_it_again_trains_no_model_and_no_probe_of_a_built_in_task(tmp_pa
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_the_reused_cells_keep_their_runs_in_mlflow(release, tmp_path):
+    def key(run):
+        """MLflow cannot change a run's `method`, so a renamed cell has new runs of its old jobs."""
+        is_renamed = run.params.get("method") in ("linear", "linear-adam")
+        return run.key.partition("/")[2] if is_renamed else run.key
+
     def keys(outcome):
         of_tiny = (run for run in runs_of(outcome) if run.params.get("model") == "tiny")
-        return {run.key for run in of_tiny if run.params.get("task") != "wishes"}
+        return {key(run) for run in of_tiny if run.params.get("task") != "wishes"}
 
     folder = copy_of(release, tmp_path)
     then = keys(opened(folder / "out")[0].outcome)
