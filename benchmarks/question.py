@@ -39,9 +39,9 @@ def _rows(setup: Setup, task: str) -> pd.DataFrame:
     if task == "banking":
         return pd.read_csv(setup.data / "banking77/test.csv").rename(columns={"category": "label"})
     files = sorted((setup.data / "convabuse").glob("*.csv"))
-    turns = pd.concat(pd.read_csv(file, keep_default_na=False) for file in files)
+    turns = pd.concat(pd.read_csv(file, keep_default_na=False, dtype=str) for file in files)
     against, others = (
-        turns.filter(regex=rf"is_abuse\.{ratings}$").apply(pd.to_numeric).sum(axis=1)
+        turns.filter(regex=rf"is_abuse\.{ratings}$").map(lambda s: s.count("1")).sum(axis=1)
         for ratings in (r"-\d", "[01]")
     )
     labels = np.where(against > others, "abuse", "fine")  # by the majority of its annotators

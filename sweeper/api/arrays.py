@@ -34,7 +34,6 @@ from sweeper.run import inline
 from sweeper.space import cells, question, space_file
 from sweeper.space.data_spec import Task
 from sweeper.space.schema import ProbeSettings, Probing, unused_by_linear
-from sweeper.space.settings import layered
 from trainables.data.records import Split
 from trainables.data.related import inseparable
 from trainables.jobs import Code, Features, Given, Probe

@@ -19,7 +19,9 @@ def test_every_benchmark_runs_at_tiny_size():
     assert done.returncode == 0, done.stderr
     assert done.stdout.count(" GB\n") == 3
     assert done.stdout.count("GB at its peak") == 4
-    ours = re.findall(r"ours +[\d.]+ s +[\d.]+x +(test accuracy|accuracy|macro_f1|perplexity) \d", done.stdout)
+    ours = re.findall(
+        r"ours +[\d.]+ s +[\d.]+x +(test accuracy|accuracy|macro_f1|perplexity) \d", done.stdout
+    )
     assert len(ours) == 7
     assert done.stdout.count("GFLOP/s") == 4
     assert done.stdout.count(" calls 0 waits") == 6
