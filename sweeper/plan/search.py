@@ -95,9 +95,7 @@ class SearchPlan:
                 if not points:
                     break
             yield from self._train(dict(self._ask() for _ in range(size)))
-        while (ranked := self._ranked()) and (
-            more := [*beyond(ranked[0], self.jobs, self.growing)]
-        ):
+        while (ranked := self._ranked()) and (more := beyond(ranked[0], self.jobs, self.growing)):
             for pair in more:
                 self._enqueue(Point(*pair))
             yield from self._train(dict(self._ask() for _ in more), pruned=False)

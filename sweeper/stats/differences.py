@@ -1,7 +1,7 @@
 """The verdicts on differences between cells, adjusted for their number.
 
-The best probes' leads over the words are the first question of a sweep, and a family of their own.
-All other differences are one family.
+Under folds, the best probes' leads over the words are a family of their own: they are a question's
+answer, which should not blur as its model gains layers. All other differences are one family.
 """
 
 import math
@@ -62,7 +62,8 @@ class Comparisons:
         self._usual = usual_variances(noises)
         judged = (i for i, noise in enumerate(noises) if noise.measurable)
         gaps, self._undecided = {i: Gap(_rounded(noise.size)) for i, noise in enumerate(noises)}, 1
-        for family in grouped(judged, lambda i: compared[i].contrast is WORDS).values():
+        is_answer = [pair.contrast is WORDS and pair.one.task.folds > 0 for pair in compared]
+        for family in grouped(judged, is_answer.__getitem__).values():
             metrics = [compared[i].one.task.metric for i in family]
             found = _adjusted([noises[i] for i in family], metrics, self._usual)
             gaps.update(zip(family, found, strict=True))

@@ -151,7 +151,8 @@ def test_the_finalists_of_a_sample_are_judged_on_all_the_data(tmp_path):
     ("prune", "sample"), [("none", None), ("halving", None), ("auto", None), ("auto", 5000)]
 )
 @pytest.mark.parametrize(
-    ("best", "at_the_edge"), [((3e-3, 0.3), (5e-4, 0.3)), ((3e-4, 0.7), (3e-4, 0.5))]
+    ("best", "at_the_edge"),
+    [((3e-3, 0.3), (5e-4, 0.3)), ((3e-4, 0.7), (3e-4, 0.5)), ((3e-3, 0.7), (5e-4, 0.5))],
 )
 def test_only_a_default_grid_grows_past_its_edge(tmp_path, prune, sample, best, at_the_edge):
     def score(job):

@@ -116,6 +116,9 @@ def test_features_that_never_vary_predict_the_commonest_class():
 def test_a_search_grows_only_where_its_winner_lies_at_an_edge():
     tried = [(rate, dropout) for rate in (1e-4, 2e-4, 3e-4) for dropout in (0.1, 0.2, 0.3)]
     axes = ("learning_rate", "dropout")
-    assert list(beyond((2e-4, 0.2), tried, axes)) == []
-    assert list(beyond((3e-4, 0.1), tried, axes)) == [(5e-4, 0.1), (3e-4, 0)]
-    assert list(beyond((3e-4, 0.1), tried, axes[1:])) == [(3e-4, 0)]
+    assert beyond((2e-4, 0.2), tried, axes) == []
+    assert beyond((3e-4, 0.1), tried, axes) == [(5e-4, 0.1), (3e-4, 0)]
+    assert beyond((3e-4, 0.1), tried, axes[1:]) == [(3e-4, 0)]
+    # At its new rate, the winner has no neighbour in dropout yet.
+    grown = beyond((5e-4, 0.1), [*tried, (5e-4, 0.1), (3e-4, 0)], axes)
+    assert grown == [(1e-3, 0.1), (5e-4, 0), (5e-4, 0.2)]

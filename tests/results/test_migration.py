@@ -52,10 +52,6 @@ def has_its_tables(release, out):
     for file in tables:
         getattr(result, file.stem).to_csv(out.parent / "now.csv", index=False)
         then, now = pd.read_csv(file), pd.read_csv(out.parent / "now.csv")
-        if file.stem == "comparisons":  # they are adjusted in two smaller families now
-            looser = (now.low < then.low) | (now.high > then.high) | (now.holm_p > then.holm_p)
-            assert now[["low", "high", "holm_p"]].notna().all(axis=None) and not looser.any()
-            then = then.drop(columns=["low", "high", "holm_p"])
         pd.testing.assert_frame_equal(now[then.columns], then, obj=file.name)
 
 

@@ -80,7 +80,7 @@ def _search(job: Probe, train: Labelled, validation: Labelled, store: Store) -> 
         if not (sound := [point for point, own in tried.items() if not own.get("diverged")]):
             return None
         best = min(sound, key=lambda p: (-tried[p][f"val_{job.metric}"], tried[p]["val_loss"], p))
-        points = list(beyond(best, tried, job.folds.growing))
+        points = beyond(best, tried, job.folds.growing)
     assert best
     figures = {k: v for k, v in tried[best].items() if k.startswith("val_") or k == "best_epoch"}
     return figures | {"learning_rate": best[0], "dropout": best[1]}
