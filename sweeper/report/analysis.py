@@ -93,8 +93,10 @@ class Analysis(Merged):
         def rank(cell: Cell) -> tuple[bool, bool, float]:
             return cell.at.perturbation == "none", not cell.is_baseline, cell.validation
 
-        finished = grouped((c for c in self.probes if c.complete), lambda cell: cell.at.task)
-        return {task: max(finished[task], key=rank) for task in self.tasks if task in finished}
+        finished = (cell for cell in self.probes if cell.complete)
+        rivals = grouped(finished, lambda cell: (cell.subject, cell.at.task, cell.at.perturbation))
+        leaders = grouped(map(leader, rivals.values()), lambda cell: cell.at.task)
+        return {task: max(leaders[task], key=rank) for task in self.tasks if task in leaders}
 
     @cached_property
     def confusions(self) -> dict[str, Counter[tuple[str, str]]]:

@@ -16,7 +16,17 @@ CHOSEN = "best"  # stands for the representation of a probe that each fold choos
 
 def leader(cells: Sequence[Cell]) -> Cell:
     """The cell that is best on validation data. It labels new dialogs."""
+    if _are_regressions([cell.scored[0] for cell in cells]):
+        return min(cells, key=lambda cell: fmean(run.val_loss or 0 for run in cell.scored))
     return max(cells, key=lambda cell: cell.validation)
+
+
+def _are_regressions(runs: Sequence[Replicate]) -> bool:
+    """Then their loss ranks them, which is less noisy than the metric.
+
+    A probe that Adam trains keeps the epoch with the best metric, where its loss may be high.
+    """
+    return all(run.penalty for run in runs)
 
 
 def best_of(cells: Sequence[Cell]) -> Cell:
@@ -44,6 +54,7 @@ def _by_fold(runs: Sequence[Replicate], figure: str) -> Replicate:
     predicted, figures = np.empty(len(folds), object), []
     for fold in range(len(runs[0].by_fold)):
         ranks = [(run.by_fold[fold][figure], -run.by_fold[fold]["val_loss"]) for run in runs]
+        ranks = [rank[::-1] for rank in ranks] if _are_regressions(runs) else ranks
         chosen = runs[ranks.index(max(ranks))]
         predicted[folds == fold] = answers(chosen.predictions).values[folds == fold]
         figures.append(chosen.by_fold[fold][figure])

@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 
 from trainables.data.folds import folds_of
 from trainables.probes import linear
@@ -14,6 +15,8 @@ from trainables.probes.problem import Problem
 from trainables.probes.regression import Dense, Sparse
 from trainables.probes.target import Classes
 from trainables.training.device import accelerator
+
+WEIGHTED = {"balanced": True, "metric": "macro_f1"}
 
 
 def sample(examples=240, width=20, classes=2, signal=2.0):
@@ -26,14 +29,14 @@ def sample(examples=240, width=20, classes=2, signal=2.0):
     return torch.from_numpy(features).float(), torch.from_numpy(labels)
 
 
-def problem(classes=2, balanced=False, **settings):
-    target = Classes([str(n) for n in range(classes)], "accuracy", balanced)
+def problem(classes=2, balanced=False, metric="accuracy", **settings):
+    target = Classes([str(n) for n in range(classes)], metric, balanced)
     return Problem(target, settings, 0, accelerator("fp32"), None, None)
 
 
-def cross_validated(features, labels, folds, classes=2):
+def cross_validated(features, labels, folds, classes=2, **target):
     data = Labelled(Vectors(features, torch.device("cpu")), labels)
-    [found] = linear.cross_validate(problem(classes), data, [folds])
+    [found] = linear.cross_validate(problem(classes, **target), data, [folds])
     return found
 
 
@@ -72,13 +75,13 @@ def test_each_fold_is_answered_by_a_fit_to_the_other_folds(classes):
         np.testing.assert_allclose(found.logits[held].softmax(1), expected, atol=3e-3)
 
 
-@pytest.mark.parametrize("fold", [0, 3])
-def test_scrambling_the_labels_of_a_fold_changes_nothing_that_was_chosen_for_it(fold):
+@pytest.mark.parametrize(("fold", "target"), [(0, {}), (3, WEIGHTED)])
+def test_scrambling_the_labels_of_a_fold_changes_nothing_that_was_chosen_for_it(fold, target):
     features, labels = sample(width=60)
     folds = folds_of(labels.numpy(), range(len(labels)), 5, seed=0)
     held = torch.from_numpy(folds == fold)
     before, after = (
-        cross_validated(features, own, folds)
+        cross_validated(features, own, folds, **target)
         for own in (labels, torch.where(held, 1 - labels, labels))
     )
     assert after.by_fold[fold] == pytest.approx(before.by_fold[fold], abs=1e-4)
@@ -93,6 +96,18 @@ def test_the_best_penalty_lies_inside_the_path_at_any_scale(scale):
     penalties = [penalty for penalty, _ in fitted.figures["path"]]
     assert max(penalties) > fitted.figures["penalty"] > min(penalties)
     assert fitted.figures["val_accuracy"] > 85
+
+
+def test_class_weights_do_not_cost_macro_f1_by_naming_the_rare_class_too_often():
+    rng = np.random.default_rng(0)
+    labels = torch.from_numpy(rng.random(3000) < 0.08).long()
+    features = torch.from_numpy(rng.normal(size=(3000, 5))).float() + labels[:, None]
+    folds = folds_of(labels.numpy(), range(3000), 5, seed=0)
+    found = cross_validated(features, labels, folds, **WEIGHTED)
+    plain = reference(features, labels, found.whole.figures["penalty"], balanced=True)
+    floor = f1_score(labels, plain.predict(features.numpy()), average="macro") + 0.04
+    for logits in (found.logits, found.whole.probe(features)):
+        assert f1_score(labels, logits.argmax(1), average="macro") > floor
 
 
 def test_a_class_that_only_the_test_fold_has_is_never_predicted_there():

@@ -1,11 +1,15 @@
 """The method `linear`: a logistic regression with an L2 penalty, solved to convergence.
 
 It chooses its own penalty, and has no seed. `bag-of-words` is the same on other features.
+
+Class weights make a fit name a rare class more often than is best for macro-F1 or MCC. So it also
+chooses its `lean`: the share of the classes' log frequencies that it adds back to its logits.
 """
 
-import statistics
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import combinations
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -17,6 +21,8 @@ from trainables.probes.inputs import Labelled, Vectors
 from trainables.probes.penalties import EXACT, Choice, choose
 from trainables.probes.problem import CrossValidated, Fitted, Problem, Trial
 from trainables.probes.regression import Dense, Design, Regression
+
+LEANS = (0, 0.25, 0.5, 0.75, 1)
 
 
 def fit(
@@ -48,7 +54,7 @@ def fit_to(design: Design, problem: Problem, train: Tensor, validation: Tensor) 
     if penalty := problem.settings.get("penalty"):  # it was chosen when it was first fitted
         return _solved(regression, rows, penalty, regression.zeros(1), {})
     [choice] = choose(regression, rows, torch.where(rows, -1, 0))
-    figures = _figures(regression, problem, choice) | {"path": choice.path}
+    figures = _figures(regression, problem, choice, rows[0]) | {"path": choice.path}
     return _solved(regression, rows, choice.penalty, choice.weights[None], figures)
 
 
@@ -77,14 +83,16 @@ def cross_validate_on(
     weights = regression.solve(judges >= 0, penalties, starts, EXACT)
     for draw, own in enumerate(folds):
         part = slice(draw * count, (draw + 1) * count)
-        logits = regression.logits(weights[part], judges[part] >= 0)[own, :, examples].T
-        penalty = statistics.median_low(choice.penalty for choice in choices[part])
+        others = judges[part] >= 0  # each fold's training examples
+        by_fold = list(map(partial(_figures, regression, problem), choices[part], others))
+        logits = regression.logits(weights[part], others)[own, :, examples].T
+        leans = [f["lean"] * regression.log_counts(r) for f, r in zip(by_fold, others, strict=True)]
+        penalty, lean = (median_low(f[name] for f in by_fold) for name in ("penalty", "lean"))
         path = next(choice.path for choice in choices[part] if choice.penalty == penalty)
         everything, start = torch.ones_like(own, dtype=torch.bool)[None], weights[part].mean(0)
+        whole = _solved(regression, everything, penalty, start[None], {"path": path, "lean": lean})
         yield CrossValidated(
-            logits=regression.of_classes(logits),
-            by_fold=[_figures(regression, problem, choice) for choice in choices[part]],
-            whole=_solved(regression, everything, penalty, start[None], {"path": path}),
+            regression.of_classes(logits) + torch.stack(leans)[own], by_fold, whole
         )
 
 
@@ -95,12 +103,20 @@ def _regression(design: Design, problem: Problem, targets: Tensor) -> Regression
     )
 
 
-def _figures(regression: Regression, problem: Problem, choice: Choice) -> dict[str, Any]:
-    judged = choice.judges >= 0
-    true = regression.targets[judged].cpu().numpy()
-    predicted = regression.of_classes(choice.logits)[judged].argmax(1).cpu().numpy()
-    metrics = problem.target.metrics(true, predicted, "val")
-    return {"val_loss": choice.loss, "penalty": choice.penalty, **metrics}
+def _figures(
+    regression: Regression, problem: Problem, choice: Choice, train: Tensor
+) -> dict[str, Any]:
+    """The choice's validation figures, under the lean that is best there."""
+    judged, target, counts = choice.judges >= 0, problem.target, regression.log_counts(train)
+    true, logits = regression.targets[judged].cpu(), regression.of_classes(choice.logits)[judged]
+
+    def figures(lean: float) -> dict[str, Any]:
+        predicted = (logits + lean * counts).argmax(1).cpu()
+        return target.metrics(true.numpy(), predicted.numpy(), "val") | {"lean": lean}
+
+    leans = LEANS if target.balanced and target.metric != "accuracy" else (0,)
+    best = max(map(figures, leans), key=lambda own: own[f"val_{target.metric}"])
+    return {"val_loss": choice.loss, "penalty": choice.penalty, **best}
 
 
 def _solved(
@@ -110,6 +126,7 @@ def _solved(
     weight, bias = regression.design.original(solved)
     if regression.classes == 2:  # the first class has the logit 0
         weight, bias = pad(weight, (0, 0, 1, 0)), pad(bias, (1, 0))
+    bias = bias + figures.get("lean", 0) * regression.log_counts(rows[0])
     probe = nn.Linear(weight.shape[1], len(weight), device="meta")
     probe.load_state_dict(weights := {"weight": weight, "bias": bias}, assign=True)
     return Fitted(probe, figures | {"penalty": penalty}, weights)

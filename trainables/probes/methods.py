@@ -13,6 +13,7 @@ from typing import Any, Literal
 Metric = Literal["accuracy", "macro_f1", "mcc"]  # by which a probe is judged
 MLP_WIDTH = 128
 SOFT_TOKENS = 12
+ALL = (math.inf, math.inf)  # probes at once
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _pooled(module: str, **own: Any) -> Method:
     usual: dict[str, Any] = {
         "searches": ("learning_rate", "dropout"),
         "schedule": {"batch_size": 128, "max_epochs": 300, "patience": 15},
-        "at_once": (math.inf, math.inf),
+        "at_once": ALL,
     }
     return Method(f"trainables.probes.{module}", "vectors", seeded=True, **usual | own)
 
@@ -77,7 +78,7 @@ def _decoder(switches: Decoder) -> Method:
 
 
 METHODS: dict[str, Method] = {
-    "linear": Method("trainables.probes.linear", "vectors"),
+    "linear": Method("trainables.probes.linear", "vectors", at_once=ALL),
     "linear-adam": _pooled("mlp", searches=("learning_rate",), settings={"hidden_layers": 0}),
     "mlp": _pooled("mlp", settings={"hidden_layers": 1, "width": MLP_WIDTH}),
     # Without a width, it has as many weights as MSP trains on that model.
@@ -92,7 +93,9 @@ METHODS: dict[str, Method] = {
     "msp-no-fusion": _decoder(Decoder(trains_decoder=True, multi_source=True, late_fusion=False)),
     "msp": _decoder(MSP),
     "majority": Method("trainables.probes.majority", "labels"),
-    "bag-of-words": Method("trainables.probes.bag_of_words", "text", shown_as=("linear", "tf-idf")),
+    "bag-of-words": Method(
+        "trainables.probes.bag_of_words", "text", at_once=ALL, shown_as=("linear", "tf-idf")
+    ),
 }
 # A module of the user's own. It trains alone, or its dropout would depend on the others.
 OWN = "code"

@@ -117,6 +117,10 @@ class Regression:
         errors = logs.exp_().mul_(shares[:, None])
         return loss, errors.scatter_add_(1, true, -shares[:, None])
 
+    def log_counts(self, rows: Tensor) -> Tensor:
+        """Of each class, among some examples."""
+        return self._counts(rows[None].float())[0].clamp(min=1).log()
+
     def of_classes(self, logits: Tensor) -> Tensor:
         """One fit's logits as [examples, classes]."""
         return (pad(logits, (0, 0, 1, 0)) if self.classes == 2 else logits).T
