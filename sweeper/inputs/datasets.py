@@ -58,6 +58,11 @@ class Prepared(BaseModel):
     folds: Folds | None = None
 
     @property
+    def size(self) -> int:
+        """How many examples it has. Under folds, `counts` has each twice."""
+        return sum(self.counts[split] for split in self.words)
+
+    @property
     def texts(self) -> Texts:
         return Texts(task=self.data, chunks=self.chunks)
 

@@ -20,7 +20,7 @@ from sweeper.inputs.pins import Pins
 from sweeper.space.cells import layers_of
 from sweeper.space.question import Traits
 from sweeper.space.schema import ModelSpec, Space
-from trainables.data.records import SPLITS, Dialog, turns_of
+from trainables.data.records import Dialog, turns_of
 from trainables.models.checkpoint.files import has_tokenizer
 from trainables.models.families import family_of
 from trainables.models.shapes import WORD, WORD_POSITIONS
@@ -122,12 +122,14 @@ def _example(tasks: Sequence[Prepared], store: Store) -> Dialog:
 
 
 def _sample(task: Prepared, store: Store) -> list[Dialog]:
-    dialogs = (d for split in SPLITS for d in examples.dialogs(store, getattr(task.data, split)))
+    dialogs = (
+        d for split in task.words for d in examples.dialogs(store, getattr(task.data, split))
+    )
     return list(islice(dialogs, 0, None, _step(task)))
 
 
 def _step(task: Prepared) -> int:
-    return math.ceil(sum(task.counts.values()) / SAMPLE)
+    return math.ceil(task.size / SAMPLE)
 
 
 def _reader(model: ModelSpec, checkpoint: Checkpoint) -> Any:
@@ -169,7 +171,7 @@ def _word_losses(positions: int, dialogs: Sequence[Dialog]) -> Losses:
 
 
 def _in_words(losses: Losses, task: Prepared, model: str) -> Iterator[str]:
-    total, step = sum(task.counts.values()), _step(task)
+    total, step = task.size, _step(task)
     faults = [
         (
             losses.cut,

@@ -101,7 +101,7 @@ def encoding(
     """
     tokens = sum(task.words.values()) * TOKENS_PER_WORD
     if pooled:
-        disk = sum(task.counts[split] for split in task.words) * 2 * size.width * 4.0
+        disk = task.size * 2 * size.width * 4.0
     else:
         disk = tokens * size.width * (2 if precision == "bf16" else 4)
     if size.causal and task.distinct_words and prefixes:

@@ -108,7 +108,7 @@ def test_an_imbalanced_task_is_judged_by_macro_f1_and_its_classes_weigh_the_same
     [usual] = sweeper.probe(data, seeds=1).itertuples()
     [plain] = sweeper.probe(data, seeds=1, metric="accuracy").itertuples()
     assert (usual.metric, plain.metric) == ("macro_f1", "accuracy")
-    assert usual.test_accuracy < 80 < plain.test_accuracy  # it dares to name the rare class
+    assert usual.test_macro_f1 > plain.test_macro_f1 + 3  # it dares to name the rare class
     assert usual.low < usual.test_macro_f1 < usual.high
 
 

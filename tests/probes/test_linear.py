@@ -1,5 +1,7 @@
 """The penalized regression, against scikit-learn."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -7,10 +9,11 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
+from sweeper.space.schema import Search
 from trainables.data.folds import folds_of
 from trainables.probes import linear
 from trainables.probes.inputs import Labelled, Vectors
-from trainables.probes.ladders import beyond
+from trainables.probes.ladders import EDGES, beyond
 from trainables.probes.problem import Problem
 from trainables.probes.regression import Dense, Sparse
 from trainables.probes.target import Classes
@@ -129,11 +132,12 @@ def test_features_that_never_vary_predict_the_commonest_class():
 
 
 def test_a_search_grows_only_where_its_winner_lies_at_an_edge():
-    tried = [(rate, dropout) for rate in (1e-4, 2e-4, 3e-4) for dropout in (0.1, 0.2, 0.3)]
-    axes = ("learning_rate", "dropout")
+    usual, axes = Search(), ("learning_rate", "dropout")
+    tried = list(product(usual.learning_rate, usual.dropout))
+    assert [(min(own), max(own)) for own in zip(*tried, strict=True)] == [*EDGES.values()]
     assert beyond((2e-4, 0.2), tried, axes) == []
-    assert beyond((3e-4, 0.1), tried, axes) == [(5e-4, 0.1), (3e-4, 0)]
-    assert beyond((3e-4, 0.1), tried, axes[1:]) == [(3e-4, 0)]
-    # At its new rate, the winner has no neighbour in dropout yet.
-    grown = beyond((5e-4, 0.1), [*tried, (5e-4, 0.1), (3e-4, 0)], axes)
-    assert grown == [(1e-3, 0.1), (5e-4, 0), (5e-4, 0.2)]
+    assert beyond((5e-4, 0.1), tried, axes) == [(1e-3, 0.1), (5e-4, 0)]
+    assert beyond((5e-4, 0.1), tried, axes[1:]) == [(5e-4, 0)]
+    # At its new rate, the winner is still at the edge of the dropouts.
+    grown = beyond((1e-3, 0.1), [*tried, (1e-3, 0.1), (5e-4, 0)], axes)
+    assert grown == [(3e-3, 0.1), (1e-3, 0)]

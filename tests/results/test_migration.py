@@ -96,7 +96,7 @@ def test_saved_probes_give_the_same_labels_before_and_after_the_migration(tmp_pa
 def test_a_folder_that_cannot_be_written_to_is_read(tmp_path):
     folder = copy_of("43d2030", tmp_path)
     gives_its_predictions(folder)  # which imports all that is needed
-    for path in (tmp_path, *tmp_path.parents[:2]):
+    for path in (p for p in (tmp_path, *tmp_path.parents) if "pytest-of-" in str(p)):
         path.chmod(0o755)
     for path in (folder / "out", *(folder / "out").rglob("*")):
         path.chmod(0o555)

@@ -257,7 +257,7 @@ def test_the_score_is_reported_with_and_without_dialogs_seen_in_training(tmp_pat
     ]
     lines = [json.dumps({"split": split, "turns": turns}) for split, turns in parts]
     (tmp_path / "c.jsonl").write_text("\n".join(lines))
-    model = {"name": "m", "path": str(checkpoint("dialogpt"))}
+    model = {"name": "m", "path": str(checkpoint("dialogpt")), "separator": "{eos}"}
     plan = swept(tmp_path, models=[model], corpus={"name": "c", "file": "c.jsonl"})
     validation = plan.inputs.data(plan.inputs.scoring_corpus(plan.subjects[0].spec)).data.validation
     assert list(examples.dialogs(plan.results.store, validation)) == [dialog_of(other)]

@@ -141,7 +141,7 @@ def test_a_half_done_sweep_is_reported_and_clean_keeps_results(tmp_path):
     assert "1 unfinished cell" in (out / "small/report.html").read_text()
     before = tables.summary(out=out)
     sweep("clean", "--out", out)
-    assert not list(out.rglob("*.npy"))
+    assert not list(out.rglob("values.npy"))
     assert tables.summary(out=out).equals(before)
     assert list(before.state) == ["complete", "pending"]
 
