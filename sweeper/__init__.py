@@ -14,12 +14,23 @@ from sweeper.errors import BadInput
 
 if TYPE_CHECKING:
     from sweeper.api.arrays import encode, probe
+    from sweeper.api.exports import load_probe
     from sweeper.api.result import SweepResult, load
     from sweeper.api.sweeps import sweep
     from trainables.data.records import DataError
     from trainables.store.entries import StoreError
 
-__all__ = ["BadInput", "DataError", "StoreError", "SweepResult", "encode", "load", "probe", "sweep"]
+__all__ = [
+    "BadInput",
+    "DataError",
+    "StoreError",
+    "SweepResult",
+    "encode",
+    "load",
+    "load_probe",
+    "probe",
+    "sweep",
+]
 
 # Each is imported on first use, so that `import sweeper` and --help answer at once.
 _HOMES = {
@@ -28,6 +39,7 @@ _HOMES = {
     "SweepResult": "sweeper.api.result",
     "encode": "sweeper.api.arrays",
     "load": "sweeper.api.result",
+    "load_probe": "sweeper.api.exports",
     "probe": "sweeper.api.arrays",
     "sweep": "sweeper.api.sweeps",
 }

@@ -13,7 +13,7 @@ from trainables.training.device import accelerator
 SWITCHES = {
     name: Decoder(**{switch: method.settings[switch] for switch in Decoder.__dataclass_fields__})
     for name, method in METHODS.items()
-    if method.reads == "tokens"
+    if method.is_decoder_probe
 }
 
 

@@ -64,4 +64,5 @@ def table(plan):
 def read_dialogs(path, context=None):
     """Each row's dialog, as a probe reads it that was trained on whole dialogs."""
     task = TaskReading({}, "utf-8", None, has_history=True, has_roles=True)
-    return list(read_new_rows(path, task, {}, "utf-8", context, note=lambda _: None).values())
+    parts = read_new_rows(path, task, {}, "utf-8", context, note=lambda _: None)
+    return [dialog for part in parts for dialog in part.values()]

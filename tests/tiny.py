@@ -197,7 +197,12 @@ MAKERS = {
     **{name: from_scratch(name) for name in ("transformer", "rnn", "rnn-attn")},
 }
 # For the tests of loading alone, and not for the contract tests.
-RARER = {"mixtral": mixtral, "t5-encoder": t5_encoder, "mt5-encoder": mt5_encoder}
+RARER = {
+    "mamba": built("MambaForCausalLM", llama, state_size=2),
+    "mixtral": mixtral,
+    "t5-encoder": t5_encoder,
+    "mt5-encoder": mt5_encoder,
+}
 GROUPED = {"num_key_value_heads": 1, "head_dim": 8}
 # For the tests of decoder probes alone.
 OTHERS = {

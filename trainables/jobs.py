@@ -13,6 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from trainables.data.labels import Kind
 from trainables.models.shapes import Lora, Shape, Words
 from trainables.probes.methods import Metric, method_named
 
@@ -185,6 +186,14 @@ class Score(Keyed):
     first_turns: bool = False
 
 
+class Question(Keyed):
+    """What a model is asked about a dialog, and the answers whose likelihoods are its features."""
+
+    stage = "question"
+    text: str
+    answers: tuple[str, ...]
+
+
 class Features(Keyed):
     """What a frozen model makes of any dialog."""
 
@@ -197,6 +206,7 @@ class Features(Keyed):
     history: bool = False  # whether a pooled vector has the history's mean too
     precision: Precision = "fp32"
     format_1: bool = False  # as a probe of that store format was trained on them
+    question: Question | None = None
 
 
 class Given(Keyed):
@@ -261,6 +271,8 @@ class Probe(Training):
     standardize: bool = False  # give each feature mean 0 and variance 1 on the training split
     control: Literal["none", "permuted-labels", "no-history"] = "none"  # that needs no features
     online_code: bool = False  # measure the description length of the training labels instead
+    target: Kind = "classes"
+    positive: str | None = None  # the class to detect, if the user has named one
     metric: Metric = "accuracy"  # chooses the best epoch
     by_loss: bool = False  # the validation loss chooses the epoch, in place of the metric
     balanced: bool = False  # every class weighs the same in the loss
@@ -291,7 +303,23 @@ class Probe(Training):
         return encodings(self.features, self.texts) if isinstance(self.features, Features) else []
 
 
-Job = Finetune | Snapshot | Score | Encode | Probe
+class Transfer(Keyed):
+    """Score a replicate on another task's examples. Nothing is fitted or chosen on them."""
+
+    stage = "transfer"
+    probe: Probe
+    texts: Texts
+
+    @property
+    def features(self) -> Features | Given | None:
+        return self.probe.features
+
+    @property
+    def encodings(self) -> list[Encode]:
+        return encodings(self.features, self.texts) if isinstance(self.features, Features) else []
+
+
+Job = Finetune | Snapshot | Score | Encode | Probe | Transfer
 
 
 def encodings(features: Features, texts: Texts) -> list[Encode]:
@@ -314,7 +342,8 @@ def is_done(job: Job, result: Mapping[str, Any] | None) -> bool:
 
 def is_light(job: Job) -> bool:
     """Whether the job is a probe that loads no model, so that many fit in memory."""
-    return isinstance(job, Probe) and not method_named(job.method).needs_decoder
+    probe = job.probe if isinstance(job, Transfer) else job
+    return isinstance(probe, Probe) and not method_named(probe.method).needs_decoder
 
 
 def data_parallel(job: Job) -> int:

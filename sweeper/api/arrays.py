@@ -20,7 +20,7 @@ from sweeper.environment import quiet
 from sweeper.errors import BadInput
 from sweeper.inputs import datasets, own_probes, pretrained
 from sweeper.inputs.folding import FOLDS
-from sweeper.inputs.pinned import SweepInputs
+from sweeper.inputs.pinned import pretrained_of
 from sweeper.inputs.pins import Pins
 from sweeper.plan.cell_plan import FIRST_SEARCH_SEED
 from sweeper.plan.job_results import JobResults, Steps
@@ -34,6 +34,7 @@ from sweeper.run import inline
 from sweeper.space import cells, question, space_file
 from sweeper.space.data_spec import Task
 from sweeper.space.schema import ProbeSettings, Probing, unused_by_linear
+from trainables.data.labels import Kind
 from trainables.data.records import Split
 from trainables.data.related import inseparable
 from trainables.jobs import Code, Features, Given, Probe
@@ -43,7 +44,8 @@ from trainables.store.entries import Store
 
 COLUMNS = (
     "seed,learning_rate,dropout,val_accuracy,test_accuracy,best_epoch,diverged,test_macro_f1,"
-    "test_mcc,val_score,metric,penalty"
+    "test_mcc,val_score,metric,penalty,test_auroc,test_recall_at_1,test_false_alarms,test_micro_f1,"
+    "test_pearson,test_spearman"
 )
 
 
@@ -87,11 +89,12 @@ def encode(
         checkpoint = pretrained.resolve(spec, pins)
         cells.select(space, {spec.name: checkpoint.config})  # raises if the layer does not exist
         checkpoint = pretrained.fetch(spec, checkpoint, pins)
-        inputs = SweepInputs(name="encode", space=space, checkpoints={spec.name: checkpoint})
 
         from trainables.stages import inference
 
-        wanted = Features(model=inputs.pretrained(spec), representation=name, history=history)
+        wanted = Features(
+            model=pretrained_of(spec, checkpoint), representation=name, history=history
+        )
         return inference.vectors(wanted, given, store)
 
 
@@ -106,6 +109,8 @@ def probe(
     probe: Mapping[str, Any] | None = None,
     seeds: int = 5,
     metric: str = "auto",
+    target: Kind = "classes",
+    positive: Any = None,
 ) -> pd.DataFrame:
     """Probe your own vectors: a row per replicate, with the 95% interval of their mean score.
 
@@ -121,7 +126,10 @@ def probe(
         An id for each example of `train`, such as its dialog. Those of one id are never split.
     search, probe, seeds, metric
         As the keys of a space, with the same defaults.
+    target, positive
+        As the keys of a task. Under `labels`, each example's label is a list of names.
     """
+    named = _task(target, None if positive is None else str(positive), metric)
     with _scratch() as (folder, store):
         entry = "mlp" if isinstance(method, type) else method
         keys = {"search": search or {}, "probe": probe or {}, "seeds": seeds, "metric": metric}
@@ -130,7 +138,7 @@ def probe(
         [spec] = probing.methods
         kind, points = method_named(spec.name), probing.search_of(spec)
         if kind.needs_decoder or kind.reads != "vectors":
-            raise BadInput(f"`{spec.name}` needs the model's decoder, so it runs only in a sweep.")
+            raise BadInput(f"`{spec.name}` needs the model itself, so it runs only in a sweep.")
         if test is None and kind.searches and points.has_range:
             raise BadInput("A search over a range needs `test`. List its values to have folds.")
         if not kind.searches:
@@ -138,10 +146,11 @@ def probe(
                 print(f"Note: {remark}", file=sys.stderr)
         code = _code_of(method) if isinstance(method, type) else None
         code = own_probes.read(spec.code).record() if spec.code else code
-        task = _stored(store, given_splits(train, test, validation, groups))
+        task = _stored(store, named, given_splits(train, test, validation, groups, target))
 
         settings = ProbeSettings.model_validate(kind.schedule).under(probing.probe, spec.probe)
-        chosen = probing.metric_for(imbalanced=task.imbalanced)
+        chosen = probing.metric_for(target, imbalanced=task.imbalanced)
+        datasets.check_positive(named, task, chosen)
         template = Probe.of(
             task.texts,
             OWN if code else spec.name,
@@ -149,6 +158,8 @@ def probe(
             code=code,
             seed=FIRST_SEARCH_SEED,
             standardize=settings.standardize is not False,
+            target=target,
+            positive=named.positive,
             metric=chosen,
             balanced=settings.balances(chosen, imbalanced=task.imbalanced),
             folds=with_search(task.folds, points if kind.searches else None),
@@ -181,13 +192,20 @@ def _scratch() -> Iterator[tuple[Path, Store]]:
         yield Path(folder), Store(f"{folder}/store").open()
 
 
-def _stored(store: Store, splits: Mapping[Split, Rows]) -> datasets.Prepared:
+def _task(target: str, positive: str | None, metric: str) -> Task:
+    """These keys, checked as in a space."""
+    task = {"name": "train", "file": "train", "target": target, "positive": positive}
+    space = {"models": ["majority"], "tasks": [task], "metric": metric}
+    return space_file.from_mapping(space).tasks[0]
+
+
+def _stored(store: Store, spec: Task, splits: Mapping[Split, Rows]) -> datasets.Prepared:
     from trainables.store.features import VALUES
 
     parts = {split: rows.examples for split, rows in splits.items()}
     if "test" not in parts and len(inseparable(parts["train"])) < 2 * FOLDS:
         raise BadInput(f"`train` has too few groups or distinct examples for {FOLDS} folds.")
-    task = datasets.stored(Task(name="train", file="train"), parts, store)
+    task = datasets.stored(spec, parts, store)
     for split, rows in splits.items():
         with store.writing(f"{Given(task=task.data).key}-{split}") as draft:
             np.save(draft.folder / VALUES, rows.vectors)

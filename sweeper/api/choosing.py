@@ -37,13 +37,19 @@ def _names(cell: CellOutcome, axis: str, outcome: Outcome) -> list[str]:
 
 
 def best(analysis: Analysis, wanted: Mapping[str, str]) -> CellOutcome:
-    """The cell that matches or, of several on one task, the best on validation data."""
+    """The cell that matches or, of several on one task, the best on validation data.
+
+    A transfer stands for the cell that it tests.
+    """
     [outcome] = analysis.outcomes
-    cells = [analysis.cells[cell.coordinates] for cell in matching(outcome, wanted)]
-    probes = [c for c in cells if c.complete and c.model and c.at.perturbation == "none"]
+    matches = (analysis.cells[cell.coordinates] for cell in matching(outcome, wanted))
+    places = (c.at._replace(task=c.task.transfer[0]) if c.task.transfer else c.at for c in matches)
+    cells = [analysis.cells[at] for at in dict.fromkeys(places)]
+    plain = (cell for cell in cells if cell.model and not cell.is_baseline)
+    probes = [cell for cell in plain if cell.complete and cell.at.perturbation == "none"]
     if probes and len({cell.at.task for cell in cells}) == 1:
         return leader(probes).outcome
-    return one(outcome, wanted)
+    return _only([cell.outcome for cell in cells if cell.model] or [c.outcome for c in cells])
 
 
 def one(outcome: Outcome, wanted: Mapping[str, str]) -> CellOutcome:
@@ -58,13 +64,14 @@ def one_encoding(outcome: Outcome, wanted: Mapping[str, str]) -> CellOutcome:
     Cells that differ only in their probe count as one, unless only one of them standardizes.
     """
     cells: dict[object, CellOutcome] = {}
+    transfers = {task.name for task in outcome.tasks if task.transfer}
     for cell in matching(outcome, wanted):
-        if model_of(cell, outcome):
+        if model_of(cell, outcome) and cell.coordinates.task not in transfers:
             seen = cell.features[0].perturbation if cell.features else "none"
             at = cell.coordinates._replace(method="", perturbation=seen)
             cells.setdefault((at, cell.standardizes), cell)
     if not cells:
-        raise BadInput("A baseline has no stored features.")
+        raise BadInput("A baseline has no stored features, and a transfer none of its own.")
     return _only(list(cells.values()))
 
 

@@ -1,13 +1,16 @@
 """`sweeper.load`, and the object that gives access to a sweep's results."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import optuna
 import pandas as pd
 
 from sweeper.api import choosing, stored
-from sweeper.api.plain import DialogLike, PathLike, absolute, dialogs_in
+from sweeper.api.plain import DialogLike, PathLike, absolute
+from sweeper.api.trained import values_of
 from sweeper.errors import BadInput
 from sweeper.plan.search import study_of, study_of_path
 from sweeper.report.analysis import Analysis
@@ -15,9 +18,8 @@ from sweeper.report.tables import frames
 from sweeper.report.text import fairness
 from sweeper.results.folder import Recorded, opened
 from sweeper.space.coordinates import Coordinates
-from trainables.data.files.new_rows import TaskReading
 from trainables.data.records import SPLITS, Split
-from trainables.store import examples, predictions
+from trainables.store import examples
 
 EXAMPLE_COLUMNS = ("model_seed", "seed", "example", "history", "text", "label", "predicted")
 
@@ -90,10 +92,11 @@ class SweepResult:
 
         `example` is the example's position in the test split, and so its row in `features`.
         """
-        store, parts = self._sweep.results.store, []
+        parts = []
         for cell in choosing.matching(self._outcome, coordinates):
             task = stored.task_of(cell, self._outcome)
-            dialogs, labels = task.test_turns() if task.test_turns else [], task.test_labels()
+            dialogs = task.test_turns() if task.test_turns else []
+            labels = values_of(task.test_labels(), task.target)
             for run in (run for run in cell.replicates if not run.diverged):
                 columns = {
                     **cell.coordinates._asdict(),
@@ -103,9 +106,9 @@ class SweepResult:
                     "history": [list(turns[:-1]) for turns in dialogs],
                     "text": [turns[-1] for turns in dialogs],
                     "label": labels,
-                    "predicted": run.predictions(),
+                    "predicted": values_of(run.predictions(), task.target),
                 }
-                parts.append(pd.DataFrame(columns | predictions.details(store, run.key)))
+                parts.append(pd.DataFrame(columns | dict(run.details())))
         empty = pd.DataFrame(columns=[*Coordinates._fields, *EXAMPLE_COLUMNS])
         return pd.concat(parts, ignore_index=True) if parts else empty
 
@@ -131,32 +134,43 @@ class SweepResult:
                 f"`test`. To have a `{split}` split, give the task `folds: none`."
             )
         vectors = stored.StoredCell(cell, self._sweep, trust_code).vectors(model_seed, split)
-        key = getattr(stored.task_of(cell, self._outcome).entries, split)
-        return vectors, np.array(examples.labels(self._sweep.results.store, key))
+        task = stored.task_of(cell, self._outcome)
+        labels = examples.labels(self._sweep.results.store, getattr(task.entries, split))
+        values = values_of(labels, task.target)
+        return vectors, np.fromiter(values, object) if task.target == "labels" else np.array(values)
 
     def predict(
         self,
         dialogs: Iterable[DialogLike],
         *,
+        scores: bool = False,
         seed: int = 0,
         model_seed: int = 0,
         trust_code: bool = False,
         **coordinates: str,
-    ) -> list[str]:
+    ) -> Any:
         """The label that one replicate gives each dialog, which is a text or a list of turns.
 
+        With `scores` it is a DataFrame, with each class's probability or the predicted number.
         Where the coordinates leave a choice among one task's probes, the best one answers.
         The probe reads no more of a history than it was trained on. `trust_code` consents to
         running code that the sweep's folder holds or names.
         """
-        cell = stored.StoredCell(
-            choosing.best(self._analysis, coordinates), self._sweep, trust_code
-        )
-        return cell.labels(model_seed, seed, dialogs_in(dialogs))
+        probe = self._cell(coordinates, trust_code).trained(model_seed, seed)
+        return probe.predict(dialogs, scores=scores)
 
-    def _reading(self, **coordinates: str) -> TaskReading:
-        """How the cell's task was read, for the command `predict` to read a file that way."""
-        return stored.StoredCell(choosing.best(self._analysis, coordinates), self._sweep).reading
+    def export(
+        self, to: PathLike, *, seed: int = 0, trust_code: bool = False, **coordinates: str
+    ) -> Path:
+        """Write the probe that `predict` would use to one safetensors file, for `load_probe`."""
+        from sweeper.api.exports import export
+
+        export(self._cell(coordinates, trust_code), seed, path := absolute(to))
+        return path
+
+    def _cell(self, coordinates: Mapping[str, str], trust_code: bool) -> stored.StoredCell:
+        cell = choosing.best(self._analysis, coordinates)
+        return stored.StoredCell(cell, self._sweep, trust_code)
 
     def study(self, **coordinates: str) -> optuna.Study:
         """A cell's search, for Optuna's plots and importances. Its values are the task's metric on

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sweeper.api.choosing import model_of, named
+from sweeper.api.trained import TrainedProbe
 from sweeper.environment import quiet
 from sweeper.errors import BadInput
 from sweeper.inputs import pretrained
@@ -19,8 +21,7 @@ from sweeper.results.folder import Recorded
 from sweeper.results.outcome import CellOutcome, DataOutcome, Outcome
 from sweeper.run import inline
 from sweeper.space.schema import ModelSpec
-from trainables.data.files.new_rows import TaskReading, has_roles
-from trainables.data.records import Dialog, turns_of
+from trainables.data.files.new_rows import TaskReading
 from trainables.jobs import (
     MOMENTS,
     WEIGHTS,
@@ -49,19 +50,16 @@ class StoredCell:
     def __init__(self, cell: CellOutcome, sweep: Recorded, trust_code: bool = False) -> None:
         self.cell, self.sweep, self.trust_code = cell, sweep, trust_code
         self.store, self.out = sweep.results.store, sweep.folder.parent
-        self.task = task_of(cell, sweep.record)
+        self.task, self.model = task_of(cell, sweep.record), model_of(cell, sweep.outcome)
         self.again = f"Run the sweep `{sweep.folder.name}` again"
 
     @cached_property
     def reading(self) -> TaskReading:
         assert self.task.entries
         train = list(examples.dialogs(self.store, self.task.entries.train))
-        has_history = any(len(turns_of(dialog)) > 1 for dialog in train)
-        return TaskReading(
-            **self.task.read_as,
-            has_history=has_history and self.cell.coordinates.perturbation != "no-history",
-            has_roles=has_roles(train),
-        )
+        reading = TaskReading.of(self.task.read_as, train)
+        is_cut = self.cell.coordinates.perturbation == "no-history"
+        return replace(reading, has_history=False) if is_cut else reading
 
     def vectors(self, model_seed: int, split: str) -> np.ndarray:
         from trainables.probes import scale
@@ -84,28 +82,22 @@ class StoredCell:
             scale.standardize(vectors, scale.moments(train))
         return vectors.numpy()
 
-    def labels(self, model_seed: int, seed: int, dialogs: Sequence[Dialog]) -> list[str]:
-        job, files = self._replicate(model_seed, seed)
-        if not dialogs:
-            return []
+    def trained(self, model_seed: int, seed: int) -> TrainedProbe:
+        job = self.replicate(model_seed, seed)
         if job.code and not self.trust_code:
             _check_own_file(job.code, [self.out, Path(self.store.uri)])
         with quiet(), inline.borrowed_torch():
-            from trainables.stages import inference
+            from trainables.stages.inference import Predictor
 
             if isinstance(job.features, Features):
                 self._check_usable(job.features)
+                files = (self.store.result(job.key) or {})["files"]
                 if WEIGHTS not in files or (job.standardize and MOMENTS not in files):
                     job = job.but(entry=job.key, texts=self._encoded(job.features))
-            try:
-                return inference.labels(job, list(map(self.reading.window, dialogs)), self.store)
-            except inference.OtherArchitecture as error:
-                raise BadInput(
-                    f"The definition of this probe has changed. {self.again}."
-                ) from error
+            return TrainedProbe(Predictor.of(job, self.store), self.reading, self.again)
 
-    def _replicate(self, model_seed: int, seed: int) -> tuple[Probe, Sequence[str]]:
-        """A finished replicate's job, and the files of its entry."""
+    def replicate(self, model_seed: int, seed: int) -> Probe:
+        """The job of a replicate that is finished."""
         cell = self.cell
         [recorded] = (
             each for each in self.sweep.record.cells if each.coordinates == cell.coordinates
@@ -126,7 +118,7 @@ class StoredCell:
             raise BadInput(f"The replicate with seed={seed} diverged. Choose another `seed`.")
         method = method_named(cell.probe.method)
         if WEIGHTS not in result["files"] and hasattr(method.code, "build"):
-            reason = "are large" if method.reads == "tokens" else "come from an earlier release"
+            reason = "are large" if method.is_decoder_probe else "come from an earlier release"
             raise BadInput(
                 f"The weights of the probe {named(cell)} were not kept, since they {reason}.\n"
                 f"{self.again} with `probe: {{keep_weights: true}}` "
@@ -134,13 +126,7 @@ class StoredCell:
                 "weights, and repeats no search."
             )
         features = cell.features[model_seed] if cell.features else None
-        settings = cell.probe.settings | {
-            name: result[name] for name in {"penalty"} & result.keys()
-        }
-        job = cell.probe.but(
-            entry=keys[model_seed, seed], seed=seed, features=features, settings=settings
-        )
-        return job, result["files"]
+        return cell.probe.but(entry=keys[model_seed, seed], seed=seed, features=features)
 
     def _encoded(self, wanted: Features) -> Texts:
         """The task's texts, after encoding any chunk that the store lacks."""
@@ -154,7 +140,7 @@ class StoredCell:
 
     def _check_usable(self, wanted: Features) -> None:
         """Raise if the model would run code without consent, or if it has changed."""
-        model = model_of(self.cell, self.sweep.record)
+        model = self.model
         assert model is not None
         spec, untrained = ModelSpec.model_validate(model.spec), origin_of(wanted.model)
         runs_code = spec.trust_remote_code or getattr(untrained, "trust_remote_code", False)

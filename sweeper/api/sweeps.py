@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sweeper.api.plain import PathLike, absolute, plain, several
 from sweeper.errors import BadInput
 from sweeper.space import question, space_file
-from sweeper.space.data_spec import parse_columns, parse_context
+from sweeper.space.data_spec import reading_keys
 from trainables.data.builtin.catalogue import TASKS
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ def sweep(
     columns: str | Mapping[str, str] = "",
     context: str | int | None = None,
     unlabelled: str | int | None = None,
+    target: str | None = None,
+    test_on: PathLike | Sequence[PathLike] = (),
     set: str | Sequence[str] | Mapping[str, Any] = (),
     limit: int | None = None,
     dry_run: bool = False,
@@ -55,8 +57,10 @@ def sweep(
         Run the jobs one at a time in this process, without Ray.
     model, task
         In place of a space, as --model and --task. With a space, they replace its own.
-    columns, context, unlabelled
-        How each file of `task` is read, as the keys of a task.
+    columns, context, unlabelled, target
+        How each file of `task` and `test_on` is read, as the keys of a task.
+    test_on
+        Other files or built-in tasks, on which the probes of `task` are tested too.
     set
         Overrides, as {"seeds": 3} or ["seeds=3"].
     text
@@ -72,8 +76,9 @@ def sweep(
     if space is None and not (model and task):
         raise BadInput("Give either a space, such as `demo`, or both a model and a task.")
     overrides = _overrides(set, out)
-    if model or task or columns or context is not None or unlabelled is not None:
-        space = saved_question(space, model, task, columns, context, unlabelled, out, overrides)
+    reading = reading_keys(columns, context, unlabelled, target)
+    if model or task or test_on or reading:
+        space = saved_question(space, model, task, test_on, reading, out, overrides)
     if isinstance(space, Mapping):
         file, loaded = None, space_file.from_mapping(plain(space, out), overrides)
         stem = question.name_for(entry.name for entry in (*loaded.models, *loaded.tasks))
@@ -116,22 +121,18 @@ def saved_question(
     space: PathLike | Mapping[str, Any] | None,
     model: PathLike | Sequence[PathLike],
     task: PathLike | Sequence[PathLike],
-    columns: str | Mapping[str, str],
-    context: str | int | None,
-    unlabelled: str | int | None,
+    test_on: PathLike | Sequence[PathLike],
+    reading: Mapping[str, Any],
     out: Path,
     overrides: Sequence[str],
 ) -> Path:
     """The file of the space that --model and --task ask for."""
     if isinstance(space, Mapping):
         raise BadInput("A space that is a dict names its own models and tasks.")
-    keys = {
-        "columns": (parse_columns(columns) if isinstance(columns, str) else dict(columns)) or None,
-        "context": parse_context("" if context is None else str(context)),
-        "unlabelled": unlabelled,
-    }
-    reading = {key: value for key, value in keys.items() if value is not None}
-    if reading and all(each in TASKS and not Path(each).is_file() for each in several(task)):
+    tasks, tested = several(task), several(test_on)
+    if tested and not tasks:
+        raise BadInput("--test-on goes with --task. In a space, a task has the key `test_on`.")
+    if reading and all(each in TASKS and not Path(each).is_file() for each in tasks + tested):
         raise BadInput(
             f"--{min(reading)} is for a file that --task names. In a space, each task has that key."
         )
@@ -144,7 +145,7 @@ def saved_question(
 
     parent = os.fspath(space) if space else None
     return question.save(
-        several(model), several(task), out, space=parent, reading=reading, look_at=look_at
+        several(model), tasks, out, space=parent, reading=reading, test_on=tested, look_at=look_at
     )
 
 

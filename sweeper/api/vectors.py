@@ -1,6 +1,9 @@
 """The user's own vectors and labels, checked and split as a task file would be."""
 
 import hashlib
+import math
+from collections.abc import Callable, Collection
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +13,9 @@ import pandas as pd
 from sweeper.errors import BadInput
 from trainables.data.files.classes import check_held_out, check_labels
 from trainables.data.files.rows import Row
+from trainables.data.labels import Kind, of_set
 from trainables.data.records import SPLITS, DataError, Example, Split, Splits, dialog_of
-from trainables.data.splits import complete, hold_out_by_content, in_order
+from trainables.data.splits import complete, hold_out_by_content, in_order, stratified
 
 Labelled = tuple[Any, Any]  # vectors [examples, features], and a label for each
 
@@ -22,13 +26,15 @@ class Rows(NamedTuple):
 
 
 def given_splits(
-    train: Labelled, test: Labelled | None, validation: Labelled | None, groups: Any
+    train: Labelled, test: Labelled | None, validation: Labelled | None, groups: Any, kind: Kind
 ) -> dict[Split, Rows]:
     """All three splits, or `train` alone if there is no `test`."""
     if test is None and validation is not None:
         raise BadInput("`validation` needs `test`. Without both, `train` is cross-validated.")
     given = dict(zip(SPLITS, (train, validation, test), strict=True))
-    arrays = {split: _checked(split, pair) for split, pair in given.items() if pair is not None}
+    arrays = {
+        split: _checked(split, pair, kind) for split, pair in given.items() if pair is not None
+    }
     if len(widths := {vectors.shape[1] for vectors, _ in arrays.values()}) > 1:
         raise BadInput(
             f"The splits have vectors of different widths, {sorted(widths)}. If they come from "
@@ -45,11 +51,14 @@ def given_splits(
             Example(dialog_of([text]), names.setdefault(label, str(label)), group)
             for text, label, group in zip(hashes, labels, ids, strict=True)
         ]
-    _check_classes(found)
+    if kind == "classes":
+        _check_classes(found)
     if "test" not in found:
         found = {"train": in_order(found["train"])}
     elif validation is None:
-        found = complete(found | {"test": in_order(found["test"])}, hold_out_by_content)
+        found = complete(
+            found | {"test": in_order(found["test"])}, stratified(hold_out_by_content, kind)
+        )
         if not found["validation"]:
             raise BadInput("No example of `train` can be spared for validation. Give `validation`.")
     return {
@@ -84,10 +93,11 @@ def _check_classes(splits: Splits) -> None:
         raise BadInput(str(error)) from error
 
 
-def _checked(split: str, pair: Labelled) -> tuple[np.ndarray, list[Any]]:
+def _checked(split: str, pair: Labelled, kind: Kind) -> tuple[np.ndarray, list[Any]]:
     try:
         vectors, labels = pair
-        vectors, labels = np.asarray(vectors, np.float32), np.asarray(labels, object)
+        labels = np.fromiter(labels, object) if kind == "labels" else np.asarray(labels, object)
+        vectors = np.asarray(vectors, np.float32)
     except (TypeError, ValueError, RuntimeError) as error:
         raise BadInput(f"`{split}` must be a pair of arrays, (vectors, labels): {error}") from error
     if vectors.ndim != 2 or not vectors.size or labels.shape != vectors.shape[:1]:
@@ -97,9 +107,28 @@ def _checked(split: str, pair: Labelled) -> tuple[np.ndarray, list[Any]]:
         )
     if not np.isfinite(vectors).all():
         raise BadInput(f"The vectors of `{split}` hold NaN or infinity.")
-    for label in labels:
-        if not np.isscalar(label) or pd.isna(label) or (isinstance(label, float) and label % 1):
-            raise BadInput(
-                f"`{split}` has the label {label!r}, which is not a word or whole number."
-            )
-    return vectors, labels.tolist()
+    read, wanted = READERS[kind]
+    if None in (found := list(map(read, labels))):
+        raise BadInput(f"`{split}` has the label {labels[found.index(None)]!r}, which is {wanted}.")
+    return vectors, found
+
+
+def _class(label: Any) -> Any:
+    is_fraction = isinstance(label, float) and label % 1
+    return None if not np.isscalar(label) or pd.isna(label) or is_fraction else label
+
+
+def _number(label: Any) -> float | None:
+    return float(label) if isinstance(label, Real) and math.isfinite(label) else None
+
+
+def _labels(label: Any) -> str | None:
+    is_list = isinstance(label, Collection) and not isinstance(label, str)
+    return of_set(label) if is_list and all(isinstance(name, str) for name in label) else None
+
+
+READERS: dict[Kind, tuple[Callable[[Any], Any], str]] = {
+    "classes": (_class, 'not a word or whole number. For numbers, give target="number"'),
+    "number": (_number, "not a number"),
+    "labels": (_labels, 'not a list of names, such as ["a", "b"]'),
+}

@@ -6,8 +6,9 @@ import gc
 import os
 import signal
 import sys
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -21,6 +22,26 @@ RUNS = Path("runs")
 
 DataDir = Annotated[Path | None, Parameter(env_var="SWEEPER_DATA_DIR")]
 Text = Annotated[bool | None, Parameter(negative="--no-text")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """The flags that single out a cell."""
+
+    model: str | None = None
+    dialog_training: str | None = None
+    task: str | None = None
+    method: str | None = None
+    representation: str | None = None
+    perturbation: str | None = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {axis: value for axis, value in asdict(self).items() if value is not None}
+
+
+ANY_CELL = Cell()
 
 app = App(
     name="sweeper",

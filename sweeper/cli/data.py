@@ -1,9 +1,9 @@
 """`data`: each dataset with its state, or one of them with examples as a probe sees them."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import median
 from textwrap import indent
 from typing import Any
 
@@ -11,11 +11,11 @@ from sweeper.api.plain import absolute
 from sweeper.cli.app import DataDir, app
 from sweeper.display import terminal
 from sweeper.errors import BadInput
-from sweeper.space.data_spec import Corpus, DataSpec, Task, parse_columns, parse_context
+from sweeper.space.data_spec import Corpus, DataSpec, Task, reading_keys
 from sweeper.space.settings import suggestion
 from trainables.data.builtin import download, glove
 from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
-from trainables.data.labels import label_words
+from trainables.data.labels import Kind, label_words, sizes_of
 from trainables.data.records import DataError, Dataset, Download, Example, Splits
 from trainables.data.splits import sample
 
@@ -36,6 +36,7 @@ def data(
     encoding: str = "utf-8",
     context: str = "",
     unlabelled: str | None = None,
+    target: str | None = None,
 ) -> None:
     """List the datasets, or show examples of some.
 
@@ -53,13 +54,10 @@ def data(
         For a file with a row per turn: `all`, or how many earlier turns are the history.
     unlabelled
         The label of the rows that have none, as in --unlabelled=-1, or `none`.
+    target
+        What a label is: one of some `classes`, a `number`, or a set of `labels`.
     """
-    keys = {
-        "columns": parse_columns(columns),
-        "encoding": encoding,
-        "context": parse_context(context),
-        "unlabelled": unlabelled,
-    }
+    keys = reading_keys(columns, context, unlabelled, target) | {"encoding": encoding}
     folder, screen = absolute(data_dir or download.default_folder()), terminal.console()
     for name in names:
         if name not in FILES and not Path(name).is_file():
@@ -91,7 +89,11 @@ def _describe(name: str, folder: Path, examples: int, keys: Mapping[str, Any]) -
         notes: list[str] = []
         task = Task(name=uncompressed(Path(name)).stem, file=name, **keys)
         splits = datasets.read(task, folder, notes.append)
-        yield from (_counts(splits), _classes(splits), *(f"note: {note}" for note in notes))
+        yield from (
+            _counts(splits),
+            _labels(splits, task.target),
+            *(f"note: {note}" for note in notes),
+        )
     else:
         yield dataset.about
         if absent:
@@ -105,7 +107,7 @@ def _describe(name: str, folder: Path, examples: int, keys: Mapping[str, Any]) -
                 yield f"unreadable: {error}"
         yield from (f"licence: {dataset.licence}", f"cite: {dataset.citation}")
     for example in sample(splits.get("train", []), examples):
-        yield from _as_probed(example)
+        yield from _as_probed(example, has_words=keys.get("target", "classes") == "classes")
 
 
 def _spec(dataset: Dataset) -> DataSpec:
@@ -128,16 +130,20 @@ def _counts(splits: Splits) -> str:
     return ", ".join(f"{len(examples):,} {split}" for split, examples in splits.items())
 
 
-def _classes(splits: Splits) -> str:
+def _labels(splits: Splits, target: Kind) -> str:
     """List the commonest and the rarest classes. A mistyped label would be among the rarest."""
-    sizes = Counter(example.label for examples in splits.values() for example in examples)
+    labels = [example.label for examples in splits.values() for example in examples]
+    if target == "number":
+        numbers = sorted(map(float, labels))
+        return f"numbers from {numbers[0]:g} to {numbers[-1]:g}, median {median(numbers):g}"
+    sizes = sizes_of(labels, target)
     shown = [f"'{label}' {size:,}" for label, size in sizes.most_common()]
     if len(shown) > CLASSES:
         shown[CLASSES // 2 : -CLASSES // 2] = ["..."]
-    return f"{len(sizes):,} classes: {', '.join(shown)}"
+    return f"{len(sizes):,} {target}: {', '.join(shown)}"
 
 
-def _as_probed(example: Example) -> Iterator[str]:
+def _as_probed(example: Example, *, has_words: bool) -> Iterator[str]:
     yield ""
     for n, message in enumerate(example.dialog, start=1):
         part = "current" if n == len(example.dialog) else "history"
@@ -145,7 +151,8 @@ def _as_probed(example: Example) -> Iterator[str]:
         if tools := message.fields.get("tools"):
             yield _entry("", "tools", json.dumps(tools, ensure_ascii=False))
     if example.label:
-        yield _entry("", "label", f'{example.label}, as words "{label_words(example.label)}"')
+        words = f', as words "{label_words(example.label)}"' if has_words else ""
+        yield _entry("", "label", example.label + words)
 
 
 def _entry(role: str, part: str, text: str) -> str:

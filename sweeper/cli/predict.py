@@ -1,31 +1,26 @@
-"""`predict`: a file of new examples with a trained probe's labels, as CSV."""
+"""`predict`: a file of new examples with a trained probe's answers, as CSV."""
 
-import csv
-import io
-import json
-import re
 import sys
-from collections import Counter
-from collections.abc import Sequence
-from itertools import count, zip_longest
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sweeper.cli.app import RUNS, app
+from rich.progress import Progress
+
+from sweeper.cli.app import ANY_CELL, RUNS, Cell, app
 from sweeper.display import terminal
 from sweeper.errors import BadInput
 from sweeper.report.text.escaping import one_line, shown
-from sweeper.writing import write_whole
-from trainables.data.records import turns_of
+from sweeper.writing import whole_file
+from trainables.data.records import Dialog
 from trainables.permissions import allowed_by
 
 if TYPE_CHECKING:
-    from trainables.data.files.rows import Row
+    from sweeper.api.trained import TrainedProbe
+    from trainables.data.files.rows import Note, Row
 
-Column = tuple[str, list[Any]]  # a name, which need not be unique, and a value for each row
-
-_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+ROWS_AT_ONCE = 1000
 
 
 @app.command
@@ -39,21 +34,17 @@ def predict(
     encoding: str = "",
     context: str = "",
     trust_code: bool = False,
-    model: str | None = None,
-    dialog_training: str | None = None,
-    task: str | None = None,
-    method: str | None = None,
-    representation: str | None = None,
-    perturbation: str | None = None,
+    cell: Cell = ANY_CELL,
     seed: int = 0,
     model_seed: int = 0,
 ) -> None:
-    """Label new examples with a trained probe. Give as many coordinates as single out its cell.
+    """Label new examples with a sweep's best probe, another of its cells, or an exported probe.
 
     Parameters
     ----------
     space
-        The sweep that trained the probe.
+        The sweep that trained the probe, or a file that `export` wrote. With a file, --model names
+        a copy of its model.
     file
         The examples, in any form of a task file. They need no labels, and are read as the probe's
         task was.
@@ -70,78 +61,67 @@ def predict(
     seed
         Which replicate answers.
     """
-    from sweeper.api.result import load
-    from sweeper.space.coordinates import Coordinates
     from sweeper.space.data_spec import parse_columns, parse_context
-    from trainables.data.files.columns import plain_name
     from trainables.data.files.new_rows import encoding_of, read_new_rows
 
-    if to and to.exists() and file.exists() and to.samefile(file):
-        raise BadInput(f"--to {to} would overwrite the examples. Choose another file.")
-    given = (model, dialog_training, task, method, representation, perturbation)
-    cell = {axis: at for axis, at in zip(Coordinates._fields, given, strict=True) if at is not None}
-    result = load(space, out)
-    reading = result._reading(**cell)
-    encoding = encoding or encoding_of(file, reading)
-    read = read_new_rows(
-        file, reading, parse_columns(columns), encoding, parse_context(context), _note
-    )
-    dialogs = list(read.values())
-    table = _make_room(_columns(list(read)), "predicted")
-    names = {plain_name(name) for name, _ in table}
-    if "history" not in names:
-        table.append(("history", [turns_of(dialog)[:-1] for dialog in dialogs]))
-    if "text" not in names:
-        table.append(("text", [dialog[-1].text for dialog in dialogs]))
-    labels = result.predict(
-        dialogs, seed=seed, model_seed=model_seed, trust_code=trust_code, **cell
-    )
-    text = _as_csv([*table, ("predicted", labels)])
+    for given, what in ((file, "examples"), (Path(space), "probe")):
+        if to and to.exists() and given.exists() and to.samefile(given):
+            raise BadInput(f"--to {to} would overwrite the {what}. Choose another file.")
+    named, window = parse_columns(columns), parse_context(context)
+    probe = _probe(space, out, cell, model_seed, seed, trust_code)
+    encoding = encoding or encoding_of(file, probe._reading)
+    note = cache(lambda note: print(f"note: {one_line(note)}", file=sys.stderr))
+    parts = partial(read_new_rows, file, probe._reading, named, encoding, window, note)
     if to:
         to.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(to, text, allowed_by([file], to.parent))
+        with whole_file(to, allowed_by([file], to.parent)) as written:
+            written.writelines(text.encode() for text in _labelled(probe, parts, note, bar=True))
     else:
-        terminal.console().out(shown(text), end="")
+        for text in _labelled(probe, parts, note, bar=not sys.stdout.isatty()):
+            terminal.console().out(shown(text), end="")
 
 
-def _note(note: str) -> None:
-    print(f"note: {one_line(note)}", file=sys.stderr)
+def _probe(
+    space: str, out: Path, cell: Cell, model_seed: int, seed: int, trust_code: bool
+) -> "TrainedProbe":
+    if not space.endswith(".safetensors"):
+        from sweeper.api.result import load
+
+        return load(space, out)._cell(cell.given, trust_code).trained(model_seed, seed)
+    from sweeper.api.exports import load_probe
+
+    if cell.given.keys() - {"model"} or seed or model_seed:
+        raise BadInput(f"{space} holds one probe, so it takes no coordinates and no seed.")
+    return load_probe(space, cell.model, trust_code=trust_code)
 
 
-def _columns(rows: Sequence["Row"]) -> list[Column]:
-    """Every column that any row has. Two of one name stay apart."""
-    columns: dict[tuple[str, int], list[Any]] = {}
-    for number, row in enumerate(rows):
-        seen: Counter[str] = Counter()
-        for name, value in zip_longest(row.header, row.cells[: len(row.header)]):
-            seen[name] += 1
-            if (name, seen[name]) not in columns:
-                columns[name, seen[name]] = [None] * len(rows)
-            columns[name, seen[name]][number] = value
-    return [(name, values) for (name, _), values in columns.items()]
+def _labelled(
+    probe: "TrainedProbe",
+    parts: Callable[[], Iterable[dict["Row", Dialog]]],
+    note: "Note",
+    *,
+    bar: bool,
+) -> Iterator[str]:
+    """The CSV's text, bit by bit. All rows are read first, so a bad one costs no model's time."""
+    from sweeper.cli.labelled_csv import Table
 
-
-def _make_room(table: list[Column], ours: str) -> list[Column]:
-    """Rename a column that has the name of ours, as the output of an earlier `predict` does."""
-    names = {name for name, _ in table}
-    if ours not in names:
-        return table
-    free = next(name for n in count(1) if (name := f"{ours}_{n}") not in names)
-    _note(f"The file's own column `{ours}` is kept as `{free}`.")
-    return [(free if name == ours else name, values) for name, values in table]
-
-
-def _as_csv(table: list[Column]) -> str:
-    text = io.StringIO()
-    lines = zip(*([name, *values] for name, values in table), strict=True)
-    csv.writer(text, lineterminator="\n").writerows(map(_for_sheet, line) for line in lines)
-    return text.getvalue()
-
-
-def _for_sheet(value: Any) -> str:
-    """A cell's text, which neither a spreadsheet would run as a formula nor a terminal obey."""
-    if isinstance(value, list | tuple | dict | bool):
-        value = json.dumps(value, ensure_ascii=False, default=float)
-    text = "" if value is None else _CONTROL.sub(" ", str(value).replace("\r\n", "\n"))
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
-    return "'" + text if is_formula else text
+    table = Table()
+    for last in parts():
+        table.see(last)
+    again = [last] if table.rows == len(last) else parts()
+    batches = (
+        rows[start : start + ROWS_AT_ONCE]
+        for rows in (list(part.items()) for part in again)
+        for start in range(0, len(rows), ROWS_AT_ONCE)
+    )
+    screen = terminal.console(sys.stderr)
+    is_hidden = not (bar and screen.is_terminal)
+    with Progress(console=screen, transient=True, redirect_stdout=False, disable=is_hidden) as bars:
+        done = bars.add_task(f"{table.rows:,} rows", total=table.rows)
+        for number, rows in enumerate(batches):
+            answers = probe._answers([dialog for _, dialog in rows])
+            if number == 0:
+                yield table.header(["predicted", *list(answers)[1:]], note)
+            values = (own if isinstance(own, list) else own.tolist() for own in answers.values())
+            yield table.lines(rows, zip(*values, strict=True))
+            bars.advance(done, len(rows))

@@ -23,6 +23,8 @@ def sweep(
     columns: str = "",
     context: str | None = None,
     unlabelled: str | None = None,
+    target: str | None = None,
+    test_on: tuple[str, ...] = (),
     name: str | None = None,
     out: Path = RUNS,
     overrides: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
@@ -54,6 +56,10 @@ def sweep(
         With --task, for a file with a row per turn: `all`, or how many earlier turns are history.
     unlabelled
         With --task: the label of the rows that have none, as in --unlabelled=-1, or `none`.
+    target
+        With --task: what a label is. It is one of some `classes`, a `number`, or a set of `labels`.
+    test_on
+        With --task: another file, on which its probes are tested too. Repeatable.
     name
         The sweep's folder under --out. By default it is named after the space's file.
     out
@@ -82,14 +88,16 @@ def sweep(
     """
     from sweeper.api import sweeps
     from sweeper.space import space_file
+    from sweeper.space.data_spec import reading_keys
 
     program = f"python {sys.argv[0]}" if sys.argv[0].endswith(".py") else "sweeper"
     if not space and not (model and task):
         raise BadInput(
             f"Give either a space, as in `{program} --space demo`, or both --model and --task."
         )
-    if not space or model or task or columns or context or unlabelled:
-        question = model, task, columns, context, unlabelled
+    reading = reading_keys(columns, context, unlabelled, target)
+    if not space or model or task or test_on or reading:
+        question = model, task, test_on, reading
         space = str(sweeps.saved_question(space, *question, absolute(out), overrides))
         terminal.console().print(f"The space of this question is saved as {space}")
     # A mistake in the space is reported before the imports below, which take seconds.

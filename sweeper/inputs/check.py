@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from sweeper.errors import BadInput
-from sweeper.inputs import datasets, folding, own_probes, pretrained
+from sweeper.inputs import datasets, folding, own_probes, pretrained, transfers
 from sweeper.inputs.pinned import SweepInputs, VectorsFile
 from sweeper.inputs.pins import Pins
 from sweeper.space import cells
-from sweeper.space.data_spec import DataSpec, Task
+from sweeper.space.data_spec import NOT_READ, DataSpec, Task
 from sweeper.space.schema import Method, ModelSpec
 from trainables.data.builtin import download
 from trainables.data.builtin.glove import VECTORS
@@ -68,7 +68,7 @@ def gather(
     problems += _unlike_tests(inputs, models)
     by_source: dict[str, list[DataSpec]] = defaultdict(list)
     for spec in inputs.requests(models, tasks):
-        by_source[repr([type(spec), spec.model_dump(exclude={"limit", "metric"})])].append(spec)
+        by_source[repr([type(spec), spec.model_dump(exclude={"limit", *NOT_READ})])].append(spec)
     vectors = {model.vectors: VECTORS[model.vectors] for model in models if model.vectors}
     needs = {
         specs[0].name: _files_of(specs[0]) for specs in by_source.values() if specs[0].is_built_in
@@ -94,7 +94,20 @@ def gather(
     for name, file in vectors.items():
         path = folder.path / file.path
         inputs.vectors[name] = VectorsFile(path=str(path), identity=download.digest([path]))
-    return _each(prepare, [s for s in by_source.values() if s not in at_hand], threads=1)
+    problems = _each(prepare, [s for s in by_source.values() if s not in at_hand], threads=1)
+    names = [name for name in inputs.space.trained_on if name in tasks]
+    return problems or _each(lambda name: _finish_task(name, inputs, store), names, threads=1)
+
+
+def _finish_task(name: str, inputs: SweepInputs, store: Store) -> None:
+    """Prepare a transfer, or hold a task's keys against its labels."""
+    task = inputs.space.trained_on[name]
+    data = inputs.task(task.name)
+    if pair := inputs.space.transfers.get(name):
+        tested = inputs.data(inputs.limited(pair.tested))
+        inputs.transfers[name] = transfers.prepare(name, task, data, tested, store)
+    else:
+        datasets.check_positive(task, data, inputs.metric_of(task))
 
 
 def _precision(inputs: SweepInputs, pins: Pins, has_bf16: Callable[[], bool]) -> Precision:

@@ -1,7 +1,7 @@
 """Preparing a task or corpus: read it, split it, limit it and put it in the store, once."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import pairwise
 from logging import getLogger
@@ -12,13 +12,14 @@ from pydantic import BaseModel
 
 from sweeper.inputs import folding, hub_datasets
 from sweeper.inputs.pins import Pins
-from sweeper.space.data_spec import DataSpec, Limit, Task
+from sweeper.space.data_spec import NOT_READ, DataSpec, Limit, Task
+from sweeper.space.settings import suggestion
 from trainables.data import related, splits
 from trainables.data.builtin import download
 from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.files import dataset as files
 from trainables.data.files.table import Files
-from trainables.data.labels import is_imbalanced
+from trainables.data.labels import is_imbalanced, sizes_of, usual_positive
 from trainables.data.records import SPLITS, DataError, Dataset, Example, Split, Splits
 from trainables.jobs import Data, Folds, Texts, digest
 from trainables.store import examples, texts
@@ -53,9 +54,11 @@ class Prepared(BaseModel):
     notes: list[str] = []  # the reader's remarks on a user's file
     roles: dict[str, str] = {}  # of its speakers, which they keep in new rows
     chunks: tuple[str, ...] = ()  # of a task's texts
-    classes: int = 2
-    imbalanced: bool = False  # judged by the training labels
     folds: Folds | None = None
+    # These are judged by the training labels.
+    names: tuple[str, ...] = ()  # of the classes or labels
+    positive: str | None = None  # the rarer of two classes
+    imbalanced: bool = False
 
     @property
     def size(self) -> int:
@@ -67,6 +70,21 @@ class Prepared(BaseModel):
         return Texts(task=self.data, chunks=self.chunks)
 
 
+def read_as(spec: DataSpec, data: Prepared) -> dict[str, Any]:
+    """The keys of a `TaskReading`."""
+    return spec.model_dump(include={"columns", "encoding", "context"}) | {"roles": data.roles}
+
+
+def check_positive(spec: Task, data: Prepared, metric: str) -> None:
+    if spec.positive is not None and spec.positive not in data.names:
+        raise DataError(
+            f"The `positive` of `{spec.name}` is `{spec.positive}`, which no training example has; "
+            f"{suggestion(spec.positive, data.names)}"
+        )
+    if metric == "recall_at_1" and not (spec.positive or data.positive):
+        raise DataError(f"`recall_at_1` needs a class to detect. Give `{spec.name}` a `positive`.")
+
+
 def dataset_of(spec: DataSpec) -> Dataset | None:
     """The built-in dataset that `spec` names, or None for a user's file or a Hub dataset."""
     if not spec.is_built_in:
@@ -75,7 +93,7 @@ def dataset_of(spec: DataSpec) -> Dataset | None:
 
 
 def request_id(spec: DataSpec) -> str:
-    return digest([type(spec).__name__, spec.model_dump(exclude={"metric"})])
+    return digest([type(spec).__name__, spec.model_dump(exclude=NOT_READ)])
 
 
 def prepare(
@@ -102,14 +120,14 @@ def prepare(
     for spec in specs:
         key = key_of(spec, content if spec.is_built_in else content + obstacle)
         found = store.result(key) if examples.keep_if_whole(store, key) else None
-        if found is None or not _is_whole(Prepared.model_validate(found), store):
+        if found is None or not is_whole(Prepared.model_validate(found), store):
             whole = whole or read(pinned, folder, notes.append, roles, obstacle)
             found = stored(spec, whole, store).model_dump() | {"notes": notes, "roles": roles}
             store.put(key, found)
         data = prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
         if isinstance(spec, Task):
             data.chunks = texts.index(store, data.data).chunks
-        if data.overlaps:
+        if data.overlaps and not (isinstance(spec, Task) and spec.test_only):
             data.notes.append(_overlap_note(data))
     if commit and pins:
         hub_datasets.pin(first, commit, pins)
@@ -121,7 +139,7 @@ def key_of(spec: DataSpec, content: str) -> str:
     dataset = dataset_of(spec)
     kinds = [path.suffix for path in spec.paths]
     source = [dataset.name, dataset.version] if dataset else [files.VERSION, kinds]
-    settings = spec.model_dump(exclude={"name", "file", "revision", "metric"})
+    settings = spec.model_dump(exclude={"name", "file", "revision", *NOT_READ})
     given = sorted(spec.file) if isinstance(spec.file, dict) else []
     return f"prepared/{digest([VERSION, type(spec).__name__, source, given, settings, content])}"
 
@@ -144,7 +162,7 @@ def content_of(spec: DataSpec, folder: Path) -> str:
     return download.digest(paths)
 
 
-def _is_whole(prepared: Prepared, store: Store) -> bool:
+def is_whole(prepared: Prepared, store: Store) -> bool:
     keys = [*(getattr(prepared.data, split) for split in SPLITS), prepared.test_dialogs]
     keys.append(prepared.folds and prepared.folds.groups)
     return all(examples.keep_if_whole(store, key) for key in keys if key)
@@ -175,7 +193,7 @@ def read(
     options: dict[str, Any] = {"context": spec.context, "at_random": at_random, "note": note}
     if not isinstance(spec, Task):
         return files.read_corpus(given, columns, spec.encoding, **options)
-    options |= {"unlabelled": spec.unlabelled, "roles": roles}
+    options |= spec.model_dump(include={"unlabelled", "target", "test_only"}) | {"roles": roles}
     options["if_hidden"] = hub_datasets.IF_HIDDEN if spec.dataset else None
     options["keeps_whole"] = partial(folding.keeps_whole, spec, obstacle, note)
     found = files.read_task(given, columns, spec.encoding, **options)
@@ -198,7 +216,6 @@ def _stored_in_folds(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
     every = whole["train"]
     part = splits.sample(every, spec.limit.train)
     labels, turns = [e.label for e in part], [turn for e in part for turn in e.turns]
-    _check_classes(spec, labels)
     groups = splits.sample(related.numbered(related.inseparable(every)), spec.limit.train)
     overlaps = related.overlaps_between(part, groups)  # most draws put these into two folds
     key = examples.write(store, part, seen := [kind is not None for kind in overlaps])
@@ -206,22 +223,28 @@ def _stored_in_folds(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         name=spec.name,
         data=Data(train=key, validation=key, test=key),
         counts={"train": len(part), "test": len(part)},
-        words={"train": sum(turn.count(" ") + 1 for turn in turns)},
+        words={"train": words_in(turns)},
         turns={"train": len(turns), "test": len(turns)},
         distinct_words=_distinct_words(part),
         limited=len(part) < len(every),
         test_in_train=sum(seen),
         overlaps=Counter(filter(None, overlaps)),
         test_dialogs=_stored_dialogs(every, spec.limit.train, store),
-        classes=len(set(labels)),
-        imbalanced=is_imbalanced(labels),
+        **_of_labels(spec, labels),
         folds=Folds(count=folding.count_of(spec), groups=examples.write_dialogs(store, groups)),
     )
 
 
-def _check_classes(spec: DataSpec, labels: Sequence[str]) -> None:
+def _of_labels(spec: Task, labels: Sequence[str]) -> dict[str, Any]:
+    """What a task's training labels say of it."""
     if len(set(labels)) < 2:
-        raise DataError(f"`{spec.name}` has one class in its training split. Raise its limit.")
+        what = "class" if spec.target == "classes" else "value"
+        raise DataError(f"`{spec.name}` has one {what} in its training split. Raise its limit.")
+    return {
+        "names": sorted(sizes_of(labels, spec.target)),
+        "positive": usual_positive(labels, spec.target),
+        "imbalanced": is_imbalanced(labels, spec.target),
+    }
 
 
 def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
@@ -237,10 +260,9 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         if not limited[split]:
             raise DataError(f"`{spec.name}` has no {split} examples of its own. Give it more data.")
     labels = {split: [example.label for example in limited[split]] for split in SPLITS}
-    classes = set(labels["train"])
-    if is_task:
-        _check_classes(spec, labels["train"])
-    if is_task and classes.isdisjoint(labels["test"]):
+    described = _of_labels(spec, labels["train"]) if isinstance(spec, Task) else {}
+    has_classes, classes = isinstance(spec, Task) and spec.target == "classes", set(labels["train"])
+    if has_classes and classes.isdisjoint(labels["test"]):
         raise DataError(
             f"No test label of `{spec.name}` occurs in its training split, so every answer would "
             f"count as wrong. The test split has {_some(labels['test'])}, and the training split "
@@ -265,17 +287,16 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         name=spec.name,
         data=Data(**keys),
         counts={split: len(part) for split, part in limited.items()},
-        words={split: sum(turn.count(" ") + 1 for turn in turns[split]) for split in SPLITS},
+        words={split: words_in(turns[split]) for split in SPLITS},
         turns={split: len(turns[split]) for split in SPLITS},
         distinct_words=sum(map(_distinct_words, limited.values())) if is_task else None,
         partial=dataset is not None and is_partial(dataset, whole),
         limited=any(len(limited[split]) < len(chosen[split]) for split in SPLITS),
         test_in_train=sum(seen),
-        unseen_labels=sum(label not in classes for label in labels["test"]),
+        unseen_labels=sum(has_classes and label not in classes for label in labels["test"]),
         test_dialogs=_stored_dialogs(whole["test"], spec.limit.test, store) if is_task else None,
-        classes=len(classes),
-        imbalanced=is_imbalanced(labels["train"]),
         overlaps=Counter(filter(None, overlaps)),
+        **described,
     )
 
 
@@ -300,7 +321,11 @@ def _distinct_words(part: Sequence[Example]) -> int:
     """
     dialogs = sorted(tuple(example.turns) for example in part)
     longest = (one for one, after in pairwise([*dialogs, ()]) if after[: len(one)] != one)
-    return sum(turn.count(" ") + 1 for turns in longest for turn in turns)
+    return words_in(turn for turns in longest for turn in turns)
+
+
+def words_in(turns: Iterable[str]) -> int:
+    return sum(turn.count(" ") + 1 for turn in turns)
 
 
 def _some(labels: Sequence[str]) -> str:

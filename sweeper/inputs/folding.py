@@ -6,6 +6,7 @@ from sweeper.space.coordinates import Coordinates
 from sweeper.space.data_spec import Task
 from sweeper.space.schema import Space
 from trainables.data import related, splits
+from trainables.data.labels import sizes_of
 from trainables.data.records import DataError, Example
 from trainables.probes.methods import method_named
 
@@ -43,7 +44,7 @@ def keeps_whole(
     if task.folds == "none":
         return False
     examples, count = splits.sample(splits.in_order(examples), task.limit.train), count_of(task)
-    size, classes = len(examples), len({example.label for example in examples})
+    size, classes = len(examples), len(sizes_of((e.label for e in examples), task.target))
     is_large = size > MOST_EXAMPLES or size * classes > MOST_EXAMPLES_TIMES_CLASSES
     reason = obstacle or ("it is large" if is_large and task.folds is None else "")
     if not reason and len(related.inseparable(examples)) < 2 * count:

@@ -14,8 +14,10 @@ from sweeper.space.catalogue import is_dialog_model
 from sweeper.space.cells import Config, own_config
 from sweeper.space.data_spec import Corpus, DataSpec, Limit, Task
 from sweeper.space.schema import ModelSpec, Pretrain, Space
-from trainables.jobs import Companion, Glove, Precision, Pretrained, Scratch, Vocabulary
+from trainables.data.labels import label_words
+from trainables.jobs import Companion, Glove, Precision, Pretrained, Question, Scratch, Vocabulary
 from trainables.models.families import family_of
+from trainables.models.text.questions import usual_question
 from trainables.probes.methods import Metric
 
 Spec = TypeVar("Spec", bound=DataSpec)
@@ -46,6 +48,7 @@ class SweepInputs(BaseModel):
     checkpoints: dict[str, Checkpoint] = {}  # by model
     vectors: dict[str, VectorsFile] = {}
     prepared: dict[str, Prepared] = {}  # by request id
+    transfers: dict[str, Prepared] = {}  # by their names
     environment: dict[str, str] = {}
     probes: dict[str, ProbeFile] = {}  # the user's own, by method
     readings: dict[str, Reading] = {}  # by model
@@ -75,7 +78,7 @@ class SweepInputs(BaseModel):
     def untrained(self, model: ModelSpec) -> Pretrained | Scratch | Glove:
         """The model as a job refers to it, before any training here."""
         if model.path:
-            return self.pretrained(model)
+            return pretrained_of(model, self.checkpoints[model.name])
         corpora = tuple(self.data(corpus).data.train for corpus in self.text_of(model))
         vocabulary = Vocabulary(corpora=corpora, size=model.vocabulary, words=self.space.words)
         layout = layout_of(model, None)
@@ -85,29 +88,20 @@ class SweepInputs(BaseModel):
         file = self.vectors[name].model_dump()
         return Glove(name=name, vocabulary=vocabulary, layout=layout, **file)
 
-    def pretrained(self, model: ModelSpec) -> Pretrained:
-        """The checkpoint as a job refers to it."""
-        checkpoint = self.checkpoints[model.name]
-        return Pretrained(
-            identity=checkpoint.identity,
-            layout=layout_of(model, checkpoint),
-            separator=_own_separator(model, checkpoint),
-            positions=checkpoint.positions,
-            trust_remote_code=model.trust_remote_code,
-            adapter=_companion(checkpoint.adapter),
-            tokenizer=_companion(checkpoint.tokenizer),
-            dtype=model.dtype,
-            plain=checkpoint.reads_plain(model),
-            path=checkpoint.path,
-            on_hub=checkpoint.on_hub,
-        )
-
     def data(self, spec: DataSpec) -> Prepared:
         return self.prepared[request_id(spec)]
 
+    def task(self, name: str) -> Prepared:
+        """The data of a cell's task, which may be a transfer."""
+        return self.transfers.get(name) or self.data(self.limited(self.space.trained_on[name]))
+
     def metric_of(self, task: Task) -> Metric:
-        imbalanced = self.data(self.limited(task)).imbalanced
-        return task.metric or self.space.metric_for(imbalanced=imbalanced)
+        imbalanced = self.task(task.name).imbalanced
+        return task.metric or self.space.metric_for(task.target, imbalanced=imbalanced)
+
+    def question_of(self, task: Task) -> Question:
+        answers = tuple(map(label_words, self.task(task.name).names))
+        return Question(text=task.question or usual_question(answers), answers=answers)
 
     def limited(self, spec: Spec, *limits: Limit) -> Spec:
         """The spec with the smallest of its own limit, the given ones and --limit."""
@@ -152,11 +146,29 @@ class SweepInputs(BaseModel):
         return corpora
 
     def requests(self, models: list[ModelSpec], tasks: set[str]) -> Iterator[DataSpec]:
-        yield from (self.limited(task) for task in self.space.tasks if task.name in tasks)
+        tested = {pair.tested.name for name, pair in self.space.transfers.items() if name in tasks}
+        yield from (self.limited(task) for task in self.space.tasks if task.name in tasks | tested)
         for model in models:
             yield from self.text_of(model)
             if corpus := self.scoring_corpus(model):
                 yield corpus
+
+
+def pretrained_of(model: ModelSpec, checkpoint: Checkpoint) -> Pretrained:
+    """The checkpoint as a job refers to it."""
+    return Pretrained(
+        identity=checkpoint.identity,
+        layout=layout_of(model, checkpoint),
+        separator=_own_separator(model, checkpoint),
+        positions=checkpoint.positions,
+        trust_remote_code=model.trust_remote_code,
+        adapter=_companion(checkpoint.adapter),
+        tokenizer=_companion(checkpoint.tokenizer),
+        dtype=model.dtype,
+        plain=checkpoint.reads_plain(model),
+        path=checkpoint.path,
+        on_hub=checkpoint.on_hub,
+    )
 
 
 def layout_of(model: ModelSpec, checkpoint: Checkpoint | None) -> dict[str, str | None]:

@@ -26,13 +26,14 @@ def resolve(
 ) -> Checkpoint:
     """Check all that can be checked without downloading weights.
 
-    `space` tells whether a perplexity or a decoder probe will need the model's output layer.
+    `space` tells whether a perplexity, a reply or a decoder probe needs the model's output layer.
     For a `dry_run`, a folder needs no more than its configuration.
     """
     with _about(model):
         found = model_files.find(model, pins)
         has_decoder_probes = space and decoder_cuts(space, model, found.config)
-        found.writes = bool(model.finetune or has_decoder_probes or (space and space.corpus))
+        replies = space and (space.corpus or any(m.name == "zero-shot" for m in space.methods))
+        found.writes = bool(model.finetune or has_decoder_probes or replies)
         absent = _absent(found, dry_run=dry_run)
         if not found.is_awaited:
             found.lacks = " and no ".join(absent)

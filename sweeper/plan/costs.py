@@ -109,22 +109,31 @@ def encoding(
     return Cost(2 * tokens * size.encoder, tokens / 1000, disk)
 
 
+def asking(size: Size, task: Prepared) -> Cost:
+    """The question names each answer, and then the model scores each."""
+    answers = 3 * len(task.names)
+    tokens = sum(task.words.values()) * TOKENS_PER_WORD + task.size * (15 + 2 * answers)
+    return Cost(2 * (tokens * size.encoder + task.size * answers * size.table), tokens / 1000)
+
+
 def probe_epoch(size: Size, task: Prepared, method: Method, batch_size: int) -> Cost:
     examples = task.counts["train"]
     steps = examples / batch_size
-    if method.reads == "tokens" and method.needs_decoder:
-        tokens = task.words["train"] * TOKENS_PER_WORD
+    tokens = task.words["train"] * TOKENS_PER_WORD
+    if method.is_decoder_probe:
         passes = 6 if method.decoder == "trained" else 4
         return Cost(
             passes * examples * SOFT_TOKENS * size.decoder + 4 * tokens * size.reading, steps
         )
+    if method.reads == "tokens":
+        return Cost(200 * tokens * size.width, steps / 5)
     weights = size.decoder + size.reading if method.needs_decoder else 2 * size.width * MLP_WIDTH
     return Cost(4 * examples * weights, steps / 10)
 
 
 def regression(size: Size, task: Prepared) -> Cost:
     """One replicate of `linear`. A step of L-BFGS is two products with the features."""
-    outputs, steps = (1, 50) if task.classes == 2 else (task.classes, 100)
+    outputs, steps = (1, 50) if len(task.names) <= 2 else (len(task.names), 100)
     fits = math.comb(task.folds.count, 2) if task.folds else 1
     examples, width = task.counts["train"], size.width
     return Cost(4 * examples * width * outputs * fits * steps + 2 * examples * width**2, steps=5)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from trainables.jobs import Encode, Job, Keyed, Probe, is_done
+from trainables.jobs import Encode, Job, Keyed, Probe, Transfer, is_done
 from trainables.passwords import hidden
 from trainables.store.entries import LINK, Result, Store
 
@@ -43,7 +43,7 @@ class JobResults:
 
     def encodings(self, job: Job) -> list[Encode]:
         """The encodings that a job reads. Many probes share them, so they are made once."""
-        if not (isinstance(job, Probe) and job.features):
+        if not (isinstance(job, Probe | Transfer) and job.features):
             return []
         if (key := (job.features.key, job.texts.key)) not in self._encodings:
             self._encodings[key] = job.encodings

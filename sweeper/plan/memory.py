@@ -181,7 +181,8 @@ def _cell_needs(
     footprint = _footprint(subject, on_gpu("decoder_probe"))
     trained = method.decoder == "trained"
     examples = (cell.settings.batch_size or 0) if method.reads == "tokens" else 0
-    tokens = LONGEST_BATCH * TOKENS_PER_WORD * cell.task.words["train"] / cell.task.counts["train"]
+    data = cell.inputs.task(cell.trained_on.name)
+    tokens = LONGEST_BATCH * TOKENS_PER_WORD * data.words["train"] / data.counts["train"]
 
     def peak_of(layers: int | None) -> Peak:
         return footprint.decoder_probe(layers, examples, tokens, trained=trained)

@@ -1,11 +1,14 @@
 """A plan's remarks: what it leaves out, and what is doubtful in its input."""
 
+import json
 from collections.abc import Iterator
 
 from sweeper.plan.plan import Plan
 from sweeper.space.schema import Space, unused_by_linear
 from trainables.data.builtin.download import published_digest
 from trainables.data.builtin.glove import VECTORS
+from trainables.data.records import dialog_of, turns_of
+from trainables.models.text.questions import asked
 
 
 def of(plan: Plan) -> Iterator[str]:
@@ -27,12 +30,23 @@ def of(plan: Plan) -> Iterator[str]:
         yield f"Left out for {', '.join(unscored)}: no perplexity, which needs a decoder."
     for name in dict.fromkeys(data.name for data in inputs.prepared.values() if data.partial):
         yield f"Note: the files of {name} are partial; its counts are not the publisher's."
-    for note in dict.fromkeys(note for data in inputs.prepared.values() for note in data.notes):
+    every = [*inputs.prepared.values(), *inputs.transfers.values()]
+    for note in dict.fromkeys(note for data in every for note in data.notes):
         yield f"Note: {note}"
+    yield from dict.fromkeys(_questions(plan))
     yield from (f"Note: {loss}" for loss in inputs.losses)
     for name, vectors in inputs.vectors.items():
         if vectors.identity != published_digest(VECTORS[name]):
             yield f"Note: the file of {name} is not the publisher's, and may lack words."
+
+
+def _questions(plan: Plan) -> Iterator[str]:
+    for task in (cell.trained_on for cell in plan.cells if cell.method.reads == "answers"):
+        [prompt] = turns_of(asked(dialog_of(["..."]), plan.inputs.question_of(task).text))
+        yield (
+            f"Note: on {task.name}, `zero-shot` asks {json.dumps(prompt, ensure_ascii=False)}. The "
+            "task's key `question` changes that."
+        )
 
 
 def _unused_by_probes(plan: Plan) -> Iterator[str]:
@@ -58,6 +72,8 @@ def _without_effect(space: Space) -> Iterator[str]:
     for stage in ("pretrain", "finetune"):
         if getattr(space, stage) and not any(stage in model.stages for model in space.models):
             yield f"the shared `{stage}` is unused; a model opts in with `{stage}: {{}}`."
+    for task in (task for task in space.tasks if space.mdl and task.target != "classes"):
+        yield f"`mdl` has no effect on `{task.name}`; it is for a task with classes."
     if space.scratch and not any(model.scratch for model in space.models):
         yield "the shared `scratch` is unused, since no model is trained from scratch."
     for model in (model for model in space.models if not model.path):

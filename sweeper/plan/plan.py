@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sweeper.inputs.pinned import SweepInputs
-from sweeper.plan.cell_plan import CellPlan
+from sweeper.plan.cell_plan import CellPlan, TransferPlan
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.model_plan import ModelPlan, SnapshotPlan
 from sweeper.space import cells
@@ -30,10 +30,14 @@ class Plan:
             if epochs is not None:
                 subjects[name, training] = SnapshotPlan(subjects[spec.name, training], epochs, name)
         self.subjects = list(subjects.values())
-        self.cells = [
-            self.cell_plan(at, variants[at.model].model, subjects.get(at[:2]), inputs, results)
-            for at in self.selection.cells
-        ]
+        plans: dict[Coordinates, CellPlan] = {}
+        for at in self.selection.cells:
+            if pair := inputs.space.transfers.get(at.task):
+                plans[at] = TransferPlan(at, plans[at._replace(task=pair.trained.name)])
+            else:
+                spec, subject = variants[at.model].model, subjects.get(at[:2])
+                plans[at] = self.cell_plan(at, spec, subject, inputs, results)
+        self.cells = list(plans.values())
         self.owners: list[ModelPlan | CellPlan] = [*self.subjects, *self.cells]
 
     def _distinct(self, selection: cells.Selection) -> cells.Selection:
@@ -44,8 +48,8 @@ class Plan:
             for model in inputs.space.models
             for variant in cells.variants(model)
         }
-        specs = (t for t in inputs.space.tasks if any(at.task == t.name for at in chosen))
-        tasks = {task.name: inputs.data(inputs.limited(task)) for task in specs}
+        trained_on = inputs.space.trained_on
+        tasks = {name: inputs.task(trained_on[name].name) for name in {at.task for at in chosen}}
 
         def is_twin(at: Coordinates) -> bool:
             readout, task = Readout.of(at.representation), tasks[at.task]

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from sweeper.space.coordinates import Coordinates
 from sweeper.stats.best import best_of, leader
-from sweeper.stats.contrasts import WORDS, Contrast, candidates
+from sweeper.stats.contrasts import ASKED, WORDS, Contrast, candidates
 from sweeper.stats.correlation import Correlation, correlate
 from sweeper.stats.differences import Comparisons, Difference, Gap
 from sweeper.stats.merged import Cell, Merged, grouped
 from sweeper.stats.mistakes import confusion
 from sweeper.stats.significance import Welch, welch_tests
+from trainables.probes.methods import Metric
 
 
 class BestProbe(NamedTuple):
@@ -24,6 +25,7 @@ class BestProbe(NamedTuple):
     low: float
     high: float
     over_words: Difference | None
+    over_asking: Difference | None
     over_majority: Gap | None
 
 
@@ -57,18 +59,23 @@ class Analysis(Merged):
 
     @cached_property
     def best_probes(self) -> list[BestProbe]:
-        against = (pair for pair in self.differences if pair.contrast is WORDS)
-        words = {(pair.one.subject, pair.one.at.task): pair for pair in against}
+        words, asked = (
+            {(p.one.subject, p.one.at.task): p for p in self.differences if p.contrast is contrast}
+            for contrast in (WORDS, ASKED)
+        )
         baselines = (c for c in self.cells.values() if c.at.method == "majority" and c.complete)
         majorities, found = {cell.at.task: cell for cell in baselines}, []
         for key, cells in candidates(self).items():
             scored, majority = best_of(cells), majorities.get(key[1])
             lead = self._comparisons.alone(scored, majority) if majority else None
             low, high = self.interval(scored)
-            found.append(
-                BestProbe(scored, leader(cells), len(cells), low, high, words.get(key), lead)
-            )
+            over = words.get(key), asked.get(key), lead
+            found.append(BestProbe(scored, leader(cells), len(cells), low, high, *over))
         return found
+
+    def estimate(self, cell: Cell, metric: Metric) -> Gap | None:
+        """A complete cell's score under any metric, with its interval."""
+        return self._comparisons.alone(other) if (other := cell.judged_by(metric)) else None
 
     @cached_property
     def leaders(self) -> set[Coordinates]:
@@ -94,11 +101,11 @@ class Analysis(Merged):
             return cell.at.perturbation == "none", not cell.is_baseline, cell.validation
 
         finished = (cell for cell in self.probes if cell.complete)
-        rivals = grouped(finished, lambda cell: (cell.subject, cell.at.task, cell.at.perturbation))
+        rivals = grouped(finished, lambda cell: (cell.subject, cell.at.task, rank(cell)[:2]))
         leaders = grouped(map(leader, rivals.values()), lambda cell: cell.at.task)
         return {task: max(leaders[task], key=rank) for task in self.tasks if task in leaders}
 
     @cached_property
     def confusions(self) -> dict[str, Counter[tuple[str, str]]]:
         """The counts of each task's best cell."""
-        return {task: confusion(cell) for task, cell in self.best.items()}
+        return {task: counts for task, cell in self.best.items() if (counts := confusion(cell))}

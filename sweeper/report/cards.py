@@ -81,7 +81,7 @@ def _settings(cell: Cell) -> Iterator[tuple[str, str]]:
     if cell.task.folds:
         yield "folds", str(cell.task.folds)
     for name, value in outcome.settings.items():
-        yield name, str(value).lower()
+        yield name, value if isinstance(value, str) else str(value).lower()
     if tried := {trial.point for trial in outcome.search}:
         yield "search", wording.counted(len(tried), "point")
 

@@ -6,7 +6,7 @@ from sweeper.report.analysis import Analysis
 from sweeper.report.ownership import replace_files
 from sweeper.report.page import page
 from sweeper.report.plots import figures
-from sweeper.report.tables import frames, sheets, typeset
+from sweeper.report.tables import frames, sheets, transfer, typeset
 from sweeper.report.tables.csv_files import as_csv
 from sweeper.report.tables.sheets import Sheet
 from sweeper.report.text.caveats import caveats
@@ -40,6 +40,7 @@ def _sheets(analysis: Analysis) -> dict[str, Sheet]:
     leading = [row for row in distinct(analysis.correlations) if row.leading]
     return {
         "accuracy": sheets.accuracy(analysis),
+        "transfer": transfer.matrix(analysis),
         "significance": sheets.significance(analysis),
         "published": sheets.against_papers(analysis),
         "perplexity": sheets.fits(analysis),

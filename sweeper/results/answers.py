@@ -7,7 +7,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from trainables.probes.metrics import Tally
+from sweeper.results.outcome import DataOutcome, Replicate
+from trainables.probes.metrics import COUNTED, Tally
+from trainables.probes.scoring import Predictions
 
 Reader = Callable[[], Sequence[Any]]
 
@@ -53,3 +55,14 @@ def tally(
     predicted = answers(predictions).after(true)
     kept = ~answers(without).values if without else slice(None)
     return predicted.classes, Tally.of(true.codes[kept].astype(int), predicted.codes[kept])
+
+
+def compared(task: DataOutcome, run: Replicate) -> Predictions:
+    """A replicate's predictions beside the truth, for any target and with their scores."""
+    columns = {"label": answers(run.predictions).values, **run.details()}
+    return Predictions.of(task.target, answers(task.test_labels).values, columns, task.positive)
+
+
+def is_counted(task: DataOutcome) -> bool:
+    """Whether the task's metric needs only a `tally`, which is much faster than `compared`."""
+    return task.target == "classes" and task.metric in COUNTED

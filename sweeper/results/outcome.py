@@ -12,6 +12,7 @@ from typing import Any, Literal
 from sweeper.inputs.model_files import Checkpoint
 from sweeper.inputs.pinned import Reading
 from sweeper.space.coordinates import Coordinates, Point, Tried
+from trainables.data.labels import Kind
 from trainables.jobs import Data, Features, Probe
 from trainables.probes.methods import Metric
 
@@ -36,9 +37,13 @@ class Trial:
     best_epoch: int | None = None  # counted from 1
     val_loss: float | None = None
     val_accuracy: float | None = None  # dialog training has none
-    val_macro_f1: float | None = None  # these two only where they are the task's metric
-    val_mcc: float | None = None
-    curve: Sequence[Mapping[str, float]] = ()  # per epoch: train_loss and the above
+    val_metric: float | None = None  # the task's metric, unless that is accuracy
+    curve: Sequence[Mapping[str, float]] = ()  # per epoch: train_loss, val_loss and val_METRIC
+
+    @property
+    def val_score(self) -> float | None:
+        """The task's metric."""
+        return self.val_accuracy if self.val_metric is None else self.val_metric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,13 +55,21 @@ class Replicate(Trial):
 
     # From those entries.
     test_accuracy: float | None = None
+    tested: Mapping[str, float] = field(default_factory=dict)  # each metric, and `false_alarms`
     predictions: Callable[[], Sequence[str]] = list  # reads one label per test example
+    details: Callable[[], Mapping[str, Any]] = dict  # reads their probabilities and alarms
+    threshold: float | None = None  # on the probability of the positive class
+    negatives: int = 0  # on how many it was chosen
     penalty: float | None = None  # of a regression; under folds, the median of theirs
     path: Sequence[tuple[float, float]] = ()  # each penalty that it tried, with its held-out loss
     by_fold: Sequence[Mapping[str, float]] = ()  # the validation figures of each fold's probe
     folds: Callable[[], Sequence[int]] = list  # reads the fold that tested each example
     codelength: float | None = None  # bits of the online code
     compression: float | None = None  # the uniform code's length divided by `codelength`
+
+    @property
+    def is_scored(self) -> bool:
+        return not self.diverged and (self.test_accuracy is not None or bool(self.tested))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,10 +150,13 @@ class DataOutcome:
     limited: bool
     test_in_train: int  # test examples that also occur in training
     unseen_labels: int  # test examples whose label never occurs in training; they count as errors
-    majority: float | None = None  # the metric, when the commonest training label is the answer
+    majority: float | None = None  # the metric of the best answer that reads no text
     licence: str = ""
     citation: str = ""
     metric: Metric = "accuracy"
+    target: Kind = "classes"
+    positive: str | None = None  # the class that is to be detected
+    transfer: tuple[str, str] | None = None  # the tasks that it is trained on and tested on
     folds: int = 0  # if it is cross-validated; then every example is a test example
     entries: Data | None = None  # of its splits
     dialogs: str | None = None  # the entry that says which test examples share a dialog

@@ -7,8 +7,9 @@ what a folder holds.
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import TypeAdapter
 
@@ -27,13 +28,14 @@ from sweeper.space.coordinates import Point
 from sweeper.writing import write_whole
 from trainables.data.records import turns_of
 from trainables.passwords import hidden
-from trainables.probes.metrics import METRICS
+from trainables.probes.methods import Metric
 from trainables.store import examples, predictions
 from trainables.store.entries import Store
 
 FILE = "sweep.json"
 FORMAT = 2
-FIGURES = ("seconds", "diverged", "best_epoch", "val_loss", "curve", *(f"val_{m}" for m in METRICS))
+FIGURES = ("seconds", "diverged", "best_epoch", "val_loss", "val_accuracy", "curve")
+OTHER_METRICS = [f"val_{metric}" for metric in get_args(Metric) if metric != "accuracy"]
 OF_A_REPLICATE = ("test_accuracy", "penalty", "path", "by_fold")
 
 AnyTrial = TypeVar("AnyTrial", bound=Trial)
@@ -94,7 +96,11 @@ def filled(record: Outcome, results: JobResults) -> Outcome:
 
 def _finished(trials: Sequence[AnyTrial], results: JobResults) -> list[AnyTrial]:
     return [
-        replace(trial, **{name: result[name] for name in FIGURES if name in result})
+        replace(
+            trial,
+            **{name: result[name] for name in FIGURES if name in result},
+            val_metric=next((result[name] for name in OTHER_METRICS if name in result), None),
+        )
         for trial in trials
         if (result := results.under(trial.key))
     ]
@@ -114,13 +120,17 @@ def _cell(cell: CellOutcome, results: JobResults) -> CellOutcome:
 def _replicate(replicate: Replicate, results: JobResults) -> Replicate:
     code = (replicate.online_code and results.under(replicate.online_code)) or {}
     result = results.under(replicate.key) or {}
-    point = replicate.point
+    point, calibration = replicate.point, result.get("calibration", {})
     if result.get("learning_rate"):  # its folds have chosen it
         point = Point(result["learning_rate"], result["dropout"])
     return replace(
         replicate,
         **{name: result[name] for name in OF_A_REPLICATE if name in result},
         point=point,
+        tested={k.removeprefix("test_"): v for k, v in result.items() if k.startswith("test_")},
+        details=partial(predictions.details, results.store, replicate.key),
+        threshold=calibration.get("threshold"),
+        negatives=calibration.get("negatives", 0),
         folds=results.reader(predictions.folds, replicate.key),
         predictions=results.reader(predictions.labels, replicate.key),
         codelength=code.get("codelength"),

@@ -7,9 +7,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
-from sweeper.inputs.datasets import Prepared, dataset_of
+from sweeper.inputs.datasets import Prepared, dataset_of, read_as
 from sweeper.inputs.pinned import SweepInputs
 from sweeper.plan import notes
 from sweeper.plan.forecast import Forecast
@@ -31,13 +29,12 @@ from sweeper.results.outcome import (
 from sweeper.space import catalogue, space_file
 from sweeper.space.cells import layers_of
 from sweeper.space.coordinates import Coordinates, Point
-from sweeper.space.data_spec import Task
-from trainables.data.labels import commonest
+from trainables.data.labels import Kind, majority_answer
 from trainables.data.records import Dataset
-from trainables.jobs import Data, Finetune, Model, Probe, Snapshot, Training, digest
+from trainables.jobs import Finetune, Model, Probe, Snapshot, Training, Transfer, digest
 from trainables.passwords import hidden
 from trainables.probes.methods import Metric, method_named
-from trainables.probes.metrics import METRICS, Tally
+from trainables.probes.scoring import Predictions, score
 from trainables.store import examples
 from trainables.store.entries import Store
 
@@ -60,7 +57,7 @@ def record_of(plan: Plan) -> Outcome:
         overrides=inputs.overrides,
         cells=[_cell(cell) for cell in plan.cells],
         models=[model for subject in plan.subjects for model in _models(subject, plan)],
-        tasks=[_task(t, plan) for t in inputs.space.tasks if t.name in tasks],
+        tasks=[_task(name, plan) for name in inputs.space.trained_on if name in tasks],
         corpora=[
             replace(data, limited=True) if data.name in sampled else data
             for data in (
@@ -89,7 +86,8 @@ def lone_cell(replicates: Sequence[Probe], task: Prepared, results: JobResults) 
         replicates=[Replicate(**_trial(job, results), model_seed=0) for job in replicates],
         seeded=method_named(first.method).seeded,
     )
-    tasks = [replace(_data(task), metric=first.metric)]
+    positive = first.positive or task.positive
+    tasks = [replace(_data(task), metric=first.metric, target=first.target, positive=positive)]
     return Outcome(name="", space={}, cells=[cell], tasks=tasks)
 
 
@@ -111,12 +109,13 @@ def _state(owner: ModelPlan | CellPlan) -> State:
     return "complete" if owner.process.done else "failed" if owner.failure else "pending"
 
 
-def _trial(job: Training, results: JobResults) -> dict[str, Any]:
+def _trial(job: Training | Transfer, results: JobResults) -> dict[str, Any]:
+    trained = job.probe if isinstance(job, Transfer) else job
     return {
         "key": results.entry(job),
-        "point": Point(job.learning_rate, job.dropout) if job.learning_rate else None,
-        "seed": job.seed,
-        "max_epochs": job.max_epochs,
+        "point": Point(trained.learning_rate, trained.dropout) if trained.learning_rate else None,
+        "seed": trained.seed,
+        "max_epochs": trained.max_epochs,
     }
 
 
@@ -154,6 +153,7 @@ def _cell(cell: CellPlan) -> CellOutcome:
     # A replicate comes first, since only its counts cover the test split.
     jobs = [*(job for _, job in cell.replicates), *cell.process.asked.values()]
     first = next(filter(None, map(results.get, jobs)), {})
+    probes = (job.but(features=None) for _, job in cell.replicates if isinstance(job, Probe))
     return CellOutcome(
         key=_key(cell),
         coordinates=cell.at,
@@ -171,7 +171,7 @@ def _cell(cell: CellPlan) -> CellOutcome:
         settings=_settings(cell),
         features=[each.but(model=_pinned(each.model, results)) for each in cell.features()],
         standardizes=cell.standardizes,
-        probe=cell.replicates[0][1].but(features=None) if cell.replicates else None,
+        probe=next(probes, None),
         tried=study.tried() if study else (),
         bounds=study.bounds() if study else {},
     )
@@ -201,6 +201,8 @@ def _settings(cell: CellPlan) -> dict[str, object]:
     weights: dict[str, object] = {"class_weight": "balanced" if balanced else "none"}
     if cell.method.is_baseline:
         return {"vocabulary": cell.spec.vocabulary, **weights} if reads == "text" else {}
+    if reads == "answers":
+        return {"question": cell.inputs.question_of(cell.trained_on).text}
     found = weights
     if cell.method.schedule:
         found = settings.model_dump(include={"batch_size", "max_epochs", "patience"}) | weights
@@ -249,9 +251,9 @@ def _models(subject: ModelPlan, plan: Plan) -> Iterator[ModelOutcome]:
 
 def _fit(subject: ModelPlan, seed: int) -> Fit | None:
     corpus = subject.inputs.scoring_corpus(subject.spec)
-    if not (corpus and subject.scores and (score := subject.results.get(subject.scores[seed]))):
+    if not (corpus and subject.scores and (found := subject.results.get(subject.scores[seed]))):
         return None
-    figures = {name: score[name] for name in Fit.__dataclass_fields__ if name in score}
+    figures = {name: found[name] for name in Fit.__dataclass_fields__ if name in found}
     return Fit(corpus=corpus.name, first_turns=subject.scores[seed].first_turns, **figures)
 
 
@@ -288,24 +290,28 @@ def _as_published(subject: ModelPlan) -> bool:
     return whole and spec.model_dump(exclude=free) == original.model_dump(exclude=free)
 
 
-def _task(task: Task, plan: Plan) -> DataOutcome:
-    spec, metric = plan.inputs.limited(task), plan.inputs.metric_of(task)
-    prepared = plan.inputs.data(spec)
+def _task(name: str, plan: Plan) -> DataOutcome:
+    inputs, store = plan.inputs, plan.results.store
+    spec, pair = inputs.space.trained_on[name], inputs.space.transfers.get(name)
+    tested, trained, metric = inputs.task(name), inputs.task(spec.name), inputs.metric_of(spec)
     return replace(
-        _data(prepared, dataset_of(spec)),
+        _data(tested, dataset_of(pair.tested if pair else spec)),
         metric=metric,
-        majority=_majority(plan.results.store, prepared.data, metric),
-        read_as=spec.model_dump(include={"columns", "encoding", "context"})
-        | {"roles": prepared.roles},
+        target=spec.target,
+        positive=spec.positive or trained.positive,
+        transfer=(pair.trained.name, pair.tested.name) if pair else None,
+        majority=_majority(store, trained.data.train, tested.data.test, spec.target, metric),
+        read_as=read_as(spec, trained),
     )
 
 
 @lru_cache
-def _majority(store: Store, task: Data, metric: Metric) -> float:
-    """The score of answering every test example with the commonest training label."""
-    answer = commonest(examples.labels(store, task.train))
-    _, codes = np.unique([answer, *examples.labels(store, task.test)], return_inverse=True)
-    return float(METRICS[metric](Tally.of(codes[1:], np.full(len(codes) - 1, codes[0]))))
+def _majority(store: Store, train: str, test: str, target: Kind, metric: Metric) -> float:
+    """The score of giving every test example the same answer. That ranks none above another."""
+    answer = majority_answer(examples.labels(store, train), target)
+    true = examples.labels(store, test)
+    found = Predictions.of(target, true, {"label": [answer] * len(true)}, None)
+    return 50.0 if metric == "auroc" else score(metric, found) or 0.0
 
 
 def _data(prepared: Prepared, dataset: Dataset | None = None) -> DataOutcome:

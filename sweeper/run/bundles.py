@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable
 
 from sweeper.plan.forecast import stage_of
-from trainables.jobs import Encode, Finetune, Job, Probe, Snapshot
+from trainables.jobs import Encode, Finetune, Job, Probe, Snapshot, Transfer
 from trainables.probes.methods import method_named
 
 
@@ -47,10 +47,14 @@ def _in_common(job: Job, on_gpu: bool) -> tuple[Hashable, float]:
     """What the jobs of a bundle have in common, and how many it may have."""
     if isinstance(job, Encode):  # one pass of the encoder
         read = job.features
-        return (read.model.key, read.perturbation, read.history, job.texts.chunks), math.inf
+        question = read.question and read.question.key
+        shared = read.model.key, read.perturbation, read.history, question
+        return (*shared, job.texts.chunks), math.inf
     if isinstance(job, Snapshot):  # one training
         return ("snapshots", job.of.key), math.inf
     if isinstance(job, Probe):  # a search's points, or a winner's replicates
         apart = {"seed": 0} if job.tested else {"learning_rate": 0.0, "dropout": 0.0}
         return job.but(**apart).key, method_named(job.method).at_once[on_gpu]
+    if isinstance(job, Transfer):
+        return (job.probe.but(seed=0).key, job.texts.key), math.inf
     return job.key, 1

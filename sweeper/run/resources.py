@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sweeper.space.schema import Resources, Space
-from trainables.jobs import Job, Probe, Snapshot, is_light
+from trainables.jobs import Job, Probe, Snapshot, Transfer, is_light
 
 GPU_SHARE_OF_A_POOLED_PROBE = 0.25
 
@@ -35,7 +35,7 @@ def kind_of(job: Job) -> str:
     """The field of `Resources` that applies to the job."""
     if is_light(job):
         return "pooled_probe"
-    if isinstance(job, Probe):
+    if isinstance(job, Probe | Transfer):
         return "decoder_probe"
     return "finetune" if isinstance(job, Snapshot) else job.stage
 

@@ -16,6 +16,7 @@ from trainables.probes.methods import METHODS, method_named
 
 MOST_CELLS = 100_000
 TF_IDF = "tf-idf"  # the one representation of a bag of words
+QUESTION = "question"  # and that of a method that asks the model
 
 Config = Mapping[str, Any]  # a model's config.json
 
@@ -70,7 +71,9 @@ def decoder_cuts(space: Space, model: ModelSpec, config: Config) -> set[int | No
     """The decoder depths that the model's cells need. None stands for the whole decoder."""
     cells = islice(_combinations(space, model, layers_of(config)), MOST_CELLS)
     used = {
-        at.method for at in cells if not (_excluded(at, space, model) or _meaningless(at, config))
+        at.method
+        for at in cells
+        if not (_excluded(at, space, model) or _meaningless(at, space, config))
     }
     methods = (m for m in space.methods if m.name in used and method_named(m.name).needs_decoder)
     return {decoder_cut(space, model, method, config) for method in methods}
@@ -118,7 +121,7 @@ def select(space: Space, configs: Mapping[str, Config], assumed_depth: int = 0) 
                 raise BadInput(f"The space has over {MOST_CELLS:,} cells. Split it into several.")
             if _excluded(cell, space, model):
                 continue
-            if not model.is_baseline and (reason := _meaningless(cell, config)):
+            if not model.is_baseline and (reason := _meaningless(cell, space, config)):
                 reasons[reason][model.name] = None
             else:
                 cells.append(cell)
@@ -131,11 +134,10 @@ def select(space: Space, configs: Mapping[str, Config], assumed_depth: int = 0) 
 def _combinations(space: Space, model: ModelSpec, depth: int) -> Iterator[Coordinates]:
     asked = (_expanded(name, depth) for name in space.representations)
     representations = list(dict.fromkeys(chain.from_iterable(asked)))
-    tasks = [task.name for task in space.tasks]
     methods = [method.name for method in space.methods]
     axes: list[Sequence[str]] = [
         trainings(model),
-        tasks,
+        list(space.trained_on),
         methods,
         representations,
         space.perturbations,
@@ -146,7 +148,11 @@ def _combinations(space: Space, model: ModelSpec, depth: int) -> Iterator[Coordi
         has_control = baseline.reads == "text" and "no-history" in space.perturbations
         axes[2:] = [[method], [representation], ["none", "no-history"] if has_control else ["none"]]
     names = [variant.name for variant in variants(model)]
-    return (Coordinates(*at) for at in product(names, *axes))
+    for at in map(Coordinates._make, product(names, *axes)):
+        if method_named(at.method).reads != "answers":
+            yield at
+        elif (at.representation, at.perturbation) == (representations[0], space.perturbations[0]):
+            yield at._replace(representation=QUESTION, perturbation="none")
 
 
 def _expanded(name: str, depth: int) -> list[str]:
@@ -158,8 +164,10 @@ def _expanded(name: str, depth: int) -> list[str]:
 
 
 def _excluded(cell: Coordinates, space: Space, model: ModelSpec) -> bool:
-    names = product((cell.model, model.name), _called(cell))  # a model covers its snapshots
-    cells = [cell._replace(model=name, representation=vectors) for name, vectors in names]
+    """A model covers its snapshots, and a task its transfers."""
+    tasks = {cell.task, space.trained_on[cell.task].name}
+    names = product({cell.model, model.name}, tasks, _called(cell))
+    cells = [cell._replace(model=m, task=task, representation=read) for m, task, read in names]
     return any(_matches(rule, each) for rule in space.exclude for each in cells)
 
 
@@ -188,20 +196,27 @@ def _unmatched(space: Space, cells: list[Coordinates]) -> Iterator[str]:
                     yield f"`exclude` names no {axis} `{value}`; {suggestion(value, known[axis])}"
 
 
-def _meaningless(cell: Coordinates, config: Config | None) -> str | None:
+def _meaningless(cell: Coordinates, space: Space, config: Config | None) -> str | None:
     method, readout = method_named(cell.method), Readout.of(cell.representation)
+    reader = "decoder probe" if method.needs_decoder else f"`{cell.method}`"
     if method.reads == "tokens" and readout.vectors == "combined":
-        return "no decoder probe of `combined`, which exists only as a pooled vector"
+        return f"no {reader} of `combined`, which exists only as a pooled vector"
     if method.reads == "tokens" and readout.pooling:
-        return "no decoder probe of a pooling such as `:last`, since a decoder reads every token"
+        return f"no {reader} of a pooling such as `:last`, since it reads every token"
+    if method.reads == "answers" and space.trained_on[cell.task].target == "number":
+        return f"no {reader} for a number, which has no words to choose among"
     if config is None:
         return None
     family = family_of(config)
+    if method.reads == "answers":
+        return None if family.generates else f"no {reader}, which needs a model that generates"
     if method.needs_decoder and family.kind in ("lstm", "vectors"):
         return (
             "no decoder probe and no `mlp-deep`, which need a Transformer; "
             "`linear` and `mlp` are available"
         )
+    if method.reads == "tokens" and family.kind == "lstm" and readout.vectors == "states":
+        return f"no {reader} of `states`, which an LSTM pools itself"
     if family.kind == "vectors" and readout.vectors != "embeddings":
         return "only `embeddings`, since word vectors have no states"
     if family.kind == "vectors" and cell.perturbation == "random-weights":

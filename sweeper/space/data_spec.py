@@ -1,19 +1,22 @@
 """How a space names a task or a corpus."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sweeper.errors import BadInput
-from sweeper.space.settings import Count, Named, Settings, Verbatim, suggestion
+from sweeper.space.settings import Count, Named, Settings, Verbatim, listed, suggestion
 from trainables.data.builtin.catalogue import CORPORA, TASKS
 from trainables.data.files.columns import FIELDS, FORMS, Column
+from trainables.data.labels import Kind
 from trainables.data.records import SPLITS, Split
 from trainables.jobs import Metric
 
 HoldOut = Literal["grouped", "random"]
+NOT_READ = {"metric", "positive", "test_on", "question"}  # a task's keys that change no example
 
 
 def parse_columns(text: str) -> dict[str, str]:
@@ -38,6 +41,24 @@ def parse_context(text: str) -> Literal["all"] | int | None:
     if text not in ("", "all"):
         raise BadInput(f"--context {text}: write all, or a number of earlier turns")
     return "all" if text else None
+
+
+def reading_keys(
+    columns: str | Mapping[str, str],
+    context: str | int | None,
+    unlabelled: str | int | None,
+    target: str | None,
+) -> dict[str, Any]:
+    """The keys of a task that these flags give."""
+    if target not in (None, *get_args(Kind)):
+        raise BadInput(f"--target {target}: {suggestion(target, get_args(Kind))}")
+    keys = {
+        "columns": (parse_columns(columns) if isinstance(columns, str) else dict(columns)) or None,
+        "context": parse_context("" if context is None else str(context)),
+        "unlabelled": unlabelled,
+        "target": target,
+    }
+    return {key: value for key, value in keys.items() if value is not None}
 
 
 class Limit(Settings):
@@ -149,13 +170,29 @@ def _check_splits(sources: dict[Any, Any]) -> None:
 
 
 class Task(DataSpec):
+    target: Kind = "classes"
+    positive: Verbatim | None = None  # the class to detect; by default the rarer of two
+    test_on: Annotated[list[str], BeforeValidator(listed)] = []  # the names of other tasks
+    test_only: bool = False  # no probe is trained on it
+    question: Annotated[str, Field(min_length=1, max_length=2000)] | None = None  # of `zero-shot`
     metric: Metric | None = None  # by default, the space's
     unlabelled: Verbatim | None = None  # the label of the rows that have none, or `none`
     # For data without a test split. By default it has five, unless one split suits it better.
     folds: Literal["none"] | Annotated[int, Field(ge=3, le=20, strict=True)] | None = None
 
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _as_a_file_has_it(cls, value: Any) -> Any:
+        return str(value).lower() if isinstance(value, bool) else value
+
     @model_validator(mode="after")
-    def _can_have_folds(self) -> Self:
+    def _keys_agree(self) -> Self:
+        if self.is_built_in and self.target != "classes":
+            raise ValueError(f"`{self.name}` is built in, and has classes. Remove `target`")
+        if self.positive is not None and self.target == "number":
+            raise ValueError("`positive` names a class, and the target is a number. Remove it")
+        if self.test_only and self.test_on:
+            raise ValueError("no probe is trained on a `test_only` task, so it has no `test_on`")
         if self.is_built_in and isinstance(self.folds, int):
             raise ValueError(f"`{self.name}` is built in, and keeps its test split. Remove `folds`")
         return self

@@ -48,6 +48,7 @@ def save(
     *,
     space: str | None = None,
     reading: Mapping[str, Any] = {},
+    test_on: Sequence[str] = (),
     look_at: Callable[[Entry], Sequence[Traits]] = lambda space: (),
 ) -> Path:
     """Write the space for these models and tasks, and return its file.
@@ -60,7 +61,7 @@ def save(
     traits of a space's models.
     """
     entries = _apart([model_entry(each) for each in models])
-    asked, names = _asked(entries, _apart([_task(each, reading) for each in tasks]), space)
+    asked, names = _asked(entries, _tasks(tasks, test_on, reading), space)
     stem = name_for(names)
     files = (out / FOLDER / f"{stem}{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
     taken = list(takewhile(Path.exists, files))
@@ -71,6 +72,8 @@ def save(
     if not space:
         keys = asked | _defaults(compared, look_at(asked | EVERY_LAYER))
         keys["models"] = [*compared, "bag-of-words", "majority"]
+        if test_on and reading.get("target") != "number":  # a monitor is held against asking
+            keys["methods"] = [*keys["methods"], "zero-shot"]
     body = yaml_text.dump(keys)
     file = out / FOLDER / f"{stem}{f'-{len(taken) + 1}' if taken else ''}.yaml"
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -124,6 +127,20 @@ def model_entry(given: str) -> Entry:
     # Under a catalogue name, it would be given that model's fine-tuning.
     name += "-own" if name in catalogue.entries() else ""
     return {"name": name, "path": str(path.resolve()) if on_disk else given}
+
+
+def _tasks(given: Sequence[str], test_on: Sequence[str], reading: Mapping[str, Any]) -> list[Entry]:
+    """What is named in `test_on` alone is not trained on."""
+    trained, tested = ([_task(each, reading) for each in part] for part in (given, test_on))
+    every = [*trained, *(entry for entry in tested if entry not in trained)]
+    named = _apart(every)
+    for number, entry in enumerate(named):
+        others = [named[every.index(other)]["name"] for other in tested if other != every[number]]
+        if number >= len(trained):
+            named[number] = entry | {"test_only": True}
+        elif test_on:
+            named[number] = entry | {"test_on": others}
+    return named
 
 
 def _task(given: str, reading: Mapping[str, Any]) -> Entry:

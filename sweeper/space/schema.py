@@ -1,7 +1,9 @@
 """What a space may say, with its defaults. docs/spaces.md is the reference."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Collection
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -21,9 +23,10 @@ from sweeper.space.settings import (
     suggestion,
 )
 from trainables.data.builtin.glove import VECTORS
+from trainables.data.labels import Kind
 from trainables.models.readout import POOLINGS, Readout
 from trainables.models.shapes import Lora, Shape, Words
-from trainables.probes.methods import METHODS, Metric, baselines, method_named
+from trainables.probes.methods import METHODS, METRICS, Metric, baselines, method_named
 
 Format = Literal["auto", "plain", "chat"]
 
@@ -80,7 +83,7 @@ class ProbeSettings(Settings):
     def balances(self, metric: Metric, *, imbalanced: bool) -> bool:
         """Whether classes weigh the same. By default they do where the metric asks for that."""
         if self.class_weight is None:
-            return imbalanced and metric != "accuracy"
+            return imbalanced and metric not in ("accuracy", "micro_f1")
         return self.class_weight == "balanced"
 
     @property
@@ -252,8 +255,11 @@ class Probing(Settings):
     seeds: Seeds = 5
     probe: ProbeSettings = ProbeSettings()
 
-    def metric_for(self, *, imbalanced: bool) -> Metric:
-        return self.metric if self.metric != "auto" else "macro_f1" if imbalanced else "accuracy"
+    def metric_for(self, target: Kind, *, imbalanced: bool) -> Metric:
+        """A target that cannot have the space's metric keeps its usual one."""
+        if self.metric != "auto" and self.metric in METRICS[target]:
+            return self.metric
+        return "macro_f1" if imbalanced else METRICS[target][0]
 
     def search_of(self, method: Method) -> Search:
         search = self.search.under(method.search)
@@ -288,6 +294,13 @@ def _representation(name: str) -> str:
         choices = [readout.with_vectors(vectors) for vectors in (*known, "layer-0")]
         raise ValueError(f"`{name}` is unknown; {suggestion(name, choices)}")
     return name
+
+
+class Transfer(NamedTuple):
+    """A task of its own, in which one task's probes are tested on another's examples."""
+
+    trained: Task
+    tested: Task
 
 
 class Space(Probing):
@@ -326,3 +339,44 @@ class Space(Probing):
     def searches(self) -> list[Search]:
         stages = (stage for model in self.models for stage in model.stages.values())
         return [*super().searches, *(stage.search for stage in stages)]
+
+    @cached_property
+    def transfers(self) -> dict[str, Transfer]:
+        tasks = {task.name: task for task in self.tasks}
+        pairs = (Transfer(task, tasks[name]) for task in self.tasks for name in task.test_on)
+        return {f"{pair.trained.name} -> {pair.tested.name}": pair for pair in pairs}
+
+    @cached_property
+    def trained_on(self) -> dict[str, Task]:
+        """For each name that a cell's task can have, the task that its probe is trained on."""
+        own = {task.name: task for task in self.tasks if not task.test_only}
+        return own | {name: pair.trained for name, pair in self.transfers.items()}
+
+    @model_validator(mode="after")
+    def _tasks_fit_together(self) -> Self:
+        names = [task.name for task in self.tasks]
+        for task in self.tasks:
+            for name in task.test_on:
+                if name == task.name or name not in names:
+                    others = [other for other in names if other != task.name]
+                    hint = suggestion(name, others) if others else "add it to `tasks`"
+                    raise ValueError(f"`test_on` names `{name}`, which is no other task; {hint}")
+            if task.test_only and not any(task.name in other.test_on for other in self.tasks):
+                raise ValueError(f"`{task.name}` is `test_only`, and no task names it in `test_on`")
+            _check_metric(task.metric or "auto", {task.target})
+        for name, (trained, tested) in self.transfers.items():
+            if name in names:
+                raise ValueError(f"`{name}` is the name of a transfer. Give the task another")
+            if trained.target != tested.target:
+                raise ValueError(f"the two tasks of `{name}` need the same `target`")
+        _check_metric(self.metric, {task.target for task in self.tasks})
+        return self
+
+
+def _check_metric(metric: str, targets: Collection[Kind]) -> None:
+    fitting = dict.fromkeys(own for target in sorted(targets) for own in METRICS[target])
+    if metric != "auto" and metric not in fitting:
+        raise ValueError(
+            f"the metric `{metric}` does not suit `target: {min(targets)}`; the choices are "
+            + ", ".join(fitting)
+        )

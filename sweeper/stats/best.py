@@ -6,10 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
-from sweeper.results.answers import answers, tally
+from sweeper.results.answers import answers, compared
 from sweeper.results.outcome import Replicate
 from sweeper.stats.merged import Cell
-from trainables.probes.metrics import accuracy
+from trainables.probes.scoring import figures
 
 CHOSEN = "best"  # stands for the representation of a probe that each fold chooses anew
 
@@ -38,25 +38,24 @@ def best_of(cells: Sequence[Cell]) -> Cell:
     first = leader(cells)
     if not (first.task.folds and cells[1:]):
         return first
-    runs = [_by_fold(own, first.figure) for own in zip(*(c.scored for c in cells), strict=False)]
-    scored = []
-    for run in runs:
-        counts = tally(first.task.test_labels, run.predictions)[1]
-        scored.append(replace(run, test_accuracy=float(accuracy(counts))))
+    scored = [_by_fold(runs, first) for runs in zip(*(c.scored for c in cells), strict=False)]
     seeded = any(cell.outcome.seeded for cell in cells)
     outcome = replace(first.outcome, replicates=scored, seeded=seeded)
     return replace(first, at=first.at._replace(representation=CHOSEN), outcome=outcome)
 
 
-def _by_fold(runs: Sequence[Replicate], figure: str) -> Replicate:
+def _by_fold(runs: Sequence[Replicate], cell: Cell) -> Replicate:
     """One replicate from those of one seed, which share their folds."""
-    folds = answers(runs[0].folds).values
-    predicted, figures = np.empty(len(folds), object), []
+    folds, chosen = answers(runs[0].folds).values, []
     for fold in range(len(runs[0].by_fold)):
-        ranks = [(run.by_fold[fold][figure], -run.by_fold[fold]["val_loss"]) for run in runs]
+        ranks = [(run.by_fold[fold][cell.figure], -run.by_fold[fold]["val_loss"]) for run in runs]
         ranks = [rank[::-1] for rank in ranks] if _are_regressions(runs) else ranks
-        chosen = runs[ranks.index(max(ranks))]
-        predicted[folds == fold] = answers(chosen.predictions).values[folds == fold]
-        figures.append(chosen.by_fold[fold][figure])
-    validated: dict = {figure: fmean(figures)}
-    return replace(runs[0], predictions=lambda: predicted.tolist(), **validated)
+        chosen.append(runs[ranks.index(max(ranks))])
+    parts = [{"label": answers(run.predictions).values, **run.details()} for run in chosen]
+    names = (name for name in parts[0] if all(name in part for part in parts))
+    details = {n: np.stack([part[n] for part in parts])[folds, range(len(folds))] for n in names}
+    predicted = details.pop("label").tolist()
+    run = replace(runs[0], predictions=lambda: predicted, details=lambda: details)
+    tested = figures(cell.task.target, compared(cell.task, run))
+    validated = fmean(own.by_fold[fold][cell.figure] for fold, own in enumerate(chosen))
+    return replace(run, tested=tested, test_accuracy=tested.get("accuracy"), val_metric=validated)

@@ -36,6 +36,7 @@ MODELS = Contrast("models", "model")
 BEST = Contrast("best", "model")
 SNAPSHOTS = Contrast("snapshots", "model")
 WORDS = Contrast("words", "model")
+ASKED = Contrast("asked", "method")
 METHODS = Contrast("methods", "method")
 LAYERS = Contrast("layers", "representation")
 POOLINGS = Contrast("poolings", "representation")
@@ -71,7 +72,16 @@ def pairs(merged: Merged) -> list[Pair]:
     They are sorted by contrast, and then as the rows of the main table are.
     """
     found: dict[frozenset[Coordinates], Pair] = {}
-    kinds = (_named, _models, _best_probes, _words, _methods, _layers, _poolings, _perturbations)
+    kinds = (
+        _named,
+        _models,
+        _best_probes,
+        _baselines,
+        _methods,
+        _layers,
+        _poolings,
+        _perturbations,
+    )
     for pair in (pair for kind in kinds for pair in kind(merged)):
         if pair.one.complete and pair.other.complete:
             first = found.get(frozenset(pair.sides), pair)
@@ -135,10 +145,13 @@ def _best_probes(merged: Merged) -> Iterator[Pair]:
                 yield Pair(BEST, one, other, is_best=True)
 
 
-def _words(merged: Merged) -> Iterator[Pair]:
-    baselines = [cell for cell in _unperturbed(merged) if cell.is_baseline]
-    for (_, task), cells in candidates(merged).items():
-        yield from (Pair(WORDS, best_of(cells), own) for own in baselines if own.at.task == task)
+def _baselines(merged: Merged) -> Iterator[Pair]:
+    """Each best probe against the words, and against asking its own model."""
+    baselines = grouped((c for c in _unperturbed(merged) if c.is_baseline), lambda c: c.at.task)
+    for (subject, task), cells in candidates(merged).items():
+        if own := [c for c in baselines.get(task, ()) if not c.is_asked or c.subject == subject]:
+            best = best_of(cells)
+            yield from (Pair(ASKED if cell.is_asked else WORDS, best, cell) for cell in own)
 
 
 def candidates(merged: Merged) -> dict[tuple[Subject, str], list[Cell]]:

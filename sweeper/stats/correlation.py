@@ -158,8 +158,9 @@ def _scores(probed: Sequence[tuple[TrainedModel, Cell]]) -> dict[str, dict[objec
 
 
 def _averaged(probed: Sequence[tuple[TrainedModel, Cell]]) -> list[Cell]:
-    """The cells in the task average: those with the first task's metric, so that none are mixed."""
-    return [cell for _, cell in probed if cell.task.metric == probed[0][1].task.metric]
+    """The cells in the task average: those with the first task's metric, and no transfer."""
+    own = [cell for _, cell in probed if not cell.task.transfer]
+    return [cell for cell in own if cell.task.metric == own[0].task.metric]
 
 
 def _within(group: str, pooled: Correlation) -> Correlation:

@@ -1,7 +1,8 @@
 """The verdicts on differences between cells, adjusted for their number.
 
-Under folds, the best probes' leads over the words are a family of their own: they are a question's
-answer, which should not blur as its model gains layers. All other differences are one family.
+Under folds and in a transfer, the best probes' leads over the baselines are a family of their own:
+they are a question's answer, which should not blur as its model gains layers. All other differences
+are one family.
 """
 
 import math
@@ -11,7 +12,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from sweeper.space.coordinates import Coordinates
-from sweeper.stats.contrasts import WORDS, Pair, pairs
+from sweeper.stats.contrasts import ASKED, WORDS, Pair, pairs
 from sweeper.stats.intervals import Intervals, usual_variances
 from sweeper.stats.merged import Cell, Merged, grouped
 from sweeper.stats.noise import Noise, NoiseMeter
@@ -19,6 +20,7 @@ from sweeper.stats.significance import LEVEL, holm
 from trainables.probes.methods import Metric
 
 JUST_ABOVE_ZERO = 1e-9
+SIGNED = ("mcc", "pearson", "spearman")  # these metrics run from -100
 
 
 class Gap(NamedTuple):
@@ -62,7 +64,7 @@ class Comparisons:
         self._usual = usual_variances(noises)
         judged = (i for i, noise in enumerate(noises) if noise.measurable)
         gaps, self._undecided = {i: Gap(_rounded(noise.size)) for i, noise in enumerate(noises)}, 1
-        is_answer = [pair.contrast is WORDS and pair.one.task.folds > 0 for pair in compared]
+        is_answer = list(map(_is_an_answer, compared))
         for family in grouped(judged, is_answer.__getitem__).values():
             metrics = [compared[i].one.task.metric for i in family]
             found = _adjusted([noises[i] for i in family], metrics, self._usual)
@@ -76,7 +78,7 @@ class Comparisons:
         if not noise.measurable:
             return Gap(noise.size)
         [gap] = _adjusted([noise], [cell.task.metric], self._usual)
-        lowest = -100 if cell.task.metric == "mcc" else 0
+        lowest = -100 if cell.task.metric in SIGNED else 0
         return gap if less else gap._replace(low=max(gap.low, lowest), high=min(gap.high, 100))
 
     def leaders(self) -> set[Coordinates]:
@@ -103,13 +105,17 @@ class Comparisons:
         }
 
 
+def _is_an_answer(pair: Pair) -> bool:
+    return pair.contrast in (WORDS, ASKED) and bool(pair.one.task.folds or pair.one.task.transfer)
+
+
 def _adjusted(noises: list[Noise], metrics: list[Metric], usual: Mapping[str, float]) -> list[Gap]:
     """The gaps of one family, with Holm's p-values and Bonferroni's intervals."""
     intervals = Intervals(noises, usual)
     p_values, margins = intervals.p_values().tolist(), intervals.margins(LEVEL / len(noises))
     gaps, each = [], zip(noises, metrics, margins.tolist(), p_values, holm(p_values), strict=True)
     for noise, metric, margin, p, holm_p in each:
-        size, widest = noise.size, 200 if metric == "mcc" else 100
+        size, widest = noise.size, 200 if metric in SIGNED else 100
         # Holm's test may establish a sign that the margin does not. The interval then ends just
         # beside zero.
         floor = JUST_ABOVE_ZERO if holm_p < LEVEL and size > 0 else -widest

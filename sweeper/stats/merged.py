@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import count
 from typing import NamedTuple, TypeVar
 
-from sweeper.results.answers import tally
+from sweeper.results.answers import answers, compared, is_counted, tally
 from sweeper.results.outcome import (
     CellOutcome,
     DataOutcome,
@@ -16,11 +16,12 @@ from sweeper.results.outcome import (
     Replicate,
     Trial,
 )
-from sweeper.space.cells import TF_IDF
+from sweeper.space.cells import QUESTION, TF_IDF
 from sweeper.space.coordinates import Coordinates
 from trainables.models.readout import Readout
-from trainables.probes.methods import Metric
-from trainables.probes.metrics import METRICS
+from trainables.probes.methods import METRICS, Metric
+from trainables.probes.metrics import COUNTED
+from trainables.probes.scoring import score
 
 AVERAGE = "average"  # stands where a task's name would, for the mean over tasks
 DATA_CAVEATS = ("synthetic", "partial", "limited")
@@ -137,8 +138,12 @@ class Cell:
 
     @property
     def is_baseline(self) -> bool:
-        """Whether it reads the text itself, and no model's vectors."""
-        return self.at.representation == TF_IDF
+        """Whether it reads no model's vectors: it counts the words, or asks the model."""
+        return self.at.representation in (TF_IDF, QUESTION)
+
+    @property
+    def is_asked(self) -> bool:
+        return self.at.representation == QUESTION
 
     @property
     def complete(self) -> bool:
@@ -150,20 +155,28 @@ class Cell:
 
     @cached_property
     def scored(self) -> list[Replicate]:
-        return [r for r in self.replicates if not r.diverged and r.test_accuracy is not None]
+        return [r for r in self.replicates if r.is_scored]
 
     def score(self, run: Replicate, metric: Metric) -> float | None:
-        """A replicate's test score. Only accuracy is stored; others come from the predictions."""
-        if run.diverged or run.test_accuracy is None:
+        """A replicate's test score, if it has that one. Store format 1 kept only accuracy."""
+        if not run.is_scored or metric not in METRICS[self.task.target]:
             return None
         if metric == "accuracy":
             return run.test_accuracy
-        return float(METRICS[metric](tally(self.task.test_labels, run.predictions)[1]))
+        if metric in run.tested or metric not in COUNTED:
+            return run.tested.get(metric)
+        return float(COUNTED[metric](tally(self.task.test_labels, run.predictions)[1]))
+
+    def judged_by(self, metric: Metric) -> "Cell | None":
+        """The same cell under another metric, if all its replicates have that."""
+        if any(self.score(run, metric) is None for run in self.scored):
+            return None
+        return replace(self, task=replace(self.task, metric=metric))
 
     def scores(self, model_seed: int | None = None) -> list[float]:
         """The task's metric, for each scored replicate."""
         pairs = zip(self.scored, self._scores, strict=True)
-        return [score for run, score in pairs if model_seed in (None, run.model_seed)]
+        return [own for run, own in pairs if model_seed in (None, run.model_seed)]
 
     @cached_property
     def _scores(self) -> list[float]:
@@ -172,14 +185,22 @@ class Cell:
     def unseen_score(self, run: Replicate) -> float | None:
         """The task's metric without the test examples seen in training, if it has both kinds."""
         task = self.task
-        if run.diverged or run.test_accuracy is None or not (task.test_in_train and unseen(task)):
+        if not (run.is_scored and task.test_in_train and unseen(task)):
             return None
+        if not is_counted(task):
+            return score(task.metric, compared(task, run).only(~answers(task.test_seen).values))
         _, counts = tally(task.test_labels, run.predictions, without=task.test_seen)
-        return float(METRICS[task.metric](counts))
+        return float(COUNTED[task.metric](counts))
 
     @cached_property
     def unseen_scores(self) -> list[float]:
-        return [score for score in map(self.unseen_score, self.scored) if score is not None]
+        return [own for own in map(self.unseen_score, self.scored) if own is not None]
+
+    @property
+    def false_alarms(self) -> float | None:
+        """The percentage of the test negatives that exceed the threshold."""
+        rates = [run.tested["false_alarms"] for run in self.scored if "false_alarms" in run.tested]
+        return mean_and_sd(rates)[0]
 
     @property
     def mean_unseen(self) -> float | None:
@@ -187,13 +208,13 @@ class Cell:
 
     @property
     def figure(self) -> str:
-        """The name of a trial's validation figure that chose its epoch and the winner."""
+        """The name, in a curve or a fold's figures, of the task's metric on validation data."""
         return f"val_{self.task.metric}"
 
     @cached_property
     def validation(self) -> float:
         """The mean validation score of the scored replicates, by which cells may be chosen."""
-        return statistics.fmean(getattr(run, self.figure) or 0 for run in self.scored)
+        return statistics.fmean(run.val_score or 0 for run in self.scored)
 
     @cached_property
     def mean(self) -> float | None:

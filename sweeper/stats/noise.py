@@ -1,19 +1,16 @@
 """How far the difference between two cells would move with other test dialogs and other seeds."""
 
-from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from sweeper.results.answers import answers, tally
+from sweeper.results.answers import answers
 from sweeper.results.outcome import DataOutcome
 from sweeper.space.coordinates import Coordinates
+from sweeper.stats.jackknife import least_variance, shifts_of
 from sweeper.stats.merged import Cell
-from trainables.probes.methods import Metric
-from trainables.probes.metrics import METRICS, Tally, f1
 
-COUNTS_AT_ONCE = 1_000_000  # dialogs times classes
 # Under folds, two dialogs each train the probe that tests the other, so their errors move together.
 # This is the most by which that has multiplied the variance in simulations with real fits.
 SHARED_TRAINING = 2.5
@@ -67,72 +64,13 @@ class NoiseMeter:
         variance = float((shifts**2 * (1 - sizes / n)).sum())
         variance *= SHARED_TRAINING if task.folds else 1
         freedom = n**2 / int((sizes**2).sum()) - 1  # unequal dialogs count as fewer
-        return variance + _least_variance(cells), max(freedom, 1)
+        return variance + least_variance(cells), max(freedom, 1)
 
     def _shifts_of(self, cell: Cell) -> np.ndarray:
         """By how much the cell's mean would move without each dialog."""
         if id(cell) not in self._shifts:
-            labels, dialogs = answers(cell.task.test_labels), _dialogs(cell.task)
-            predicted = [answers(run.predictions).after(labels).codes for run in cell.scored]
-            true, metric = labels.codes.astype(int), cell.task.metric
-            each = [_without_each(dialogs, true, own, metric) for own in predicted]
-            self._shifts[id(cell)] = cell, np.mean(each, axis=0)
+            self._shifts[id(cell)] = cell, shifts_of(cell, _dialogs(cell.task))
         return self._shifts[id(cell)][1]
-
-
-def _without_each(
-    dialogs: np.ndarray, true: np.ndarray, predicted: np.ndarray, metric: Metric
-) -> np.ndarray:
-    if metric == "accuracy":  # it needs only two classes, right and wrong
-        true, predicted = np.zeros_like(true), (predicted != true).astype(int)
-    whole = Tally.of(true, predicted)
-    classes, count, found = len(whole.true), int(dialogs.max()) + 1, []
-    step = max(1, COUNTS_AT_ONCE // classes)
-    for first in range(0, count, step):
-        own = (dialogs >= first) & (dialogs < first + step)
-        rows, size = (dialogs[own] - first) * classes, min(step, count - first) * classes
-        parts = Tally.of(rows + true[own], rows + predicted[own], size)
-        rest = (total - part.reshape(-1, classes) for total, part in zip(whole, parts, strict=True))
-        found.append(_scored_as(whole, Tally(*rest), metric))
-    return np.concatenate(found) - METRICS[metric](whole)
-
-
-def _scored_as(whole: Tally, part: Tally, metric: Metric) -> np.ndarray:
-    """The metric of `part`, with macro-F1 averaged over the classes of `whole`.
-
-    A class that drops out would only scale it.
-    """
-    if metric == "macro_f1":
-        return f1(part).sum(-1) / np.count_nonzero(whole.true + whole.predicted)
-    return METRICS[metric](part)
-
-
-def _least_variance(cells: Sequence[Cell]) -> float:
-    """The variance of one more disagreement, so that cells which happen to agree still have noise.
-
-    Under macro-F1 and MCC there is one disagreement in each class that a cell predicts, since a
-    rare class may be all right or all wrong by luck.
-    """
-    labels, metric = cells[0].task.test_labels, cells[0].task.metric
-    if metric == "accuracy":
-        return (100 / len(answers(labels).codes)) ** 2
-    classes, steps, predicted = len(answers(labels).classes), [], 0
-    for cell in cells:
-        tallies = [tally(labels, run.predictions)[1] for run in cell.scored]
-        steps.append(np.mean([_steps(own, metric)[:classes] for own in tallies], axis=0))
-        predicted += sum(own.predicted[:classes] for own in tallies)
-    return float((np.max(steps, axis=0) ** 2 * (predicted > 0)).sum())
-
-
-def _steps(counts: Tally, metric: Metric) -> np.ndarray:
-    """For each class, how far the score moves if one of its examples is answered otherwise."""
-    change = np.diag(np.where(counts.hits < counts.true, 1, -1) * (counts.true > 0))
-    # The answer comes from, or goes to, the other class that is predicted most.
-    first, second = np.argsort(-counts.predicted)[:2] if len(change) > 1 else (0, 0)
-    others = np.eye(len(change))[np.where(np.arange(len(change)) == first, second, first)]
-    predicted = (counts.predicted + change - others * change.sum(1, keepdims=True)).clip(min=0)
-    changed = Tally(counts.hits + change, np.broadcast_to(counts.true, change.shape), predicted)
-    return np.abs(METRICS[metric](changed) - METRICS[metric](counts))
 
 
 def _dialogs(task: DataOutcome) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from sweeper.results.outcome import ModelOutcome, Outcome, Replicate, Trial
 from sweeper.stats.merged import DATA_CAVEATS, Cell, Merged, caveats_of, task_caveats
 from trainables.passwords import hidden
-from trainables.probes.metrics import METRICS
+from trainables.probes.methods import METRICS
 
 POINTS_PER_CURVE = 20  # a search has thousands of curves; the store keeps every epoch
 MEASURES = ("perplexity", "bits_per_byte")
@@ -97,12 +97,13 @@ def _cell(merged: Cell) -> Iterator[Run]:
     )
     for trial in [*cell.search, *cell.replicates]:
         params: dict[str, object] = at._asdict() | cut
-        part, role, own = _point(trial), "search", {}
+        part, role, own = _point(trial), "search", {merged.figure: trial.val_score}
         if isinstance(trial, Replicate):
             part, role = f"seed {trial.seed}", "replicate"
             part += f" of model seed {trial.model_seed}" * (len(merged.models) > 1)
             params["model_seed"] = trial.model_seed
-            own = {f"test_{metric}": merged.score(trial, metric) for metric in METRICS}
+            own |= {f"test_{m}": merged.score(trial, m) for m in METRICS[merged.task.target]}
+            own |= {"test_false_alarms": trial.tested.get("false_alarms")}
             own |= {"compression": trial.compression, "penalty": trial.penalty}
         yield _trial(trial, cell.key, f"{name} / {part}", role, params, own, {}, parent=cell.key)
 
@@ -123,8 +124,7 @@ def _trial(
 ) -> Run:
     stride = -(-len(trial.curve) // POINTS_PER_CURVE) or 1
     marked = (1, trial.best_epoch, len(trial.curve))
-    figures = (*(f"val_{metric}" for metric in METRICS), "val_loss", "best_epoch")
-    best = {name: getattr(trial, name) for name in figures}
+    best = {name: getattr(trial, name) for name in ("val_accuracy", "val_loss", "best_epoch")}
     if role != "replicate":
         tags = {**tags, "pruned": str(trial.pruned).lower()}
     if trial.paused:

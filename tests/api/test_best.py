@@ -31,7 +31,10 @@ def test_best_names_the_leader_on_validation_data_beside_the_baselines(result):
     [best] = result.best.itertuples()
     probes = result.summary.query("model == @best.model").set_index("representation")
     assert {"embeddings", "layer-1", "states", "layer-1:last", "states:last"} <= set(probes.index)
-    assert probes.val_score[best.representation] == probes.val_score.max()
+    losses = {
+        c.at.representation: c.mean_of("val_loss") for c in result._analysis.probes if c.model
+    }
+    assert losses[best.representation] == min(losses.values())
     assert (best.method, best.metric, best.folds) == ("linear", "accuracy", 5)
     assert best.majority == 50 < best.low < best.mean < best.high
     [words] = result.summary.query("model == 'bag-of-words'")["mean"]

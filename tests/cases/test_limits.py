@@ -94,8 +94,10 @@ import resource
 resource.setrlimit(resource.RLIMIT_AS, (2_500_000_000,) * 2)
 for file in json.loads(sys.argv[1]):
     said = command("data", file)
-    own, others = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    print(json.dumps([said, max(own.ru_maxrss, others.ru_maxrss) * 1024]), "\\f", flush=True)
+    # Its own ru_maxrss would begin at the size of the process that started it.
+    own = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    others = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    print(json.dumps([said, max(own, others) * 1024]), "\\f", flush=True)
 """
 SHEET = (
     '<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main">{}</worksheet>'

@@ -10,6 +10,7 @@ from trainables.models.budgets import PROBE_WEIGHTS_AT_ONCE
 from trainables.probes.inputs import Labelled, Vectors
 from trainables.probes.mlp import Mlp
 from trainables.probes.mlp_stack import Stack, StackedEpochs
+from trainables.probes.target import Classes
 from trainables.training.device import accelerator
 from trainables.training.learner import Learner
 from trainables.training.loop import train
@@ -45,8 +46,8 @@ def test_outputs_and_gradients_are_autograds(sizes, batches):
     x, weight = torch.randn(batches, 7, 8), torch.rand(batches, 1, 7)
     targets = torch.randint(3, (batches, 7))
     kept = [(torch.rand(3, width, 7) > 0.3) / 0.7 for width in sizes[1:-1]]
-    stack = Stack(learners, torch.float32)
-    logs = stack.differentiate(x, kept, one_hot(targets, 3).mT * weight, weight)
+    stack = Stack(learners, Classes("abc"), torch.float32)
+    logits = stack.differentiate(x, kept, one_hot(targets, 3).mT * weight, weight)
     for n, own in enumerate(learners):
         first, *later = own.module.layers
         z = first(x[n % batches])
@@ -54,7 +55,7 @@ def test_outputs_and_gradients_are_autograds(sizes, batches):
             z = layer(z.relu() * mask[n].T)
         losses = cross_entropy(z, targets[n % batches], reduction="none")
         (losses * weight[n % batches]).sum().backward()
-        torch.testing.assert_close(logs[n].T, z.log_softmax(1))
+        torch.testing.assert_close(logits[n].T, z)
         for found, expected in zip(stack.gradients, own.weights.values(), strict=True):
             torch.testing.assert_close(found[n], expected.grad)
 

@@ -189,10 +189,10 @@ def test_the_metric_chooses_the_epoch_and_the_point_and_reaches_mlflow(twins, tm
     result = quickly(tmp_path, **keys)
     outcome, differs = result._outcome, 0
     for cell in outcome.cells:
-        best = max(trial.val_macro_f1 for trial in cell.search)
-        assert next(t for t in cell.search if t.point == cell.winner).val_macro_f1 == best
+        best = max(trial.val_score for trial in cell.search)
+        assert next(t for t in cell.search if t.point == cell.winner).val_score == best
         for run in cell.replicates:
-            assert run.val_macro_f1 == max(epoch["val_macro_f1"] for epoch in run.curve)
+            assert run.val_score == max(epoch["val_macro_f1"] for epoch in run.curve)
             differs += run.val_accuracy < max(epoch["val_accuracy"] for epoch in run.curve)
     assert differs
     runs = {run.role: run for run in runs_of(outcome) if run.params.get("model") == "base"}

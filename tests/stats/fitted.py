@@ -52,7 +52,9 @@ def two_models(rng, effect, *, signal, examples=200, shares=(1, 1), turns=1, lay
                 predictions=partial(list, names[predicted]),
                 folds=partial(list, draws[seed]),
                 by_fold=found.by_fold,
-                **{figure: np.mean([fold[figure] for fold in found.by_fold])},
+                penalty=found.whole.figures["penalty"],
+                val_loss=np.mean([fold["val_loss"] for fold in found.by_fold]),
+                val_metric=np.mean([fold[figure] for fold in found.by_fold]),
             )
 
     cells = []

@@ -13,7 +13,7 @@ from sweeper.report.tables import frames, sheets
 from sweeper.report.text.comparisons import model_findings
 from sweeper.report.text.findings import best_findings
 from sweeper.stats import noise
-from trainables.probes.metrics import METRICS, Tally
+from trainables.probes.metrics import COUNTED, Tally
 
 pytestmark = pytest.mark.filterwarnings("ignore:A single label")
 
@@ -32,17 +32,17 @@ def answering(guesses, labels, **at):
     return cell((), replicates=runs, **at)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", COUNTED)
 def test_each_metric_is_scikit_learns(metric):
     """So few examples leave classes out of the labels, the predictions or both."""
     rng = np.random.default_rng(0)
     for _ in range(60):
         true, predicted = (rng.integers(rng.integers(1, 7), size=8) for _ in range(2))
-        found = METRICS[metric](Tally.of(true, predicted, classes=9))
+        found = COUNTED[metric](Tally.of(true, predicted, classes=9))
         assert found == pytest.approx(100 * REFERENCE[metric](true, predicted))
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", COUNTED)
 def test_the_dialogs_noise_is_the_jackknifes(metric, monkeypatch):
     monkeypatch.setattr(noise, "COUNTS_AT_ONCE", 20)
     rng = np.random.default_rng(0)
@@ -63,7 +63,7 @@ def test_the_dialogs_noise_is_the_jackknifes(metric, monkeypatch):
     assert found.dialog_variance == pytest.approx(variance + noise._least_variance(pair))
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", COUNTED)
 def test_a_label_that_no_probe_can_predict_leaves_a_clear_gap_clear(metric):
     rng = np.random.default_rng(0)
     labels = np.array([*rng.choice(list("ab"), 2000), "new"])
@@ -82,11 +82,11 @@ def test_the_metric_leads_and_can_reverse_a_comparison():
     labels = np.array(["a"] * 270 + ["b"] * 30)
     lazy, alert = np.full(300, "a"), np.array(["a"] * 225 + ["b"] * 75)
     cells = [answering([own] * 2, labels, method=m) for own, m in ((lazy, "x"), (alert, "y"))]
-    sweeps = {m: outcome(cells, tasks=[data("trec", [*labels], metric=m)]) for m in METRICS}
+    sweeps = {m: outcome(cells, tasks=[data("trec", [*labels], metric=m)]) for m in COUNTED}
     gaps = {m: frames.comparisons(Analysis(sweep)).iloc[0] for m, sweep in sweeps.items()}
     assert gaps["accuracy"].difference == pytest.approx(5)
     assert gaps["macro_f1"].high < 0
-    assert [gap.metric for gap in gaps.values()] == list(METRICS)
+    assert [gap.metric for gap in gaps.values()] == list(COUNTED)
     means = frames.summary(Analysis(sweeps["mcc"]))["mean"].tolist()
     assert means == pytest.approx([0, 100 * REFERENCE["mcc"](labels, alert)])
     assert "Test macro-F1 times 100" in printed(sweeps["macro_f1"])

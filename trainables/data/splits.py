@@ -4,8 +4,10 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
+from trainables.data.labels import Kind, strata
 from trainables.data.records import DataError, Example, Split, Splits
 from trainables.data.related import Groups, chained, inseparable
 
@@ -91,6 +93,20 @@ def hold_out_at_random(examples: Sequence[Example], share: float) -> Parts:
             "few of them. Remove that key."
         ) from error
     return kept, held
+
+
+def stratified(draw: HoldOut, kind: Kind) -> HoldOut:
+    """A draw for any target. It takes the `strata` of numbers or sets of labels for classes."""
+
+    def by_strata(examples: Sequence[Example], share: float) -> Parts:
+        examples = in_order(examples)
+        classes = strata([example.label for example in examples], kind)
+        stand_ins = [replace(e, label=own) for e, own in zip(examples, classes, strict=True)]
+        real = dict(zip(map(id, stand_ins), examples, strict=True))
+        kept, held = ([real[id(each)] for each in part] for part in draw(stand_ins, share))
+        return kept, held
+
+    return draw if kind == "classes" else by_strata
 
 
 def with_classes(examples: Sequence[Example], classes: Collection[str]) -> Parts:

@@ -60,7 +60,7 @@ class Layers:
     @property
     def see_ahead(self) -> bool:
         """Whether a token's state depends on later ones by more than rounding explains."""
-        return self._lookahead > self._rounding
+        return self._lookahead > self.rounding
 
     @cached_property
     def _lookahead(self) -> float:
@@ -72,10 +72,11 @@ class Layers:
         if self.is_decoder and self.are_causal:
             return False
         row = list(range(5, 13))
-        return self._change((row, 8), (row + [0] * 8, 8), kept=8) > self._rounding
+        return self._change((row, 8), (row + [0] * 8, 8), kept=8) > self.rounding
 
     @property
-    def _rounding(self) -> float:
+    def rounding(self) -> float:
+        """The relative error that the type of the weights explains."""
         return 1e-3 if next(self.encoder.parameters()).dtype == torch.float32 else 5e-2
 
     @torch.no_grad()

@@ -99,6 +99,7 @@ class Lstm(PreTrainedModel):
         self.dropout = nn.Dropout(config.dropout)
         self.to_embedding = nn.Linear(hidden, embedding)
         self.output = nn.Linear(embedding, config.vocab_size)
+        self.token_states, self.last_state = nn.Identity(), nn.Identity()  # places for hooks
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -117,18 +118,30 @@ class Lstm(PreTrainedModel):
         read = read_packed if words.is_cuda else read_padded
         return read(self.encoder, words, attention_mask.bool())
 
-    def forward(
-        self, input_ids: Tensor, attention_mask: Tensor, decoder_input_ids: Tensor, **_: Any
-    ) -> Seq2SeqLMOutput:
+    def handed_over(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+        """What the decoder gets: each token's output, and [batch, 1, all last states]."""
         source = self.encode(input_ids, attention_mask)
+        last = torch.cat([source.hidden, source.cell]).transpose(0, 1).flatten(1)
+        return self.token_states(source.outputs), self.last_state(last[:, None])
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        decoder_input_ids: Tensor,
+        encoder_outputs: tuple[Tensor, Tensor] | None = None,
+        **_: Any,
+    ) -> Seq2SeqLMOutput:
+        outputs, last = encoder_outputs or self.handed_over(input_ids, attention_mask)
+        hidden, cell = last.view(len(last), 2, -1, self.config.hidden_size).permute(1, 2, 0, 3)
         table = self.decoder_words if self.config.separate_tables else self.words
         words = self.dropout(table(decoder_input_ids))
         with _not_in_fp16():
-            states, _last = self.decoder(words, (source.hidden, source.cell))
+            states, _last = self.decoder(words, (hidden.contiguous(), cell.contiguous()))
         if self.config.attention:  # the "general" score of Luong et al. 2015
-            scores = self.query(states) @ source.outputs.mT  # [batch, response, source]
+            scores = self.query(states) @ outputs.mT  # [batch, response, source]
             scores = scores.masked_fill(~attention_mask.bool()[:, None], -torch.inf)
-            context = scores.softmax(-1) @ source.outputs
+            context = scores.softmax(-1) @ outputs
             states = self.combine(torch.cat([context, states], -1)).tanh()
         return Seq2SeqLMOutput(logits=self.output(self.to_embedding(self.dropout(states))))
 

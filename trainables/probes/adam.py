@@ -52,7 +52,7 @@ def objective(
         return target.validated(logits, validation.targets, weights)
 
     if stacks:
-        own = stacks(train.inputs, train.targets, weights, size, problem.on)
+        own = stacks(train, target, size, problem.on)
         return StackObjective(
             own.stack, own.epoch, count, lambda stack: validate(own.probes(stack))
         )

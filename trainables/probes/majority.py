@@ -1,10 +1,11 @@
-"""The baseline that answers every example with the commonest training label."""
+"""The baseline that reads no text: it answers with the commonest training label, or the mean."""
 
 from collections.abc import Iterator, Sequence, Sized
 
 import numpy as np
 from torch import Tensor
 
+from trainables.probes.calibration import HeldOut
 from trainables.probes.inputs import Labelled
 from trainables.probes.problem import CrossValidated, Fitted, Problem, Trial
 
@@ -12,7 +13,7 @@ from trainables.probes.problem import CrossValidated, Fitted, Problem, Trial
 def fit(
     problem: Problem, trials: Sequence[Trial], train: Labelled, validation: Labelled
 ) -> Iterator[Fitted]:
-    yield Fitted(train.targets.bincount().double())
+    yield Fitted(problem.target.prior(train.targets), {"lean": 1})
 
 
 def cross_validate(
@@ -22,8 +23,10 @@ def cross_validate(
     [whole] = fit(problem, (), data, data)
     logits = scores(problem, whole.probe, data.inputs)
     [figures] = problem.target.validated(logits[None], data.targets)
-    return (CrossValidated(logits, [figures] * len(set(folds)), whole) for folds in draws)
+    by_fold = [{**figures, **whole.figures}] * len(set(draws[0]))
+    held_out = [HeldOut(logits, data.targets)] * len(by_fold)
+    return (CrossValidated(logits, by_fold, held_out, whole) for _ in draws)
 
 
-def scores(problem: Problem, counts: Tensor, dialogs: Sized) -> Tensor:
-    return counts.log().expand(len(dialogs), -1)
+def scores(problem: Problem, prior: Tensor, dialogs: Sized) -> Tensor:
+    return prior.expand(len(dialogs), -1)

@@ -10,7 +10,16 @@ from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from typing import Any, Literal
 
-Metric = Literal["accuracy", "macro_f1", "mcc"]  # by which a probe is judged
+from trainables.data.labels import Kind
+
+Metric = Literal[
+    "accuracy", "macro_f1", "mcc", "auroc", "recall_at_1", "micro_f1", "pearson", "spearman"
+]
+METRICS: dict[Kind, tuple[Metric, ...]] = {  # by which a probe of each target can be judged
+    "classes": ("accuracy", "macro_f1", "mcc", "auroc", "recall_at_1"),
+    "number": ("pearson", "spearman"),
+    "labels": ("macro_f1", "micro_f1", "accuracy", "auroc", "recall_at_1"),
+}
 MLP_WIDTH = 128
 SOFT_TOKENS = 12
 ALL = (math.inf, math.inf)  # probes at once
@@ -20,7 +29,8 @@ ALL = (math.inf, math.inf)  # probes at once
 class Method:
     module: str
     # A method that reads only the task's `text` or `labels` needs no model, and is a baseline.
-    reads: Literal["vectors", "tokens", "text", "labels"]
+    # `answers` are the model's own, to a question about the dialog.
+    reads: Literal["vectors", "tokens", "answers", "text", "labels"]
     searches: tuple[str, ...] = ()  # of `learning_rate` and `dropout`
     seeded: bool = False  # whether its replicates differ
     schedule: Mapping[str, Any] = field(default_factory=dict)  # defaults of the keys under `probe`
@@ -36,6 +46,10 @@ class Method:
     @property
     def needs_decoder(self) -> bool:
         return self.decoder != "none"
+
+    @property
+    def is_decoder_probe(self) -> bool:
+        return self.reads == "tokens" and self.needs_decoder
 
     @property
     def code(self) -> Any:
@@ -88,10 +102,19 @@ METHODS: dict[str, Method] = {
         decoder="trained",
         at_once=(1, 1),
     ),
+    "attention": Method(
+        "trainables.probes.attention",
+        "tokens",
+        searches=("learning_rate",),
+        seeded=True,
+        schedule={"batch_size": 64, "max_epochs": 100, "patience": 5},
+        settings={"queries": 2},
+    ),
     "prompt": _decoder(Decoder(trains_decoder=False, multi_source=False, late_fusion=False)),
     "msp-no-sources": _decoder(Decoder(trains_decoder=True, multi_source=False, late_fusion=False)),
     "msp-no-fusion": _decoder(Decoder(trains_decoder=True, multi_source=True, late_fusion=False)),
     "msp": _decoder(MSP),
+    "zero-shot": Method("trainables.probes.zero_shot", "answers", at_once=ALL),
     "majority": Method("trainables.probes.majority", "labels"),
     "bag-of-words": Method(
         "trainables.probes.bag_of_words", "text", at_once=ALL, shown_as=("linear", "tf-idf")

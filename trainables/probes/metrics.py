@@ -1,4 +1,4 @@
-"""Accuracy, macro-F1 and Matthews' correlation, all times 100, from counts per class.
+"""Accuracy, F1 and Matthews' correlation, all times 100, from counts per class.
 
 Each agrees with scikit-learn's. It imports no torch: the driver scores stored predictions too.
 """
@@ -25,6 +25,11 @@ class Tally(NamedTuple):
         parts = true[true == predicted], true, predicted
         return cls(*(np.bincount(part, minlength=size).astype(float) for part in parts))
 
+    @classmethod
+    def of_sets(cls, true: np.ndarray, predicted: np.ndarray) -> "Tally":
+        """Count from arrays [examples, labels], which say whether an example has a label."""
+        return cls(*(part.sum(0).astype(float) for part in (true & predicted, true, predicted)))
+
 
 def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """`part` as a percentage of `whole`, or 0 where `whole` is 0."""
@@ -49,7 +54,11 @@ def accuracy(tally: Tally) -> np.ndarray:
 
 def macro_f1(tally: Tally) -> np.ndarray:
     """The mean over the classes that occur or are predicted."""
-    return f1(tally).sum(-1) / np.count_nonzero(tally.true + tally.predicted, axis=-1)
+    return f1(tally).sum(-1) / np.maximum(np.count_nonzero(tally.true + tally.predicted, -1), 1)
+
+
+def micro_f1(tally: Tally) -> np.ndarray:
+    return _share(2 * tally.hits.sum(-1), (tally.true + tally.predicted).sum(-1))
 
 
 def mcc(tally: Tally) -> np.ndarray:
@@ -61,8 +70,9 @@ def mcc(tally: Tally) -> np.ndarray:
     return _share(covariance, np.sqrt(variances))
 
 
-METRICS: dict[Metric, Callable[[Tally], np.ndarray]] = {
+COUNTED: dict[Metric, Callable[[Tally], np.ndarray]] = {
     "accuracy": accuracy,
     "macro_f1": macro_f1,
     "mcc": mcc,
+    "micro_f1": micro_f1,
 }

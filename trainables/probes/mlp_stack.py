@@ -11,7 +11,8 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from trainables.models.budgets import FEATURE_BYTES_HELD, PROBE_WEIGHTS_AT_ONCE
-from trainables.probes.inputs import Vectors
+from trainables.probes.inputs import Labelled
+from trainables.probes.target import Target
 from trainables.training import progress
 from trainables.training.device import sent
 from trainables.training.learner import Learner
@@ -24,8 +25,8 @@ STEPS_AT_ONCE = 16  # one call fetches the examples of this many steps, and one 
 class Stack:
     """The learners are `Mlp`s of one shape that have taken the same number of steps."""
 
-    def __init__(self, learners: Sequence[Learner], dtype: torch.dtype) -> None:
-        self.learners, self.adam = learners, StackedAdam(learners)
+    def __init__(self, learners: Sequence[Learner], target: Target, dtype: torch.dtype) -> None:
+        self.learners, self.target, self.adam = learners, target, StackedAdam(learners)
         # In fp32: a layer's weights, then its biases, and so on.
         self.masters, self.gradients = self.adam.masters, self.adam.gradients
         # What the passes read and write. In fp32 these are the tensors above.
@@ -35,17 +36,17 @@ class Stack:
         self.transposed = [weight.mT for weight in self.weights]
 
     def step(self, x: Tensor, kept: Sequence[Tensor], wanted: Tensor, weight: Tensor) -> Tensor:
-        """One step of Adam on the weighted cross-entropy. Returns the log-probabilities.
+        """One step of Adam on the target's loss. Returns the logits.
 
         `x` is [1 or probes, batch, features]: one batch for all, or one for each. All else has the
         batch last. `kept` is each hidden layer's dropout mask, already scaled. `weight` is that of
-        each example in the loss, and `wanted` is the one-hot target times that.
+        each example in the loss, and `wanted` is the target's ideal output times that.
         """
-        logs = self.differentiate(x, kept, wanted, weight)
+        logits = self.differentiate(x, kept, wanted, weight)
         self.adam.step()
         if self.copies[0] is not self.masters[0]:
             torch._foreach_copy_(self.copies, self.masters)
-        return logs
+        return logits
 
     def differentiate(
         self, x: Tensor, kept: Sequence[Tensor], wanted: Tensor, weight: Tensor
@@ -60,9 +61,9 @@ class Stack:
         for layer, mask in enumerate(kept, 1):
             hidden.append(z.relu_().mul_(mask))
             z = torch.baddbmm(self.biases[layer], self.weights[layer], z)
-        logs = z.log_softmax(1, dtype=torch.float32)
+        logits = z.float()
 
-        delta = logs.exp().mul_(weight).sub_(wanted).to(x.dtype)
+        delta = self.target.mean(logits, 1).mul_(weight).sub_(wanted).to(x.dtype)
         for layer in range(len(kept), 0, -1):
             below = hidden[layer - 1]
             torch.bmm(delta, below.mT, out=self.sums[2 * layer])
@@ -74,22 +75,16 @@ class Stack:
         torch.sum(delta, 2, out=self.sums[1])
         if self.sums[0] is not self.gradients[0]:
             torch._foreach_copy_(self.gradients, self.sums)
-        return logs
+        return logits
 
 
 class StackedEpochs:
     """Trains stacks of MLPs. A probe's batches and dropout follow from its own seed alone."""
 
-    def __init__(
-        self,
-        inputs: Vectors,
-        targets: Tensor,
-        class_weights: Tensor | None,
-        batch_size: int,
-        on: Accelerator,
-    ) -> None:
-        self.features, self.targets, self.class_weights = inputs.features, targets, class_weights
-        self.size, self.device = min(batch_size, len(targets)), on.device
+    def __init__(self, train: Labelled, target: Target, batch_size: int, on: Accelerator) -> None:
+        self.features, self.targets, self.target = train.inputs.features, train.targets, target
+        self.class_weights = target.weights(train.targets)
+        self.size, self.device = min(batch_size, len(train.targets)), on.device
         self.dtype = torch.bfloat16 if on.mixed_precision == "bf16" else torch.float32
         if self.features.numel() * self.dtype.itemsize <= FEATURE_BYTES_HELD:
             self.features = self.features.to(self.device, self.dtype)
@@ -107,28 +102,30 @@ class StackedEpochs:
         weights = sum(weight.numel() for weight in learners[0].weights.values())
         most = max(1, PROBE_WEIGHTS_AT_ONCE[self.device.type] // weights)
         starts = range(0, len(learners), most)
-        return [Stack(learners[start : start + most], self.dtype) for start in starts]
+        return [Stack(learners[start : start + most], self.target, self.dtype) for start in starts]
 
     def probes(self, stacks: list[Stack]) -> list[nn.Module]:
         return [learner.module for stack in stacks for learner in stack.learners]
 
     def _epoch(self, stack: Stack, epoch: int) -> Tensor:
         total = torch.zeros(len(stack.learners), device=self.device)
-        for x, kept, wanted, weight in self._blocks(stack, epoch):
+        for x, kept, examples in self._blocks(stack, epoch):
+            targets, is_real = self.targets[examples], examples >= 0
+            ideal, weight = (each.mT for each in self.target.wanted(targets, self.class_weights))
+            weight = is_real[:, :, None] / self._divisor * weight
             masks = zip(*(mask.unbind() for mask in kept), strict=True) if kept else [()] * len(x)
-            steps = zip(x.unbind(), masks, wanted.unbind(), weight.unbind(), strict=True)
-            total -= (torch.stack([stack.step(*each) for each in steps]) * wanted).sum((0, 2, 3))
-        return total * self._divisor
+            steps = zip(x.unbind(), masks, (ideal * weight).unbind(), weight.unbind(), strict=True)
+            logits = torch.stack([stack.step(*each) for each in steps]).mT
+            total += (self.target.losses(logits, targets, self.class_weights) * is_real).sum((0, 2))
+        return total
 
     @property
     def _divisor(self) -> float:
         """The mean batch size, so that an example weighs the same in the short last batch."""
         return len(self.targets) / -(-len(self.targets) // self.size)
 
-    def _blocks(
-        self, stack: Stack, epoch: int
-    ) -> Iterator[tuple[Tensor, list[Tensor], Tensor, Tensor]]:
-        """The arguments of `Stack.step`, for several steps along a first axis."""
+    def _blocks(self, stack: Stack, epoch: int) -> Iterator[tuple[Tensor, list[Tensor], Tensor]]:
+        """The features, dropout masks and examples of several steps, along a first axis."""
         randoms = list(randoms_of(stack.learners, epoch))
         noises = [torch.Generator(self.device).manual_seed(int(r.integers(2**63))) for r in randoms]
         count = len(self.targets)
@@ -142,21 +139,16 @@ class StackedEpochs:
         dropouts = [learner.dropout for learner in stack.learners]
         dropout = torch.tensor(dropouts, device=self.device)[:, None, None]
         scale = (1 / (1 - dropout)).to(self.dtype)
-        *widths, classes = (weight.shape[1] for weight in stack.weights)
-        names = torch.arange(classes, device=self.device)[:, None]
+        widths = [weight.shape[1] for weight in stack.weights[:-1]]
         blocks = (
             sent(order, each.device).split(STEPS_AT_ONCE) for each in (self.features, self.targets)
         )
         for rows, examples in zip(*blocks, strict=True):
             x = self.features.index_select(0, rows.flatten() % count)  # 5 times as fast as [rows]
             x = sent(x.unflatten(0, rows.shape), self.device).to(self.dtype)
-            targets = self.targets[examples][:, :, None]
-            weight = (examples[:, :, None] >= 0) / self._divisor
-            if self.class_weights is not None:
-                weight *= self.class_weights[targets]
             kept = []
             for width in widths:
                 shape = len(x), width, self.size
                 draws = [torch.rand(shape, generator=each, device=self.device) for each in noises]
                 kept.append((torch.stack(draws, 1) >= dropout) * scale)
-            yield x, kept, (targets == names) * weight, weight
+            yield x, kept, examples

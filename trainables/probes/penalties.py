@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from trainables.probes.regression import NEVER, Regression
+from trainables.probes.regression import Regression
 
 ROUGH, EXACT = 2e-4, 3e-7  # the tolerance of the fits that choose, and of those that predict
 WORSE = 1.02  # a loss this many times the lowest shows that the fits have begun to overfit
@@ -49,7 +49,7 @@ def choose(regression: Regression, rows: Tensor, judges: Tensor) -> list[Choice]
         logits, still = regression.logits(weights[fits], rows[fits]), []
         for choice in going:
             own = logits[torch.searchsorted(fits, choice.judges), :, examples].T
-            loss = _held_out_loss(regression, own, choice.judges >= 0)
+            loss = regression.held_out_loss(own, choice.judges >= 0)
             choice.path.append((penalty, loss))
             if loss < choice.loss - LEAST_GAIN:
                 choice.penalty, choice.loss, choice.logits = penalty, loss, own
@@ -60,13 +60,6 @@ def choose(regression: Regression, rows: Tensor, judges: Tensor) -> list[Choice]
         if not (going := still):
             break
     return choices
-
-
-def _held_out_loss(regression: Regression, logits: Tensor, rows: Tensor) -> float:
-    """An example whose class its fit never saw is wrong under every penalty, and is left out."""
-    logs = regression.of_classes(logits).log_softmax(1).gather(1, regression.known[:, None])[:, 0]
-    shares = regression.shares((rows & (logs > NEVER / 2))[None])
-    return float(regression.loss(logits[None], shares)[0])
 
 
 def _path(largest: float, usual: float) -> Iterator[float]:

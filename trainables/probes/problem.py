@@ -3,7 +3,7 @@
 A method's module defines two functions:
 
     fit(problem, trials, train, validation) -> Iterator[Fitted]   # one for each trial, in order
-    scores(problem, probe, inputs) -> Tensor                      # logits [examples, classes]
+    scores(problem, probe, inputs) -> Tensor                      # logits [examples, outputs]
 
 To label new dialogs, the probe is fitted again. If that is slow, the module also defines
 
@@ -25,7 +25,8 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from trainables.models.dialog_model import DialogModel
-from trainables.probes.target import Classes
+from trainables.probes.calibration import HeldOut
+from trainables.probes.target import Target
 from trainables.training.learner import Learner
 from trainables.training.stacking import AnyObjective
 
@@ -40,7 +41,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    target: Classes
+    target: Target
     settings: Mapping[str, Any]  # the method's own
     batch_size: int
     on: Accelerator
@@ -53,7 +54,7 @@ class Problem:
 @dataclass(frozen=True)
 class Fitted:
     probe: Any
-    # What the result records. Without a `val_accuracy`, the probe is scored on validation data.
+    # What the result records. Without a `val_loss`, the probe is scored on validation data.
     figures: Mapping[str, Any] = field(default_factory=dict)
     weights: Mapping[str, Tensor] = field(default_factory=dict)
 
@@ -64,4 +65,5 @@ class CrossValidated:
 
     logits: Tensor  # of each example, by the probe that held it out
     by_fold: Sequence[Mapping[str, Any]]  # that probe's figures on validation data
+    held_out: Sequence[HeldOut]  # that data, by which each fold's probe is calibrated
     whole: Fitted  # on all examples, for labelling new ones

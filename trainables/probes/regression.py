@@ -1,14 +1,16 @@
-"""Logistic regressions with an L2 penalty, many at once, by one batched L-BFGS.
+"""Regressions with an L2 penalty, many at once, by one batched L-BFGS.
 
 The fits share their examples, and differ in their penalty and in the weight that they give each
 example. One product with the features then serves all of them. A fit minimizes
 
-    weighted mean cross-entropy + penalty / 2 * |weights|²,
+    weighted mean loss + penalty / 2 * |weights|²,
 
-so scikit-learn's C is 1 / (penalty * examples). The bias is not penalized. Two classes have one
-output, as there. Weights are [fits, outputs, features + 1], and logits [fits, outputs, examples].
+so scikit-learn's C is 1 / (penalty * examples), and its ridge's alpha is the inverse of that. The
+bias is not penalized. Weights are [fits, outputs, features + 1], and logits [fits, outputs,
+examples]. `losses.py` has the loss of each target.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +18,11 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import pad, softplus
+from torch.nn.functional import pad
 
 HISTORY = 8  # steps that L-BFGS remembers
 MOST_STEPS = 1000
 LOGITS_AT_ONCE = 2**25
-NEVER = -1e4  # the logit of a class that a fit has no example of
 
 
 class Dense:
@@ -80,50 +81,44 @@ def _product(matrix: Any, rows: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Regression:
+class Regression(ABC):
+    """`rows` [fits, examples] say which examples each fit has."""
+
     design: Design
-    targets: Tensor  # a number from `classes` on is a label that no fit learns
-    classes: int
+    targets: Tensor
+    names: int  # how many the target has
     balanced: bool
 
-    def zeros(self, fits: int) -> Tensor:
-        outputs = 1 if self.classes == 2 else self.classes
-        return self.design.variances.new_zeros(fits, outputs, len(self.design.variances))
-
+    @abstractmethod
     def shares(self, rows: Tensor) -> Tensor:
-        """Each example's weight in the loss over some `rows` [fits, examples]. They sum to 1."""
-        weights = (rows & (self.targets < self.classes)).float()
-        if self.balanced:
-            weights /= self._counts(weights)[:, self.known].clamp(min=1)
-        return weights / weights.sum(1, keepdim=True).clamp(min=1e-30)
+        """Each example's weight in each fit's loss. They sum to 1."""
+
+    @abstractmethod
+    def loss(self, logits: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+        """Each fit's weighted loss, and its derivative by the logits."""
+
+    @abstractmethod
+    def bend(self, errors: Tensor) -> Tensor:
+        """A guess at the curvature of the loss, from its derivative."""
+
+    @property
+    def outputs(self) -> int:
+        return self.names
+
+    def zeros(self, fits: int) -> Tensor:
+        return self.design.variances.new_zeros(fits, self.outputs, len(self.design.variances))
 
     def logits(self, weights: Tensor, rows: Tensor) -> Tensor:
         """Of every example, by fits on these rows."""
-        logits = self.design.logits(weights)
-        absent = self._counts(rows.float()) == 0
-        if self.classes == 2:
-            absent = (absent[:, 1].float() - absent[:, 0].float())[:, None]
-        return logits.add_(NEVER * absent[..., None]) if absent.any() else logits
+        return self.design.logits(weights)
 
-    def loss(self, logits: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """Each fit's weighted cross-entropy, and its derivative by the logits."""
-        if self.classes == 2:
-            sign = 1 - 2 * self.known
-            wrong = logits[:, 0] * sign
-            return (softplus(wrong) * shares).sum(1), (wrong.sigmoid() * sign * shares)[:, None]
-        true = self.known.expand(len(logits), 1, -1)
-        logs = logits.log_softmax(1)
-        loss = -(logs.gather(1, true)[:, 0] * shares).sum(1)
-        errors = logs.exp_().mul_(shares[:, None])
-        return loss, errors.scatter_add_(1, true, -shares[:, None])
+    def for_each_name(self, outputs: Tensor) -> Tensor:
+        """One fit's logits or weights, with a row for each of the target's names."""
+        return outputs
 
-    def log_counts(self, rows: Tensor) -> Tensor:
-        """Of each class, among some examples."""
-        return self._counts(rows[None].float())[0].clamp(min=1).log()
-
-    def of_classes(self, logits: Tensor) -> Tensor:
-        """One fit's logits as [examples, classes]."""
-        return (pad(logits, (0, 0, 1, 0)) if self.classes == 2 else logits).T
+    def held_out_loss(self, logits: Tensor, rows: Tensor) -> float:
+        """The loss of some rows [examples], from logits [outputs, examples]."""
+        return float(self.loss(logits[None], self.shares(rows[None]))[0])
 
     def solve(self, rows: Tensor, penalties: Tensor, start: Tensor, tolerance: float) -> Tensor:
         """A fit on each of `rows`. A step that gains under `tolerance` of its loss ends it."""
@@ -139,9 +134,7 @@ class Regression:
         loss, errors = self.loss(logits, shares)
         loss = loss + _dot(penalty * weights, weights) / 2
         gradient = self.design.gradient(errors) + penalty * weights
-        # The mean error says how sharply the loss bends, since both vanish as a fit grows sure.
-        bend = errors.abs().sum(2).mean(1).clamp(min=1e-4)[:, None, None] / 2
-        scale = 1 / (bend * self.design.variances + penalty)
+        scale = 1 / (self.bend(errors) * self.design.variances + penalty)
         history: list[tuple[Tensor, Tensor]] = []  # each step, and the change of the gradient
 
         for _ in range(MOST_STEPS):
@@ -172,15 +165,6 @@ class Regression:
             history = [*history[1 - HISTORY :], (step, gradient - before)]
         solved[fits] = weights
         return solved
-
-    @property
-    def known(self) -> Tensor:
-        return self.targets.clamp(max=self.classes - 1)
-
-    def _counts(self, weights: Tensor) -> Tensor:
-        """[fits, classes]: the summed weight of each class."""
-        counts = weights.new_zeros(len(weights), self.classes)
-        return counts.index_add_(1, self.known, weights * (self.targets < self.classes))
 
 
 def _dot(one: Tensor, other: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import json
 import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,7 +12,8 @@ import torch
 from accelerate import Accelerator
 
 from trainables.data.records import Dialog
-from trainables.jobs import Encode, Features
+from trainables.jobs import Encode, Features, Question
+from trainables.models import replies
 from trainables.models.budgets import TOKENS_AT_ONCE
 from trainables.models.dialog_model import DialogModel
 from trainables.models.format_1 import EarlierModel
@@ -25,6 +26,7 @@ from trainables.models.text.perturbations import (
     without_history,
 )
 from trainables.models.text.prefixes import longest_continuations
+from trainables.models.text.questions import asked
 from trainables.models.text.tokens import Source
 from trainables.stages import loading
 from trainables.store import features, texts
@@ -77,12 +79,11 @@ def sources_of(model: DialogModel, dialogs: Sequence[Dialog], perturbation: str)
 def write(model: DialogModel, dialogs: Sequence[Dialog], folders: Mapping[Path, Features]) -> None:
     """Write into each folder its features, which differ from the others' only in what is read."""
     shared = next(iter(folders.values()))
+    if shared.question:
+        _write_answers(model, dialogs, shared.question, *folders)
+        return
     sources = sources_of(model, dialogs, shared.perturbation)
-    borders, lengths, cut = np.array([(s.border, len(s.ids), s.truncated) for s in sources]).T
-    firsts = lengths.cumsum() - lengths
-    for folder in folders:
-        np.save(folder / features.SPANS, np.column_stack([firsts, borders, lengths, cut]))
-
+    firsts, lengths = _write_spans(sources, folders)
     names = {wanted.representation for wanted in folders.values()}
     per_token = {wanted.representation for wanted in folders.values() if wanted.per_token}
     files: dict[Path, torch.Tensor] = {}
@@ -103,6 +104,32 @@ def write(model: DialogModel, dialogs: Sequence[Dialog], folders: Mapping[Path, 
                 files[folder] = features.create(folder, total, values.shape[1], dtype)
             files[folder][rows] = values.to("cpu", dtype)
         progress.report(done, len(batches), f"batch {done:,} of {len(batches):,}")
+
+
+def _write_answers(
+    model: DialogModel, dialogs: Sequence[Dialog], question: Question, folder: Path
+) -> None:
+    """Each answer's log-likelihood, after the question about each dialog."""
+    answers = replies.ids_of(model, question.answers)
+    questions = [asked(dialog, question.text) for dialog in dialogs]
+    prompts = replies.prompts_of(model, questions, room=max(map(len, answers)))
+    _write_spans(prompts, [folder])
+    file = features.create(folder, len(prompts), len(answers), torch.float32)
+    scorer = replies.Scorer(model, answers)
+    for done, batch in enumerate(batches := scorer.batches(prompts), 1):
+        file[batch] = scorer(prompts, batch)
+        progress.report(done, len(batches), f"batch {done:,} of {len(batches):,}")
+
+
+def _write_spans(
+    sources: Sequence[Source], folders: Iterable[Path]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the row of each source's first token, and its length."""
+    borders, lengths, cut = np.array([(s.border, len(s.ids), s.truncated) for s in sources]).T
+    firsts = lengths.cumsum() - lengths
+    for folder in folders:
+        np.save(folder / features.SPANS, np.column_stack([firsts, borders, lengths, cut]))
+    return firsts, lengths
 
 
 def _batches(model: DialogModel, sources: Sequence[Source]) -> Iterator[np.ndarray]:

@@ -1,6 +1,6 @@
 """A probe's job, with its examples in the form that its method reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,11 @@ from trainables.jobs import Features, Probe
 from trainables.models.dialog_model import DialogModel
 from trainables.models.text.perturbations import without_history
 from trainables.probes import scale
-from trainables.probes.inputs import Labelled, Vectors
-from trainables.probes.methods import method_named
+from trainables.probes.calibration import HeldOut
+from trainables.probes.inputs import Labelled, TokenStates, Vectors
+from trainables.probes.methods import Method, method_named
 from trainables.probes.problem import Fitted, Problem, Trial
-from trainables.probes.target import Classes
+from trainables.probes.target import target_of
 from trainables.stages import loading
 from trainables.store import checkpoints, examples
 from trainables.store.entries import Result, Store
@@ -35,9 +36,9 @@ class Fitting:
         self.job, self.store = job, store
         self.jobs = {trial_of(each): each for each in jobs}
         self.method = method_named(job.method)
-        classes = sorted(set(examples.labels(store, job.train)))
+        labels = examples.labels(store, job.train)
         self.problem = Problem(
-            target=Classes(classes, job.metric, job.balanced),
+            target=target_of(job.target, labels, job.metric, job.balanced, job.positive),
             settings=job.settings | ({"code": job.code} if job.code else {}),
             batch_size=job.batch_size,
             on=accelerator(job.precision),
@@ -52,10 +53,13 @@ class Fitting:
         with torch.no_grad():
             return torch.as_tensor(self.method.code.scores(self.problem, probe, inputs))
 
+    def held_out(self, probe: Any, data: Labelled) -> HeldOut:
+        return HeldOut(self.scores(probe, data.inputs), data.targets)
+
     def validated(self, fitted: Fitted, data: Labelled) -> Result:
         """A probe's figures, with those on `data` if its method has given none."""
         figures = dict(fitted.figures)
-        if not (figures.get("diverged") or "val_accuracy" in figures):
+        if not (figures.get("diverged") or "val_loss" in figures):
             logits = self.scores(fitted.probe, data.inputs).to(data.targets.device)
             figures |= self.problem.target.validated(logits[None], data.targets)[0]
         return figures
@@ -64,7 +68,9 @@ class Fitting:
     def train(self) -> Labelled:
         train = self._labelled("train")
         if self.job.sample:
-            return train.only(of_every_class(train.targets.cpu().numpy(), self.job.sample))
+            targets = train.targets.cpu().numpy()
+            classes = targets if self.job.target == "classes" else np.zeros(len(targets))
+            return train.only(of_every_class(classes, self.job.sample))
         return train
 
     @cached_property
@@ -93,19 +99,9 @@ class Fitting:
 
     def _inputs(self, split: str) -> Any:
         if self.job.features:
-            return self.features_in(self._encoded(split))
-        return self.text_of(list(examples.dialogs(self.store, getattr(self.job, split))))
-
-    def features_in(self, encoded: Encoded) -> Any:
-        if self.method.reads == "tokens":
-            return encoded.tokens(self.problem.on.device)
-        vectors = encoded.vectors()
-        if self.job.standardize:
-            scale.standardize(vectors, self.moments)
-        return Vectors(vectors, self.problem.on.device)
-
-    def text_of(self, dialogs: Sequence[Dialog]) -> Sequence[Dialog]:
-        return list(map(without_history, dialogs)) if self.job.control == "no-history" else dialogs
+            moments = self.moments if self.job.standardize else None
+            return features_in(self._encoded(split), self.method, moments, self.problem.on.device)
+        return text_of(examples.dialogs(self.store, getattr(self.job, split)), self.job.control)
 
     def _encoded(self, split: str) -> Encoded:
         assert self.job.features
@@ -126,8 +122,9 @@ class Fitting:
         self, trials: Sequence[Trial], modules: Sequence[nn.Module], objective: AnyObjective
     ) -> list[Learner]:
         jobs = [self.jobs[trial] for trial in trials]
+        is_used = self.job.tested or self.job.online_code or self.job.fold is not None
         learners = [
-            checkpoints.learner_for(job, module, keeps_best=job.tested or job.online_code)
+            checkpoints.learner_for(job, module, keeps_best=is_used)
             for job, module in zip(jobs, modules, strict=True)
         ]
         checkpoints.train_resumably(jobs, learners, objective, self.store, self.problem.on)
@@ -136,3 +133,18 @@ class Fitting:
 
 def trial_of(job: Probe) -> Trial:
     return Trial(job.learning_rate, job.dropout, job.seed)
+
+
+def features_in(
+    encoded: Encoded, method: Method, moments: Tensor | None, device: torch.device
+) -> TokenStates | Vectors:
+    if method.reads == "tokens":
+        return encoded.tokens(device)
+    vectors = encoded.vectors()
+    if moments is not None:
+        scale.standardize(vectors, moments)
+    return Vectors(vectors, device)
+
+
+def text_of(dialogs: Iterable[Dialog], control: str) -> list[Dialog]:
+    return list(map(without_history, dialogs) if control == "no-history" else dialogs)

@@ -1,8 +1,10 @@
 """Frozen models and trained probes on new dialogs, by the same steps as on a test split."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,18 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from safetensors.torch import load_file
+from torch import Tensor
 
 from trainables.data.records import Dialog
-from trainables.jobs import MOMENTS, WEIGHTS, Features, Probe
+from trainables.jobs import MOMENTS, WEIGHTS, Features, Precision, Probe
+from trainables.models.dialog_model import DialogModel
+from trainables.probes.calibration import Calibration, calibrated
+from trainables.probes.methods import Method
+from trainables.probes.problem import Problem, Trial
+from trainables.probes.scoring import Columns
 from trainables.stages import encode
-from trainables.stages.fitting import Fitting, trial_of
+from trainables.stages.fitting import Fitting, features_in, text_of, trial_of
+from trainables.store import examples
 from trainables.store.entries import Store
 from trainables.store.features import Encoded
 from trainables.training.device import accelerator, prepare
@@ -26,46 +35,102 @@ class OtherArchitecture(Exception):
 
 def vectors(wanted: Features, dialogs: Sequence[Dialog], store: Store) -> np.ndarray:
     """[dialogs, features], not standardized."""
-    with _encoded(wanted, dialogs, store, accelerator(wanted.precision)) as encoded:
+    on = accelerator(wanted.precision)
+    with _encoded(encode.frozen_model(wanted, store, on), wanted, dialogs, on) as encoded:
         return encoded.vectors().numpy()
 
 
-def labels(job: Probe, dialogs: Sequence[Dialog], store: Store) -> list[str]:
-    """The labels that a replicate gives new dialogs. One without weights is fitted again."""
-    fitting, folder = Fitting([job], store), store.folder(job.key)
-    if (folder / MOMENTS).exists():
-        fitting.moments = torch.from_numpy(np.load(folder / MOMENTS))
-    with ExitStack() as stack:
-        if isinstance(job.features, Features):
-            encoded = _encoded(job.features, dialogs, store, fitting.problem.on)
-            inputs = fitting.features_in(stack.enter_context(encoded))
-        else:
-            inputs = fitting.text_of(dialogs)
-        if (folder / WEIGHTS).exists():
-            probe = _restored(fitting, folder / WEIGHTS, inputs)
-        else:
-            probe = next(fitting.fit(fitting.train, fitting.validation)).probe
-        return fitting.problem.target.predicted(fitting.scores(probe, inputs))
+@dataclass
+class Predictor:
+    """A trained probe. It loads its model when it first reads dialogs, and then keeps it."""
+
+    method: Method
+    problem: Problem
+    features: Features | None  # a baseline has none
+    store: Store
+    precision: Precision
+    moments: Tensor | None
+    calibration: Calibration
+    trial: Trial  # its seed draws the weights that stay frozen
+    weights: Mapping[str, Tensor]
+    refit: Callable[[], Any] | None = None  # gives the probe of a method that stores no weights
+    control: str = "none"
+    _probe: Any = None
+
+    @classmethod
+    def of(cls, job: Probe, store: Store) -> "Predictor":
+        """The probe of a finished replicate."""
+        result, folder = store.result(job.key) or {}, store.folder(job.key)
+        chosen = {name: result[name] for name in ("penalty", "lean") if name in result}
+        fitting = Fitting([job.but(entry=job.key, settings=job.settings | chosen)], store)
+        target, has_weights = fitting.problem.target, (folder / WEIGHTS).exists()
+        if (folder / MOMENTS).exists():
+            fitting.moments = torch.from_numpy(np.load(folder / MOMENTS))
+        if "calibration" in result:
+            calibration = Calibration(**result["calibration"])
+        else:  # as in store format 1
+            train = target.encode(examples.labels(store, job.train))
+            calibration = calibrated(target, train, {}, None)
+        return cls(
+            fitting.method,
+            fitting.problem,
+            job.features if isinstance(job.features, Features) else None,
+            store,
+            job.precision,
+            moments=fitting.moments if job.standardize else None,
+            calibration=calibration,
+            trial=trial_of(job),
+            weights=load_file(folder / WEIGHTS) if has_weights else {},
+            refit=None if has_weights else partial(_fitted_again, fitting),
+            control=job.control,
+        )
+
+    def answers(self, dialogs: Sequence[Dialog]) -> Columns:
+        # accelerate's settings are the process's, and others may have changed them meanwhile.
+        self.problem = replace(self.problem, on=accelerator(self.precision))
+        if self.features is None:
+            return self._answers(text_of(dialogs, self.control))
+        with _encoded(self.model, self.features, dialogs, self.problem.on) as encoded:
+            return self.answers_to(encoded)
+
+    def answers_to(self, encoded: Encoded) -> Columns:
+        device = self.problem.on.device
+        return self._answers(features_in(encoded, self.method, self.moments, device))
+
+    @cached_property
+    def model(self) -> DialogModel:
+        assert self.features
+        return encode.frozen_model(self.features, self.store, self.problem.on)
+
+    def _answers(self, inputs: Any) -> Columns:
+        if self._probe is None:
+            self._probe = self.refit() if self.refit else self._restored(inputs)
+        with torch.no_grad():
+            logits = torch.as_tensor(self.method.code.scores(self.problem, self._probe, inputs))
+        return self.calibration.answers(self.problem.target, logits)
+
+    def _restored(self, inputs: Any) -> torch.nn.Module:
+        module = self.method.code.build(self.problem, self.trial, inputs)
+        weights, state = self.weights, module.state_dict()
+        trained = {name for name, weight in module.named_parameters() if weight.requires_grad}
+        if not trained <= weights.keys() <= state.keys() or any(
+            weight.shape != state[name].shape for name, weight in weights.items()
+        ):
+            raise OtherArchitecture
+        module.load_state_dict(weights, strict=False)  # frozen weights may be the model's
+        prepare(module, self.problem.on)
+        return module
 
 
-def _restored(fitting: Fitting, file: Path, inputs: Any) -> torch.nn.Module:
-    module = fitting.method.code.build(fitting.problem, trial_of(fitting.job), inputs)
-    weights, state = load_file(file), module.state_dict()
-    trained = {name for name, weight in module.named_parameters() if weight.requires_grad}
-    if not trained <= weights.keys() <= state.keys() or any(
-        weight.shape != state[name].shape for name, weight in weights.items()
-    ):
-        raise OtherArchitecture
-    module.load_state_dict(weights, strict=False)  # frozen weights may be the model's
-    prepare(module, fitting.problem.on)
-    return module
+def _fitted_again(fitting: Fitting) -> Any:
+    return next(fitting.fit(fitting.train, fitting.validation)).probe
 
 
 @contextmanager
 def _encoded(
-    wanted: Features, dialogs: Sequence[Dialog], store: Store, on: Accelerator
+    model: DialogModel, wanted: Features, dialogs: Sequence[Dialog], on: Accelerator
 ) -> Iterator[Encoded]:
     with tempfile.TemporaryDirectory() as folder:
         with on.autocast():
-            encode.write(encode.frozen_model(wanted, store, on), dialogs, {Path(folder): wanted})
+            encode.write(model, dialogs, {Path(folder): wanted})
         yield Encoded.whole(Path(folder))

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from statistics import fmean
 
 import numpy as np
 from safetensors.torch import save_file
-from torch import Tensor
 
 from trainables.jobs import MOMENTS, WEIGHTS, Probe
+from trainables.probes.calibration import Calibration, HeldOut, calibrated
 from trainables.probes.inputs import Labelled
 from trainables.probes.online_code import codelength
 from trainables.probes.problem import CrossValidated, Fitted
+from trainables.probes.scoring import Columns
 from trainables.stages.cross_validation import cross_validate
 from trainables.stages.fitting import Fitting
 from trainables.store import examples, predictions
@@ -41,7 +43,11 @@ def _store(job: Probe, fitted: Fitted, fitting: Fitting) -> None:
     with fitting.store.writing(job.key) as draft:
         draft.result = FINISHED | fitting.counts | fitting.validated(fitted, fitting.validation)
         if job.tested and not draft.result["diverged"]:
-            _test(job, fitted, fitting.scores(fitted.probe, fitting.test.inputs), fitting, draft)
+            target = fitting.problem.target
+            held = fitting.held_out(fitted.probe, fitting.validation)
+            calibration = calibrated(target, fitting.train.targets, fitted.figures, held)
+            answers = calibration.answers(target, fitting.scores(fitted.probe, fitting.test.inputs))
+            _keep(job, fitted, calibration, answers, fitting, draft)
 
 
 def _store_folds(
@@ -53,28 +59,45 @@ def _store_folds(
             names = (name for name in found.by_fold[0] if name.startswith("val_"))
             means = {name: fmean(own[name] for own in found.by_fold) for name in names}
             draft.result |= {**found.whole.figures, **means, "by_fold": found.by_fold}
-            _test(job, found.whole, found.logits, fitting, draft, folds)
+            answers, calibration = _by_fold(folds, found, fitting)
+            _keep(job, found.whole, calibration, answers, fitting, draft)
 
 
-def _test(
+def _by_fold(
+    folds: np.ndarray, found: CrossValidated, fitting: Fitting
+) -> tuple[Columns, Calibration]:
+    """The answers, each fold's calibrated without its labels, and the whole probe's calibration."""
+    target, targets, parts = fitting.problem.target, fitting.train.targets, []
+    logits, prior = found.logits.cpu().clone(), target.prior(targets).cpu()
+    for fold, (figures, held) in enumerate(zip(found.by_fold, found.held_out, strict=True)):
+        own = folds == fold
+        train = targets if fitting.method.reads == "labels" else targets[~own]
+        parts.append(calibrated(target, train, figures, held).answers(target, logits[own]))
+        logits[own] += (found.whole.figures.get("lean", 0) - figures.get("lean", 0)) * prior
+    places = folds.argsort(kind="stable").argsort()
+    names = (name for name in parts[0] if all(name in part for part in parts))
+    answers = {name: np.concatenate([part[name] for part in parts])[places] for name in names}
+    whole = calibrated(target, targets, found.whole.figures, HeldOut(logits, targets))
+    return answers | {"fold": folds}, whole
+
+
+def _keep(
     job: Probe,
     fitted: Fitted,
-    logits: Tensor,
+    calibration: Calibration,
+    answers: Columns,
     fitting: Fitting,
     draft: Draft,
-    folds: np.ndarray | None = None,
 ) -> None:
-    """Store a replicate's test scores and its predictions, and its weights if they are kept."""
-    target, folder = fitting.problem.target, draft.folder
-    truth = target.encode(examples.labels(fitting.store, str(job.test)))
-    draft.result |= target.metrics(truth.numpy(), logits.argmax(1).cpu().numpy(), "test")
-    probabilities = dict(zip(target.names, target.probabilities(logits).T, strict=True))
-    predictions.write(folder, target.predicted(logits), probabilities, folds)
-    if fitted.weights and (fitting.method.reads != "tokens" or job.keep_weights):
+    """Store a replicate's predictions and its scores, and what it needs to label new dialogs."""
+    true = examples.labels(fitting.store, str(job.test))
+    predictions.write(draft, true, answers, job.target, fitting.problem.target.positive)
+    draft.result["calibration"] = asdict(calibration)
+    if fitted.weights and (job.keep_weights or not fitting.method.is_decoder_probe):
         copies = {n: t.to("cpu", copy=True).contiguous() for n, t in fitted.weights.items()}
-        save_file(copies, folder / WEIGHTS)
+        save_file(copies, draft.folder / WEIGHTS)
         if job.standardize:
-            np.save(folder / MOMENTS, fitting.moments.numpy())
+            np.save(draft.folder / MOMENTS, fitting.moments.numpy())
 
 
 def _description_length(job: Probe, store: Store) -> Result:

@@ -231,8 +231,12 @@ class Store:
 
 
 def is_full_disk(error: Exception) -> bool:
-    """Whether the disk is full. It goes by the text, since safetensors and pyarrow wrap errors."""
-    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+    """Whether the disk is full. It goes by the text, since safetensors and pyarrow wrap errors.
+
+    NumPy says only how many values were "requested and" how many written.
+    """
+    signs = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), " requested and "
+    return any(sign in str(error) for sign in signs)
 
 
 def _sealed(key: str, result: Result) -> bytes:

@@ -1,26 +1,25 @@
 """A replicate's answers on the test split: each example's label, and the classes' probabilities."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trainables.store.entries import Store
+from trainables.data.labels import Kind
+from trainables.probes.scoring import Columns, Predictions, figures
+from trainables.store.entries import Draft, Store
 
 FILE = "predictions.parquet"
 
 
 def write(
-    folder: Path,
-    predicted: Sequence[str],
-    probabilities: Mapping[str, np.ndarray],
-    folds: np.ndarray | None,
+    draft: Draft, true: Sequence[str], answers: Columns, kind: Kind, positive: str | None
 ) -> None:
-    columns = {f"p_{name}": column for name, column in probabilities.items()}
-    columns |= {} if folds is None else {"fold": folds}
-    pq.write_table(pa.table({"label": predicted, **columns}), folder / FILE)
+    """Store the answers, and put their scores into the entry's result."""
+    pq.write_table(pa.table(dict(answers)), draft.folder / FILE)
+    scores = figures(kind, Predictions.of(kind, true, answers, positive))
+    draft.result |= {f"test_{name}": score for name, score in scores.items()}
 
 
 def labels(store: Store, key: str) -> list[str]:
@@ -33,7 +32,7 @@ def folds(store: Store, key: str) -> list[int]:
 
 
 def details(store: Store, key: str) -> dict[str, np.ndarray]:
-    """A column `p_CLASS` for each class, and any `fold`. An entry of store format 1 has none."""
+    """The columns `p_CLASS`, `alarm` and `fold`, where it has them. Store format 1 has none."""
     with pq.ParquetFile(store.folder(key) / FILE) as file:
         table = file.read().drop_columns("label")
     return {name: table.column(name).to_numpy() for name in table.column_names}

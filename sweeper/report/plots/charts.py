@@ -55,7 +55,7 @@ def probe_training(cell: Cell) -> Training:
     runs = cell.scored or cell.replicates
     scores = Chart(f"validation {wording.METRICS[cell.task.metric]}", _lines(runs, cell.figure))
     charts = [chart for chart in (scores, _losses(runs[:1])) if chart.lines]
-    return Training(_search(cell.outcome.search, cell.outcome.winner, cell.figure), charts)
+    return Training(_search(cell.outcome.search, cell.outcome.winner, "val_score"), charts)
 
 
 def dialog_training(model: TrainedModel) -> Training:

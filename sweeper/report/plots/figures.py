@@ -10,6 +10,7 @@ from sweeper.report.plots.canvas import BLUE, GREY, Picture, blank, place, rende
 from sweeper.report.plots.controls import control_pictures
 from sweeper.report.plots.panels import diagnostic_pictures
 from sweeper.report.plots.scatter import fit_against_score
+from sweeper.report.plots.scores import score_pictures
 from sweeper.report.text import wording
 from sweeper.report.text.caveats import stamp
 from sweeper.report.text.escaping import for_file_name
@@ -24,7 +25,7 @@ MOST_BARS = 120
 def pictures(analysis: Analysis) -> dict[str, Picture]:
     """All figures of the report, by file name without the suffix."""
     with styled():
-        kinds = (_scatters, _differences, control_pictures, diagnostic_pictures)
+        kinds = (score_pictures, _scatters, _differences, control_pictures, diagnostic_pictures)
         return dict(picture for kind in kinds for picture in kind(analysis))
 
 

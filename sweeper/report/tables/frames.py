@@ -1,6 +1,6 @@
 """The results as DataFrames: what the CSV files hold."""
 
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -8,11 +8,13 @@ from sweeper.report.analysis import Analysis
 from sweeper.report.text import wording
 from sweeper.space.coordinates import Coordinates, Point
 from sweeper.stats.contrasts import BEST
+from sweeper.stats.differences import Gap
 from sweeper.stats.merged import CAVEATS, Cell
 from sweeper.stats.mistakes import class_scores
-from trainables.probes.metrics import METRICS
+from trainables.probes.methods import Metric
 
 MDL = ("codelength", "compression")
+DETECTING: tuple[Metric, ...] = ("auroc", "recall_at_1")
 
 # Each file's header. A new column goes at the end, for readers that count columns.
 _CELL = ",".join(Coordinates._fields)
@@ -21,7 +23,8 @@ RESULTS = (
     f"{_CELL},model_seed,seed,learning_rate,dropout,val_accuracy,test_accuracy,perplexity,"
     "perplexity_unseen,bits_per_byte,unknown_share,codelength,compression,best_epoch,diverged,"
     f"space,{_FLAGS},decoder_layers,test_macro_f1,test_mcc,metric,val_score,test_unseen,"
-    "penalty"
+    "penalty,test_auroc,test_recall_at_1,test_false_alarms,threshold,test_micro_f1,test_pearson,"
+    "test_spearman"
 )
 SUMMARY = (
     f"{_CELL},state,n,mean,sd,welch_p,holm_p,starred,majority,learning_rate,dropout,perplexity,"
@@ -37,7 +40,9 @@ COMPARISONS = (
 )
 BEST_PROBES = (
     "model,dialog_training,task,method,representation,metric,mean,low,high,folds,majority,words,"
-    "over_words,over_words_low,over_words_high,over_majority,over_majority_low,over_majority_high"
+    "over_words,over_words_low,over_words_high,over_majority,over_majority_low,"
+    "over_majority_high,zero_shot,over_zero_shot,over_zero_shot_low,over_zero_shot_high,auroc,"
+    "auroc_low,auroc_high,recall_at_1,recall_at_1_low,recall_at_1_high,false_alarms"
 )
 CLASSES = f"{_CELL},model_seed,seed,label,support,precision,recall,f1"
 
@@ -62,8 +67,10 @@ def results(analysis: Analysis) -> pd.DataFrame:
             "model_seed": run.model_seed,
             "seed": run.seed,
             "val_accuracy": None if run.diverged else run.val_accuracy,
-            "val_score": None if run.diverged else getattr(run, cell.figure),
-            **{f"test_{metric}": cell.score(run, metric) for metric in METRICS},
+            "val_score": None if run.diverged else run.val_score,
+            **{f"test_{metric}": cell.score(run, metric) for metric in get_args(Metric)},
+            "test_false_alarms": run.tested.get("false_alarms"),
+            "threshold": run.threshold,
             **{name: getattr(run, name) for name in MDL},
             "test_unseen": cell.unseen_score(run),
             "best_epoch": run.best_epoch,
@@ -101,7 +108,7 @@ def summary(analysis: Analysis) -> pd.DataFrame:
             "sd": cell.sd,
             **dict(zip(("low", "high"), analysis.interval(cell), strict=True)),
             "mean_unseen": cell.mean_unseen,
-            "val_score": cell.mean_of(cell.figure),
+            "val_score": cell.mean_of("val_score"),
             "welch_p": tests[at].p if at in tests else None,
             "holm_p": tests[at].holm_p if at in tests else None,
             "starred": at in tests and tests[at].starred,
@@ -120,14 +127,17 @@ def best(analysis: Analysis) -> pd.DataFrame:
     rows = []
     for probe in sorted(analysis.best_probes, key=lambda probe: probe.leader.at):
         task, mean = probe.leader.task, probe.scored.mean or 0
-        row = {"mean": mean, "low": probe.low, "high": probe.high, "folds": task.folds}
+        row = dict[str, Any](mean=mean, low=probe.low, high=probe.high, folds=task.folds)
         if task.majority is not None:
             row |= {"majority": task.majority, "over_majority": mean - task.majority}
         if gap := probe.over_majority:
             row |= {"over_majority_low": gap.low, "over_majority_high": gap.high}
-        if pair := probe.over_words:
-            row |= {"words": pair.other.mean or 0, "over_words": pair.gap.size}
-            row |= {"over_words_low": pair.gap.low, "over_words_high": pair.gap.high}
+        for name, pair in (("words", probe.over_words), ("zero_shot", probe.over_asking)):
+            if pair:
+                row |= {name: pair.other.mean} | _with_bounds(f"over_{name}", pair.gap)
+        for metric in DETECTING if task.positive else ():
+            if gap := analysis.estimate(probe.scored, metric):
+                row |= _with_bounds(metric, gap) | {"false_alarms": probe.scored.false_alarms}
         rows.append(_describe(probe.leader) | row)
     return _frame(rows, BEST_PROBES)
 
@@ -178,6 +188,10 @@ def confusions(analysis: Analysis) -> pd.DataFrame:
         for (label, prediction), count in sorted(counts.items())
     ]
     return pd.DataFrame(rows, columns=[*Coordinates._fields, "label", "prediction", "count"])
+
+
+def _with_bounds(name: str, gap: Gap) -> dict[str, float]:
+    return {name: gap.size, f"{name}_low": gap.low, f"{name}_high": gap.high}
 
 
 def _describe(cell: Cell) -> dict[str, Any]:

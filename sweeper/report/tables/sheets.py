@@ -93,12 +93,13 @@ def accuracy(analysis: Analysis) -> Sheet:
         heads[task.name] = task.name
         if overlaps(task) and unseen(task):
             heads[task.name, "unseen"] = f"{task.name} (unseen)"
-    if len(tasks) > 1 and len(analysis.metrics) == 1:
+    averaged = [task for task in tasks if not task.transfer]
+    if len(averaged) > 1 and len(analysis.metrics) == 1:
         heads[AVERAGE] = AVERAGE
 
     def figures(fields: dict[Any, Field], means: Iterable[float | None]) -> list[Field]:
         known = [mean for mean in means if mean is not None]
-        mean = fmean(known) if known and len(known) == len(tasks) else None
+        mean = fmean(known) if known and len(known) == len(averaged) else None
         return _across(heads, fields | {AVERAGE: _figure(mean)})
 
     def row(cells: Sequence[Cell]) -> list[Field]:
@@ -108,9 +109,11 @@ def accuracy(analysis: Analysis) -> Sheet:
             spread = mean_and_sd(cell.unseen_scores)
             fields[cell.at.task, "unseen"] = _figure(*spread, cell.outcome.state)
         names = _row(at.method, wording.perturbed(at.representation, at))
-        return names + figures(fields, (cell.mean for cell in cells if cell.complete))
+        return names + figures(
+            fields, (c.mean for c in cells if c.complete and not c.task.transfer)
+        )
 
-    majority = figures({t.name: _figure(t.majority) for t in tasks}, (t.majority for t in tasks))
+    majority = figures({t.name: _figure(t.majority) for t in tasks}, (t.majority for t in averaged))
     sections = [Section("", [_row("majority", "") + majority])] + [
         Section(wording.model_name(subject), list(map(row, rows)), _mean_fit(subject, analysis))
         for subject, rows in _by_model(analysis.probes).items()

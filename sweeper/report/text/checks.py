@@ -11,6 +11,7 @@ from sweeper.space.coordinates import Point
 from sweeper.stats.contrasts import EMBEDDINGS
 from sweeper.stats.correlation import tokenizers
 from sweeper.stats.merged import Cell, TrainedModel, grouped
+from sweeper.stats.mistakes import lacks_negatives
 
 Faults = Iterator[tuple[str, str]]  # of one thing: the key of a notice, and the text of its case
 
@@ -29,6 +30,8 @@ def _in_cells(analysis: Analysis) -> Found:
         if cut := cell.outcome.truncated:  # alike for all of a model's probes, so named without one
             text = f"{cell.at.model}, {cell.at.task}: {wording.counted(cut, 'example')}"
             yield "truncated", Case(text, (cell.at,))
+        if cell.task.metric == "recall_at_1" and cell.scored and lacks_negatives(cell):
+            yield "negatives", Case(cell.at.task, (cell.at,))
 
 
 def _of_probe(cell: Cell) -> Faults:
@@ -39,7 +42,7 @@ def _of_probe(cell: Cell) -> Faults:
         yield "edge", edges
     if capped := [run for run in cell.scored if run.best_epoch == run.max_epochs]:
         yield "cap", f"epoch {capped[0].max_epochs} in {len(capped)} of {replicates}"
-    if cell.at.perturbation == "permuted-labels":  # it is meant to learn nothing
+    if cell.at.perturbation == "permuted-labels" or cell.is_asked:  # it is meant to learn nothing
         return
     if stuck := sum(len(answers(run.predictions).classes) == 1 for run in cell.scored):
         yield "one_prediction", f"{stuck} of {replicates}"

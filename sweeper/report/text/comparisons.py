@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 from sweeper.report.analysis import Analysis
 from sweeper.report.text import fairness, wording
 from sweeper.stats.best import CHOSEN
-from sweeper.stats.contrasts import BEST, LAYERS, METHODS, MODELS, PERTURBATIONS, POOLINGS, WORDS
+from sweeper.stats.contrasts import (
+    ASKED,
+    BEST,
+    LAYERS,
+    METHODS,
+    MODELS,
+    PERTURBATIONS,
+    POOLINGS,
+    WORDS,
+)
 from sweeper.stats.differences import Difference
 from sweeper.stats.merged import grouped
 
@@ -115,7 +124,7 @@ def contrast_findings(analysis: Analysis) -> Iterator[str]:
     models.
     """
     plain = (pair for pair in analysis.differences if pair.one.at.perturbation == "none")
-    within = (pair for pair in plain if pair.contrast not in (MODELS, BEST, WORDS))
+    within = (pair for pair in plain if pair.contrast not in (MODELS, BEST, WORDS, ASKED))
     for sides, pairs in grouped(within, _sides).items():
         yield " ".join(_answer(sides, pairs, analysis))
 

@@ -1,6 +1,5 @@
 """The report's opening sentences, each computed from the numbers."""
 
-import math
 from collections.abc import Iterator
 from statistics import fmean, median
 
@@ -9,7 +8,9 @@ from sweeper.report.text import wording
 from sweeper.report.text.comparisons import contrast_findings, model_findings
 from sweeper.stats import published
 from sweeper.stats.correlation import ENOUGH_MODELS, Correlation, settings
-from sweeper.stats.merged import AVERAGE, overlaps
+from sweeper.stats.differences import Gap
+from sweeper.stats.merged import AVERAGE, Cell, overlaps
+from sweeper.stats.mistakes import lacks_negatives
 from sweeper.stats.significance import LEVEL
 
 MOST_ANSWERS = 8
@@ -41,16 +42,22 @@ def best_findings(analysis: Analysis) -> Iterator[str]:
 def _best_probe(probe: BestProbe, analysis: Analysis) -> Iterator[str]:
     cell, task = probe.scored, probe.scored.task
     model, name = wording.short_name(cell.subject, analysis), wording.probe_name(probe.leader.at)
-    bounds = wording.interval(probe.low, probe.high, ".1f")
-    interval = "" if math.isnan(probe.low) else f" (95% interval {bounds})"
-    majority = "" if task.majority is None else f", where the majority scores {task.majority:.1f}"
-    yield (
-        f"On {task.name}, the best probe of {model} has a test {wording.METRICS[task.metric]} of "
-        f"{cell.mean:.1f}{interval}{majority}."
-    )
+    score = wording.estimate(Gap(cell.mean or 0, probe.low, probe.high))
+    if task.target == "number":
+        score += ", out of 100"
+    elif task.majority is not None:
+        score += f", where the majority scores {task.majority:.1f}"
+    where = f"On {task.name}"
+    if task.transfer:
+        where = "Trained on {} and tested on {}".format(*task.transfer)
+    metric = wording.METRICS[task.metric]
+    yield f"{where}, the best probe of {model} has a test {metric} of {score}."
     if pair := probe.over_words:
         lead = wording.lead(("the probe", "the word baseline"), pair.gap)
         yield f"The words alone score {pair.other.mean:.1f}, so {lead}."
+    if pair := probe.over_asking:
+        lead = wording.lead(("the probe", "asking"), pair.gap)
+        yield f"Asking the model scores {pair.other.mean:.1f}, so {lead}."
     if cell is not probe.leader:
         yield f"Each fold chose among {probe.among:,} probes, and the best overall is {name}."
     elif probe.among > 1:
@@ -59,6 +66,18 @@ def _best_probe(probe: BestProbe, analysis: Analysis) -> Iterator[str]:
         yield f"That probe is {name}."
     if overlaps(task):
         yield wording.unseen_score(cell)
+    yield from _as_a_detector(cell, analysis)
+
+
+def _as_a_detector(cell: Cell, analysis: Analysis) -> Iterator[str]:
+    if not (cell.task.positive and (area := analysis.estimate(cell, "auroc"))):
+        return
+    yield f"As a detector of `{cell.task.positive}`, its AUROC is {wording.estimate(area)}."
+    if not lacks_negatives(cell) and (recall := analysis.estimate(cell, "recall_at_1")):
+        yield (
+            f"At a threshold that was set for 1% false alarms, it catches "
+            f"{wording.estimate(recall, '%')}, with {cell.false_alarms:.1f}% false alarms."
+        )
 
 
 def _correlation(analysis: Analysis) -> Iterator[str]:

@@ -77,6 +77,11 @@ _SERIOUS = {
         "Accuracy on it does not show that classes are told apart. Raise the task's `limit`, or "
         "put more test data in its `file`.",
     ),
+    "negatives": (
+        "Too few negatives to show 1% false alarms",
+        "That takes 300 of them in the data that sets the threshold, and 300 in the test data. Add "
+        "examples, or set `metric: auroc`.",
+    ),
     "mostly_seen": (
         "Most test examples occur in training",
         "The figures measure memorization. Quote the score on unseen examples, or split the task's "

@@ -43,12 +43,30 @@ TERMS = {
         "counts as much as a common one.",
     ),
     "MCC": (r"\bMCC\b", "Matthews' correlation coefficient, times 100. Guessing scores 0."),
+    "AUROC": (
+        r"\bAUROC\b",
+        "How often, in percent, an example of the class is ranked above one that is not. Guessing "
+        "scores 50.",
+    ),
+    "false alarm": (
+        r"\bfalse alarms\b",
+        "An example without the class whose probability of it is over the threshold. The threshold "
+        "is chosen on held-out training data.",
+    ),
+    "zero-shot": (
+        r"\bzero-shot\b",
+        "A baseline in which the frozen model is asked which label fits, and nothing is trained.",
+    ),
+    "attention": (
+        r"\battention\b",
+        "A probe that learns which tokens to pool, and then has one linear layer.",
+    ),
     "majority": (r"\bmajority\b", "A baseline that always answers the commonest training label."),
     "bag-of-words": (
         r"\bbag-of-words\b|\btf-idf\b",
         "A baseline without any model: logistic regression on weighted word counts (TF-IDF).",
     ),
-    "linear": (r"\blinear\b", "A probe that is a logistic regression on the pooled vectors."),
+    "linear": (r"\blinear\b", "A probe that is a penalized regression on the pooled vectors."),
     "fold": (
         r"\bfolds?\b",
         "A part of the examples, which tests a probe that was trained and chosen on the other "

@@ -5,15 +5,25 @@ from collections.abc import Iterable, Sequence
 
 from sweeper.report.analysis import Analysis
 from sweeper.results.outcome import DataOutcome
+from sweeper.space.cells import QUESTION
 from sweeper.space.coordinates import Coordinates
 from sweeper.stats.best import CHOSEN
-from sweeper.stats.contrasts import BEST, PERTURBATIONS, Contrast, Pair
+from sweeper.stats.contrasts import ASKED, BEST, PERTURBATIONS, Contrast, Pair
 from sweeper.stats.correlation import Correlation, Note, Setting
 from sweeper.stats.differences import Gap
 from sweeper.stats.merged import Cell, Subject, TrainedModel, unseen
 
 MISSING = "-"
-METRICS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "mcc": "MCC"}
+METRICS = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "micro_f1": "micro-F1",
+    "mcc": "MCC",
+    "auroc": "AUROC",
+    "recall_at_1": "recall at 1% false alarms",
+    "pearson": "Pearson correlation",
+    "spearman": "Spearman correlation",
+}
 MEASURES = {"perplexity": "perplexity", "bits_per_byte": "bits per byte"}
 SIDES = {  # by the name of a contrast
     "embeddings": ("embeddings", "states"),
@@ -27,6 +37,7 @@ SIDES = {  # by the name of a contrast
     "best": ("one model's best probe", "another's"),
     "snapshots": ("a snapshot", "its model"),
     "words": ("a model's best probe", "bag-of-words"),
+    "asked": ("a model's best probe", "zero-shot"),
     "methods": ("one method", "another"),
     "layers": ("a layer", "the last"),
     "poolings": ("another pooling", "the mean"),
@@ -59,6 +70,11 @@ def p_value(p: float | None) -> str:
 
 def interval(low: float | None, high: float | None, spec: str = "+.2f") -> str:
     return MISSING if low is None else f"{number(low, spec)} to {number(high, spec)}"
+
+
+def estimate(gap: Gap, unit: str = "") -> str:
+    bounds = f" (95% interval {interval(gap.low, gap.high, '.1f')})" if gap.judged else ""
+    return f"{gap.size:.1f}{unit}{bounds}"
 
 
 def points(gap: Gap) -> str:
@@ -139,6 +155,8 @@ def perturbed(name: str, at: Coordinates | Setting) -> str:
 def probe_name(at: Coordinates | Setting) -> str:
     if at.representation == CHOSEN:
         return "the probe that each fold chose"
+    if at.representation == QUESTION:
+        return at.method
     return perturbed(f"{at.method} on {at.representation}", at)
 
 
@@ -158,6 +176,8 @@ def pair_name(pair: Pair) -> str:
     """Names what the two sides have in common, and the sides where the contrast does not."""
     contrast, (at, rival) = pair.contrast, pair.sides
     name = at.model if contrast.axis == "dialog_training" else model_name(pair.one.subject)
+    if contrast is ASKED:
+        return f"{name}: its best probe minus {rival.method}"
     axes = ["method", "representation", "perturbation"]
     if contrast.axis == "model":
         name, axes = f"{at.model} minus {rival.model}", ["dialog_training", *axes]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 
 from trainables.data.files.columns import VERDICT, Columns, header_of
@@ -16,6 +16,9 @@ IF_HIDDEN = (
     "Give its rows their true labels, spelled as in train. If those are not published, remove "
     "these rows and the `split` column to have the rest split for you."
 )
+AS_NUMBER = "give --target number, or in a space `target: number`"
+AS_LABELS = "give --target labels, or in a space `target: labels`"
+FEWEST_RATINGS = 5
 
 # What programs write for a missing value, and nobody chooses as the name of a class.
 _MISSING = re.compile(r"nan|null|<na>|\\n|#(n/a|n/v|ref!|value!|name\?|div/0!|num!|null!)")
@@ -60,6 +63,8 @@ def labels_of(
     rows: Sequence[Row], marker: str | None, per_turn: bool, note: Note, remedy: str
 ) -> dict[Row, str]:
     """The label of each row that has one. `marker` is the user's label for those that have none."""
+    for row in (row for row in rows if isinstance(row.fields.get("label"), list)):
+        raise row.error(f"`label` holds several values. To predict each of them, {AS_LABELS}.")
     none = ("", NO_LABEL, marker if marker != "none" else "")
     labels = {row: label for row in rows if (label := row.value("label")) not in none}
     unlabelled, splits = [row for row in rows if row not in labels], {row.split for row in labels}
@@ -91,9 +96,11 @@ def check_labels(rows: Sequence[Row], examples: Sequence[Example], note: Note) -
         first.setdefault(example.label, row)
     sizes = Counter(example.label for example in examples)
     _check_several(first)
-    _check_spellings(first)
-    _check_missing(first, note)
+    check_names(first, note)
     _check_scores(first, sizes)
+    if _are_ratings(first):
+        remark = f"the labels are {len(first):,} numbers, and are read as classes"
+        note(f"{rows[0].source}: {remark}. If they are ratings, {AS_NUMBER}.")
     if len(first) == 1:
         raise rows[0].error(
             f"this and every other label is {examples[0].label!r}. A task needs two classes or "
@@ -104,6 +111,17 @@ def check_labels(rows: Sequence[Row], examples: Sequence[Example], note: Note) -
         others = f", like {len(single) - 1} other labels" if single[1:] else ""
         problem = f"the label {single[0]!r} occurs only once{others}. Correct it if it is mistyped."
         note(first[single[0]].about(problem))
+
+
+def check_names(first: Mapping[str, Row], note: Note) -> None:
+    """Refuse two spellings of one name, and a missing value. `first` has a row of each name."""
+    _check_spellings(first)
+    _check_missing(first, note)
+
+
+def _are_ratings(labels: Collection[str]) -> bool:
+    are_numbers = (isinstance(_meaning(label), Decimal) for label in labels)
+    return len(labels) >= FEWEST_RATINGS and all(are_numbers)
 
 
 def check_unlabelled(labels: Mapping[Row, str]) -> None:
@@ -132,6 +150,7 @@ def rare_classes(labels: Mapping[Row, str], note: Note, in_folds: bool) -> set[s
             f"the label {labels[rows[0]]!r} is too rare to split: it has {sizes[labels[rows[0]]]} "
             f"of the {len(SPLITS)} examples needed{others}. Add examples, merge or remove the "
             "class, or give a `split` column."
+            + (f" To predict the number itself, {AS_NUMBER}." if _are_ratings(sizes) else "")
         )
     if rows:
         fate = "are left out" if in_folds else "stay in train, and are not tested"
@@ -225,9 +244,8 @@ def _check_several(first: Mapping[str, Row]) -> None:
         is_joined = len(set(parts)) > 1 and (meanings.issuperset(parts) or reordered)
         if is_list or (is_joined and not _is_decimal_comma(label, first)):
             raise row.error(
-                f"the label {label!r} is a list of labels, and a probe predicts one class for each "
-                "example. Keep one label per row, or make a task for each label. If this is one "
-                "class, give it a name of its own, such as `a+b`."
+                f"the label {label!r} is a list of labels. To predict each of them, {AS_LABELS}. "
+                "If this is one class, give it a name of its own, such as `a+b`."
             )
 
 
@@ -283,6 +301,6 @@ def _check_scores(first: Mapping[str, Row], sizes: Counter[str]) -> None:
     if not are_sections:
         raise first[fractions[0]].error(
             f"the label {fractions[0]!r} is one of {len(values):,} different numbers, which look "
-            "like scores. A probe predicts classes, so group them into a few, such as low and "
-            "high. If each is a class, put a letter in front of them."
+            f"like scores. To predict them, {AS_NUMBER}. If each is a class, put a letter in front "
+            "of them."
         )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from trainables.data import splits
-from trainables.data.files import classes, dialogs, turn_rows
+from trainables.data.files import classes, dialogs, targets, turn_rows
 from trainables.data.files.columns import (
     SAMPLE_ROWS,
     TURN_FIELDS,
@@ -18,6 +18,7 @@ from trainables.data.files.columns import (
 from trainables.data.files.dialogs import Choose, Context, Dialogs
 from trainables.data.files.rows import Note, Row, some
 from trainables.data.files.table import Files, read_table, reading
+from trainables.data.labels import Kind
 from trainables.data.records import SPLIT_NAMES, SPLITS, DataError, Example, Splits, turns_of
 from trainables.data.related import ids_start_anew
 
@@ -39,6 +40,8 @@ def read_task(
     at_random: bool = False,
     note: Note = _log.warning,
     unlabelled: str | None = None,
+    target: Kind = "classes",
+    test_only: bool = False,
     if_hidden: str | None = None,
     roles: dict[str, str] | None = None,
     keeps_whole: Callable[[list[Example]], bool] = lambda examples: False,
@@ -47,7 +50,7 @@ def read_task(
 
     The keywords are a task's keys, and `at_random` is `hold_out: random`. `if_hidden` is the advice
     for a split whose labels are not published. `roles` receives the role of each speaker.
-    A file without splits for which `keeps_whole` holds comes back as `train` alone.
+    A file without splits comes back as `train` alone if it is `test_only`, or `keeps_whole` holds.
     """
     wanted = Columns(columns, labelled=True, per_turn=context is not None)
     remedy = if_hidden or (_IF_FILE_IS_HIDDEN if isinstance(path, Mapping) else classes.IF_HIDDEN)
@@ -57,7 +60,11 @@ def read_task(
         describe_columns(name, rows, wanted, per_turn, note)
         if not (accepted := classes.accepted(rows, wanted, note)):
             raise DataError(f"{name}: no row is accepted. Check the column of `accepted`.")
-        labels = classes.labels_of(accepted, unlabelled, per_turn, note, remedy)
+        if target == "labels":
+            labels = written = targets.sets(accepted, unlabelled, note)
+        else:
+            written = classes.labels_of(accepted, unlabelled, per_turn, note, remedy)
+            labels = targets.numbers(written) if target == "number" else written
         found = _dialogs(
             name, rows, wanted, context, lambda own: [r for r in own if r in labels], note
         )
@@ -65,19 +72,22 @@ def read_task(
             roles.update(found.roles)
         rows = list(found.of)
         examples = [Example(found.of[row], labels[row], row.value("dialog_id")) for row in rows]
-        classes.check_labels(rows, examples, note)
-        if given := _given_splits(rows, examples):
+        if has_classes := target == "classes":
+            classes.check_labels(rows, examples, note)
+        if (given := _given_splits(rows, examples)) and has_classes:
             classes.check_held_out(rows, examples, given, remedy)
         if unlabelled is None:
-            classes.check_unlabelled(labels)
+            classes.check_unlabelled(written)
+        if test_only and not given:
+            return {"train": splits.in_order(examples)}
         is_whole = not given and keeps_whole(examples)
-        rare = () if given else classes.rare_classes(labels, note, in_folds=is_whole)
+        rare = classes.rare_classes(labels, note, is_whole) if has_classes and not given else ()
         if is_whole:
             _check_ids(name, examples)
             return {"train": splits.in_order([e for e in examples if e.label not in rare])}
         draw = splits.hold_out_dialogs if per_turn else splits.hold_out_by_content
         given = given or {"train": examples}
-        return _completed(name, given, draw, at_random and not per_turn, note, rare)
+        return _completed(name, given, draw, at_random and not per_turn, note, rare, target)
 
 
 def read_corpus(
@@ -204,6 +214,7 @@ def _completed(
     at_random: bool,
     note: Note,
     rare: Collection[str] = (),
+    target: Kind = "classes",
 ) -> Splits:
     """All three splits, ordered by their content. The `rare` classes stay in train."""
     parts = {split: splits.in_order(examples) for split, examples in given.items()}
@@ -215,10 +226,10 @@ def _completed(
         if split in given:
             continue
         if at_random and split == "validation":
-            rest, held = splits.hold_out_at_random(rest, share)
+            rest, held = splits.stratified(splits.hold_out_at_random, target)(rest, share)
         else:
             wanted = len(rest) * share
-            rest, held = draw(rest, share)
+            rest, held = splits.stratified(draw, target)(rest, share)
             _check_size(name, split, len(held), wanted, note)
         parts["train"], parts[split] = rest + untested, held
     return {split: parts[split] for split in SPLITS}

@@ -8,7 +8,9 @@ column. A corpus has no labels, so there the number of cells decides.
 import csv
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, islice, tee
 from pathlib import Path
 
 from trainables.data.files.columns import Columns, plain_name
@@ -18,23 +20,45 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines; a title and notes may stand above the header
 
 
-def text_rows(path: Path, lines: list[str], columns: Columns) -> list[Row]:
-    if not any(map(str.strip, lines)):
-        return []
+def text_parts(
+    path: Path, lines: Iterator[str], columns: Columns, size: int | None
+) -> Iterator[list[Row]]:
+    """The rows of about `size` lines at a time, each part as if it followed the header."""
+    start = list(islice(lines, _HEADER_WITHIN))
+    if not any(map(str.strip, start)) and not any(map(str.strip, lines)):
+        return
     delimiters = {
         Row(path, number, cells=_cells_of(line, delimiter)): delimiter
-        for number, line in enumerate(lines[:_HEADER_WITHIN], start=1)
+        for number, line in enumerate(start, start=1)
         for delimiter in _DELIMITERS
     }
     header = max(delimiters, key=lambda row: columns.fit(row.cells))
-    delimiter = delimiters[header]
-    above = [r for r in delimiters if r.number < header.number and delimiters[r] == delimiter]
-    last_lines = _records(header, lines, delimiter)
-    rows = under_header([*above, header, *last_lines], columns, header)
-    label = columns.find(header.cells).get("label")
-    _check_quoted_lines(header, label, last_lines, lines, delimiter)
-    _check_widths(header, rows, delimiter)
-    return rows
+    delimiter, before = delimiters[header], header.number
+    above = [r for r in delimiters if r.number < before and delimiters[r] == delimiter]
+    for part in _whole_records(chain(start[before:], lines), delimiter, size):
+        last_lines = _records(path, part, before, delimiter)
+        rows = under_header([*above, header, *last_lines], columns, header)
+        numbered = {header.number: start[header.number - 1], **dict(enumerate(part, before + 1))}
+        label = columns.find(header.cells).get("label")
+        _check_quoted_lines(header, label, last_lines, numbered, delimiter)
+        _check_widths(header, rows, delimiter)
+        yield rows
+        above, before = [], before + len(part)
+
+
+def _whole_records(lines: Iterator[str], delimiter: str, size: int | None) -> Iterator[list[str]]:
+    """The lines in parts that end with a record, since a quoted cell may span several."""
+    if size is None:
+        yield list(lines)
+        return
+    kept, ahead = tee(lines)
+    reader, taken = csv.reader(ahead, delimiter=delimiter, skipinitialspace=True), 0
+    with suppress(csv.Error):  # reading the rest says what is wrong
+        for _ in reader:
+            if reader.line_num - taken >= size:
+                yield list(islice(kept, reader.line_num - taken))
+                taken = reader.line_num
+    yield list(kept)
 
 
 def header_among(rows: Sequence[Row], columns: Columns) -> Row:
@@ -64,28 +88,30 @@ def _cells_of(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(reader, [])]
 
 
-def _records(header: Row, lines: list[str], delimiter: str, quoted: bool = True) -> dict[Row, int]:
-    """Each row that is not empty with its last line, since a quoted cell may span several."""
+def _records(
+    path: Path, lines: list[str], before: int, delimiter: str, quoted: bool = True
+) -> dict[Row, int]:
+    """Each row that is not empty, with its last line. So many lines come `before` these."""
     reader = csv.reader(
-        lines[header.number :],
+        lines,
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
         strict=True,  # or one stray quotation mark would swallow the rows after it
     )
-    last_lines, last = {}, header.number
+    last_lines, last = {}, before
     try:
         for cells in reader:
-            row = Row(header.source, last + 1, cells=list(map(table_cell, cells)))
-            last = header.number + reader.line_num
+            row = Row(path, last + 1, cells=list(map(table_cell, cells)))
+            last = before + reader.line_num
             if any(row.cells):
                 last_lines[row] = last
     except csv.Error as error:
         # Spreadsheets quote the cells of a TSV file, but in most others a quotation mark is text.
         if quoted and delimiter == "\t":
             last_lines.clear()
-            return _records(header, lines, delimiter, quoted=False)
-        raise Row(header.source, last + 1).error(
+            return _records(path, lines, before, delimiter, quoted=False)
+        raise Row(path, last + 1).error(
             f"cannot read this row ({error}). Close its quotation marks, double those inside a "
             'quoted cell (""), or shorten the cell.'
         ) from error
@@ -135,12 +161,16 @@ def _check_above(header: Row, above: list[Row], classes: set[str]) -> None:
 
 
 def _check_quoted_lines(
-    header: Row, label: str | None, last_lines: Mapping[Row, int], lines: list[str], delimiter: str
+    header: Row,
+    label: str | None,
+    last_lines: Mapping[Row, int],
+    lines: Mapping[int, str],
+    delimiter: str,
 ) -> None:
     """A quotation that one row opens and a later one closes is valid CSV for one long cell."""
     width, classes = len(header.cells), set(map(_label, last_lines)) - {""}
     # A delimiter before a space counts as prose, unless the file pads its cells.
-    firsts = (lines[row.number - 1] for row in (header, *last_lines))
+    firsts = (lines[row.number] for row in (header, *last_lines))
     padded = [f"{delimiter} " in line for line in firsts if '"' not in line]
     always = delimiter == "\t" or 4 * sum(padded) > len(padded)
     boundary = re.compile(re.escape(delimiter) + ("" if always else "(?! )"))
@@ -162,7 +192,7 @@ def _check_quoted_lines(
     spanning = {
         row: [[*map(str.strip, boundary.split(line))] for line in own if line.strip()]
         for row, last in last_lines.items()
-        if len(own := lines[row.number - 1 : last]) > 1
+        if len(own := [lines[n] for n in range(row.number, last + 1)]) > 1
     }
     suspects = [row for row, parts in spanning.items() if pass_for_rows(parts)]
     # Where cells of several lines abound, a few short ones have the header's width by chance.

@@ -1,17 +1,21 @@
 """Reading the rows that a probe is to label, in the way that its task was read."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from trainables.data.files import dialogs, turn_rows
 from trainables.data.files.columns import Columns, header_of
 from trainables.data.files.dataset import describe_columns
 from trainables.data.files.dialogs import Context
 from trainables.data.files.rows import Note, Row
-from trainables.data.files.table import read_lines, read_table, reading
+from trainables.data.files.table import lines_of, reading, table_parts
 from trainables.data.records import DataError, Dialog, dialog_of, turns_of
+
+PART = 20_000  # rows that are held at a time
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,14 @@ class TaskReading:
     has_roles: bool  # whether any example was more than a single turn of the user's
     roles: Mapping[str, str] = field(default_factory=dict)  # of its speakers
 
+    @classmethod
+    def of(cls, keys: Mapping[str, Any], train: Sequence[Dialog]) -> "TaskReading":
+        return cls(
+            **keys,
+            has_history=any(len(turns_of(dialog)) > 1 for dialog in train),
+            has_roles=any(dialog != dialog_of([dialog[-1].content]) for dialog in train),
+        )
+
     def window(self, dialog: Dialog) -> Dialog:
         """As much of a dialog as the probe was trained to read."""
         if not self.has_roles:
@@ -35,15 +47,11 @@ class TaskReading:
         return tuple(m for n, m in enumerate(dialog) if n >= first or m.role == "system")
 
 
-def has_roles(train: Iterable[Dialog]) -> bool:
-    return any(dialog != dialog_of([dialog[-1].content]) for dialog in train)
-
-
 def encoding_of(path: Path, task: TaskReading) -> str:
     """The task's encoding, unless the file is UTF-8, which text in another is hardly ever."""
     if task.encoding != "utf-8":
         with suppress(DataError), reading(path):
-            if not any("\0" in line for line in read_lines(path, "utf-8")):  # as in UTF-16
+            if not any("\0" in line for line in lines_of(path, "utf-8", PART)):  # as in UTF-16
                 return "utf-8"
     return task.encoding
 
@@ -55,37 +63,70 @@ def read_new_rows(
     encoding: str,
     context: Context | None,
     note: Note,
-) -> dict[Row, Dialog]:
-    """Every row in the file's order, with the dialog that the probe reads.
+) -> Iterator[dict[Row, Dialog]]:
+    """Every row in the file's order, with the dialog that the probe reads, a part at a time.
 
     `named` and `context` are the user's own word on this file, and overrule the task's.
     """
     per_turn = context is not None or task.context is not None
     columns = Columns(named, per_turn=per_turn, inherited=task.columns, keeps_all=True)
+    roles, cut, has_history = dict(task.roles), 0, False
     with reading(path) as name:
-        rows = read_table(path, columns, encoding, note)
-        found = columns.find(header_of(rows))
+        first = next(parts := table_parts(path, columns, encoding, note, PART))
+        found = columns.find(header_of(first))
         for ours in ("history", "system", "speaker", "turn_id"):
             if task.columns.get(ours) and ours not in found:
                 note(f"{path} has no column {task.columns[ours]!r}, which was the task's `{ours}`.")
         if context is None:
-            context = _inherited_context(rows, found, task)
-        describe_columns(name, rows, columns, context is not None, note)
-        if context is None:
-            whole = dialogs.of_rows(rows, task.roles)
-        else:
-            whole = dialogs.of_turns(turn_rows.grouped(rows, note), context, roles=task.roles)
-    whole.describe(name, note)
-    read = {row: task.window(whole.of[row]) for row in rows}
-    if cut := sum(len(turns_of(read[row])) < len(turns_of(whole.of[row])) for row in rows):
+            context = _inherited_context(first, found, task)
+        describe_columns(name, first, columns, context is not None, note)
+        parts = chain([first], parts)
+        for number, rows in enumerate(parts if context is None else _whole_dialogs(parts)):
+            if context is None:
+                whole = dialogs.of_rows(rows, roles)
+            else:
+                whole = dialogs.of_turns(turn_rows.grouped(rows, note), context, roles=roles)
+            if number == 0:
+                whole.describe(name, note)
+            roles |= whole.roles
+            read = {row: task.window(whole.of[row]) for row in rows}
+            cut += sum(len(turns_of(read[row])) < len(turns_of(whole.of[row])) for row in rows)
+            has_history |= any(len(turns_of(dialog)) > 1 for dialog in read.values())
+            yield read
+    if cut:
         seen = f"with `context: {task.context}`" if task.has_history else "without a history"
         note(f"The probe was trained {seen}, so earlier turns of {cut:,} rows are not read.")
-    if task.has_history and context is None and all(len(turns_of(d)) == 1 for d in read.values()):
+    if task.has_history and context is None and not has_history:
         note(
             f"The probe was trained with a history, and no row of {path} has one. Name its column "
             "with --columns history=NAME, or give --context all if each row is a turn."
         )
-    return read
+
+
+def _whole_dialogs(parts: Iterator[list[Row]]) -> Iterator[list[Row]]:
+    """Parts in which no dialog is divided: one that goes on is held back for the next."""
+
+    def dialog(row: Row) -> tuple[str, str]:
+        return row.split, row.value("dialog_id")
+
+    ended: set[tuple[str, str]] = set()
+    rows = next(parts)
+    for following in parts:
+        if late := next((row for row in following if dialog(row) in ended), None):
+            raise late.error(
+                f"the dialog {late.value('dialog_id')!r} began over {PART:,} rows earlier. Sort "
+                "the file by its dialogs."
+            )
+        names, end = list(map(dialog, rows)), len(rows)
+        going = set(map(dialog, following))
+        while (first := next((n for n in range(end) if names[n] in going), end)) < end:
+            going.update(names[first:end])
+            end = first
+        if end:
+            ended.update(names[:end])
+            yield rows[:end]
+        rows = rows[end:] + following
+    yield rows
 
 
 def _inherited_context(

@@ -1,5 +1,6 @@
 """Who is the user and who the assistant. A speaker has one role throughout a file."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
@@ -22,7 +23,8 @@ def roles_of(dialogs: Collection[Sequence[Said]], earlier: Mapping[str, str]) ->
     casts = [[s.speaker for s in said if s.speaker and not s.message.role] for said in dialogs]
     spelled = {name: compared(name) for cast in casts for name in cast}
     known = _KNOWN | {compared(name): role for name, role in earlier.items()}
-    roles = {name: known[name] for name in spelled.values() if name in known}
+    given = {name: earlier.get(hashed(name)) or known.get(name) for name in set(spelled.values())}
+    roles = {name: role for name, role in given.items() if role}
     others = set(spelled.values()) - roles.keys()
     if roles:
         users = set() if "user" in roles.values() else others
@@ -30,6 +32,11 @@ def roles_of(dialogs: Collection[Sequence[Said]], earlier: Mapping[str, str]) ->
         users = _openers([[spelled[name] for name in cast] for cast in casts]) if others else set()
     roles |= {name: "user" if name in users else "assistant" for name in others}
     return {written: roles[name] for written, name in spelled.items()}
+
+
+def hashed(speaker: str) -> str:
+    """What stands for a speaker's name among the `earlier` roles of a file that quotes nobody."""
+    return hashlib.sha256(compared(speaker).encode()).hexdigest()[:16]
 
 
 def _openers(casts: Sequence[Sequence[str]]) -> set[str]:

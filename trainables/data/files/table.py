@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from decimal import Decimal
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -72,23 +73,32 @@ def read_table(files: Files, columns: Columns, encoding: str, note: Note) -> lis
 
 
 def _file_rows(path: Path, columns: Columns, encoding: str, note: Note) -> list[Row]:
+    [rows] = table_parts(path, columns, encoding, note)
+    return rows
+
+
+def table_parts(
+    path: Path, columns: Columns, encoding: str, note: Note, size: int | None = None
+) -> Iterator[list[Row]]:
+    """A file's rows, about `size` at a time. A workbook and a JSON array can only come whole."""
     match uncompressed(path).suffix.lower():
         case ".csv" | ".tsv" | ".tab" | ".txt":
-            rows = delimited.text_rows(path, read_lines(path, encoding), columns)
+            parts = delimited.text_parts(path, lines_of(path, encoding, size), columns, size)
         case ".jsonl" | ".ndjson" | ".json":
-            rows = _json_rows(path, read_lines(path, encoding), columns)
+            parts = _json_parts(path, lines_of(path, encoding, size), columns, size)
         case ".parquet" | ".pq" if path == uncompressed(path):
-            rows = _parquet_rows(path, columns)
+            parts = _parquet_parts(path, columns, size)
         case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods" if path == uncompressed(path):
-            rows = _workbook_rows(path, columns, note)
+            parts = iter([_workbook_rows(path, columns, note)])
         case _:
             raise DataError(
                 f"{path}: cannot read this kind of file. Save it as .csv, .tsv, .jsonl, .json, "
                 ".parquet or .xlsx."
             )
-    if not rows:
+    if not (first := next(filled := filter(None, parts), None)):
         raise DataError(f"{path} has no examples. Write one per line.")
-    return rows
+    yield first
+    yield from filled
 
 
 def uncompressed(path: Path) -> Path:
@@ -96,36 +106,44 @@ def uncompressed(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
 
 
-def _within_memory(readline: Callable[[int], Any], longest: int) -> Iterator[Any]:
-    """The lines of an open file, for as long as all that is made of them would fit in memory."""
+def _within_memory(readline: Callable[[int], Any], longest: int, held: int | None) -> Iterator[Any]:
+    """The lines of an open file, for as long as all that is made of them would fit in memory.
+
+    A reader that goes part by part has only so many of them `held`.
+    """
     left = machine.free_memory()
-    while line := readline(min(longest, max(left, 0) // _MEMORY_PER_CHARACTER) + 1):
+    for number in count(1):
+        if not (line := readline(min(longest, max(left, 0) // _MEMORY_PER_CHARACTER) + 1)):
+            return
         left -= len(line) * _MEMORY_PER_CHARACTER + _MEMORY_PER_LINE
         if left < 0:
             raise MemoryError
+        if held and number % held == 0:
+            left = machine.free_memory()
         yield line
 
 
-def read_lines(path: Path, encoding: str) -> list[str]:
+def lines_of(path: Path, encoding: str, held: int | None = None) -> Iterator[str]:
     """The file's lines, with their line ends. A `.json` file may be one line of any length."""
-    lines: list[str] = []
+    read = 0
     longest = sys.maxsize if uncompressed(path).suffix.lower() == ".json" else MAX_LINE
     opened = _COMPRESSED.get(path.suffix.lower(), open)
     try:
         with opened(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as file:
-            for line in _within_memory(file.readline, longest):
+            for line in _within_memory(file.readline, longest, held):
                 if len(line) > longest:
-                    raise Row(path, len(lines) + 1).error(
+                    raise Row(path, read + 1).error(
                         f"this line has over {MAX_LINE:,} characters. Write one example per line, "
                         "and leave out the columns that are not needed."
                     )
                 if SURROGATE.search(line):  # a byte that could not be decoded
                     raise UnicodeError
-                lines.append(line.removeprefix("\ufeff"))  # joined files each bring their own
+                read += 1
+                yield line.removeprefix("\ufeff")  # joined files each bring their own
     except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
         raise DataError(f"{path} is damaged ({error}). Compress it again.") from error
     except UnicodeError as error:
-        raise Row(path, len(lines) + 1).error(
+        raise Row(path, read + 1).error(
             f"this is not {encoding}. Save the file as UTF-8, or name its encoding with the "
             "`encoding` key, such as `encoding: cp1252` or `encoding: utf-16`."
         ) from error
@@ -133,12 +151,21 @@ def read_lines(path: Path, encoding: str) -> list[str]:
         raise DataError(
             f"{path}: {encoding!r} is not a text encoding. Try utf-8, utf-16 or cp1252."
         ) from error
-    return lines
 
 
-def _json_rows(path: Path, lines: list[str], columns: Columns) -> list[Row]:
+def _json_parts(
+    path: Path, lines: Iterator[str], columns: Columns, size: int | None
+) -> Iterator[list[Row]]:
+    skipped, part = 0, list(islice(lines, size))
+    if next(filter(str.strip, part), "").lstrip().startswith("["):
+        part += lines
+    while part:
+        yield _json_rows(path, part, skipped, columns)
+        skipped, part = skipped + len(part), list(islice(lines, size))
+
+
+def _json_rows(path: Path, lines: list[str], skipped: int, columns: Columns) -> list[Row]:
     """The items of one array, or the object on each line."""
-
     also_read = [*columns.named.values(), *OTHER_NAMES]
 
     def parsed(number: int, text: str) -> Any:
@@ -151,8 +178,8 @@ def _json_rows(path: Path, lines: list[str], columns: Columns) -> list[Row]:
                 "or one array of objects."
             ) from error
 
-    filled = {number: line for number, line in enumerate(lines, start=1) if line.strip()}
-    if next(iter(filled.values()), "").lstrip().startswith("["):
+    filled = {number: line for number, line in enumerate(lines, skipped + 1) if line.strip()}
+    if not skipped and next(iter(filled.values()), "").lstrip().startswith("["):
         unit, records = "item", dict(enumerate(parsed(0, "".join(lines)), start=1))
     else:
         unit, records = "line", {number: parsed(number, line) for number, line in filled.items()}
@@ -202,16 +229,17 @@ def parse_cell(row: Row, cell: str) -> Any:
     return None
 
 
-def _parquet_rows(path: Path, columns: Columns) -> list[Row]:
-    names, *records = _unpacked(path, "a Parquet file", asdict(columns))
-    header = tuple(names)
-    rows = [
+def _parquet_parts(path: Path, columns: Columns, size: int | None) -> Iterator[list[Row]]:
+    records = _unpacked(path, "a Parquet file", asdict(columns), size)
+    header = tuple(next(records))
+    rows = (
         Row(path, number, header=header, cells=cells, unit="row")
         for number, cells in enumerate(records, start=1)
         if any(cell not in (None, "") for cell in cells)
-    ]
-    columns.fill(rows, Row(path, 0, header=header))
-    return rows
+    )
+    for part in chain([list(islice(rows, size))], iter(lambda: list(islice(rows, size)), [])):
+        columns.fill(part, Row(path, 0, header=header))
+        yield part
 
 
 def _workbook_rows(path: Path, columns: Columns, note: Note) -> list[Row]:
@@ -240,7 +268,9 @@ def _workbook_rows(path: Path, columns: Columns, note: Note) -> list[Row]:
     return rows
 
 
-def _unpacked(path: Path, kind: str, wanted: dict[str, Any] | None = None) -> list[Any]:
+def _unpacked(
+    path: Path, kind: str, wanted: dict[str, Any] | None = None, held: int | None = None
+) -> Iterator[Any]:
     """What `unpacking` makes of the file, in a process of its own."""
     with (
         path.open("rb") as file,
@@ -256,7 +286,8 @@ def _unpacked(path: Path, kind: str, wanted: dict[str, Any] | None = None) -> li
     ):
         assert process.stdout and process.stderr
         try:
-            lines = list(_within_memory(process.stdout.readline, sys.maxsize))
+            lines = _within_memory(process.stdout.readline, sys.maxsize, held)
+            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
             said, status = process.stderr.read().decode(errors="replace").strip(), process.wait()
         finally:
             process.kill()
@@ -265,4 +296,3 @@ def _unpacked(path: Path, kind: str, wanted: dict[str, Any] | None = None) -> li
     if status:
         reason = said.rpartition("\n")[2].split(": ", 1)[-1]
         raise DataError(f"{path} is damaged, or is not {kind} ({reason:.200}). Save it again.")
-    return list(map(json.loads, lines))

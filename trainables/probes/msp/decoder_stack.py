@@ -18,8 +18,9 @@ from torch.func import functional_call
 from torch.overrides import TorchFunctionMode
 
 from trainables.models.representations import source_masks
-from trainables.probes.inputs import TokenStates
+from trainables.probes.inputs import Labelled
 from trainables.probes.msp.decoder import DecoderProbe
+from trainables.probes.target import Target
 from trainables.training.batches import at_random
 from trainables.training.device import sent, without_denormals
 from trainables.training.learner import Learner
@@ -123,18 +124,9 @@ class DecoderEpochs:
 
     stack = DecoderStack
 
-    def __init__(
-        self,
-        inputs: TokenStates,
-        targets: Tensor,
-        class_weights: Tensor | None,
-        batch_size: int,
-        on: Accelerator,
-    ) -> None:
-        self.inputs, self.targets, self.size, self.on = inputs, targets, batch_size, on
-        self.weights = (
-            torch.ones_like(targets) if class_weights is None else class_weights[targets]
-        ).float()
+    def __init__(self, train: Labelled, target: Target, batch_size: int, on: Accelerator) -> None:
+        self.inputs, self.targets, self.size, self.on = train.inputs, train.targets, batch_size, on
+        self.target, self.weights = target, target.weights(train.targets)
         self.room = math.inf  # tokens in a pass, once memory has run out
 
     def epoch(self, stack: DecoderStack, epoch: int, saver: Saver | None) -> Tensor:
@@ -184,8 +176,7 @@ class DecoderEpochs:
         """Return each probe's loss, and add its gradients to the stack's."""
         with self.on.autocast():
             logits = stack(*self.inputs.batch(examples[0] if len(examples) == 1 else examples))
-        rows = sent(torch.from_numpy(examples), self.on.device).expand(len(logits), -1)
-        logs = logits.float().log_softmax(2).gather(2, self.targets[rows, None])
-        losses = -(logs[..., 0] * self.weights[rows]).sum(1)
+        rows = sent(torch.from_numpy(examples), self.on.device)
+        losses = self.target.loss(logits, self.targets[rows], self.weights)
         stack.accumulate(losses.sum() / divisor)
         return losses.detach()
