@@ -198,11 +198,11 @@ MAKERS = {
 }
 # For the tests of loading alone, and not for the contract tests.
 RARER = {
-    "mamba": built("MambaForCausalLM", llama, state_size=2),
     "mixtral": mixtral,
     "t5-encoder": t5_encoder,
     "mt5-encoder": mt5_encoder,
 }
+RECURRENT = {"mamba": built("MambaForCausalLM", llama, state_size=2)}
 GROUPED = {"num_key_value_heads": 1, "head_dim": 8}
 # For the tests of decoder probes alone.
 OTHERS = {
@@ -231,7 +231,7 @@ LISTED = [name for name in TRANSFORMERS if name not in ("llama", "roberta", "peg
 def save(name, folder, seed=0):
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
-    for part in (MAKERS | RARER | OTHERS)[name](folder):
+    for part in (MAKERS | RARER | RECURRENT | OTHERS)[name](folder):
         part.save_pretrained(folder)
     return folder
 

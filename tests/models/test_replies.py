@@ -47,3 +47,14 @@ def test_a_transformer_reads_its_prompt_once(load):
 
 def test_replies_that_begin_alike_share_a_stem():
     assert replies.stems_of([(1,), (2, 9), (2, 3, 9), (2, 3, 8), (4, 9)]) == [(2, 3), (4,)]
+
+
+def test_large_logits_are_not_rounded_under_bf16(load):
+    model = load("dialogpt")
+    head = model.network.get_output_embeddings()
+    head.bias = torch.nn.Parameter(torch.full((len(head.weight),), 1000.0))
+    prompts = replies.prompts_of(model, DIALOGS[:1], room=10)
+    scorer = replies.Scorer(model, replies.ids_of(model, REPLIES))
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = scorer(prompts, np.array([0]))
+    torch.testing.assert_close(rounded, scorer(prompts, np.array([0])), atol=0.15, rtol=0)

@@ -15,7 +15,8 @@ from torch.nn.functional import pad
 from trainables.data.records import OTHER_SPEAKER, Dialog, Message, dialog_of
 from trainables.models.budgets import LOGITS_AT_ONCE, TOKENS_AT_ONCE
 from trainables.models.dialog_model import DialogModel
-from trainables.models.hooks import Input, hooked
+from trainables.models.hooks import Input, Output, hooked
+from trainables.models.likelihood import keep_logits_exact
 from trainables.models.text.tokens import Source
 from trainables.training.batches import padded
 
@@ -83,6 +84,7 @@ class Scorer:
 
     def __init__(self, model: DialogModel, replies: Sequence[Ids]) -> None:
         self.model, self.network, stems = model, model.network, stems_of(replies)
+        keep_logits_exact(model.network)
         self.head = model.network.get_output_embeddings()
         self.device = model.word_table.weight.device
         holders = {s[:end]: n for n, s in enumerate(stems) for end in range(len(s) + 1)}
@@ -130,8 +132,21 @@ class Scorer:
         return lambda rows, stems: self._continued(output, rows, stems)
 
     def _last(self, count: int, **inputs: Any) -> Any:
-        """The network's output, with the logits of only so many last tokens."""
-        with hooked((Input(self.head), lambda s: s[:, -count:].to(self.head.weight.dtype))):
+        """The network's output, with the logits of only so many last tokens.
+
+        They are computed in fp32: some models' logits are in the hundreds, where bf16 steps by 2.
+        """
+        kept: list[Tensor] = []
+
+        def keep(states: Tensor) -> Tensor:
+            kept.append(states[:, -count:].float())
+            return kept[0][:0]
+
+        def exact(_: Tensor) -> Tensor:
+            with torch.autocast(self.device.type, enabled=False):
+                return self.head.forward(kept[0])
+
+        with hooked((Input(self.head), keep), (Output(self.head), exact)):
             return self.network(**inputs)
 
     def _continued(self, output: Any, rows: Tensor, stems: Tensor) -> Tensor:

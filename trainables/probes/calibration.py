@@ -1,21 +1,23 @@
 """From a probe's logits to its answers: labels, calibrated probabilities and alarms.
 
 Class weights take the classes' frequencies out of the logits. A probe's `lean` is the share of them
-that is still there. Calibration removes that share, scales the rest, and adds them back in full.
+that is still there. Calibration removes that share, and then weighs the rest and the frequencies by
+two factors that fit held-out data best. For two classes, that is Platt's scaling.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from scipy.optimize import minimize_scalar
+import numpy as np
+import torch
+from scipy.optimize import minimize
 from torch import Tensor
 
 from trainables.probes.scoring import Columns, threshold_of
 from trainables.probes.target import Target
 
-WORST_LOSS = 20  # of an example; one of a class that a fit never saw must not decide the scale
+WORST_LOSS = 100  # of an example; one of a class that a fit never saw must not decide the factors
 
 
 class HeldOut(NamedTuple):
@@ -52,22 +54,27 @@ def calibrated(
 ) -> Calibration:
     """For a probe with these figures, which was fitted to the targets `train`."""
     prior, lean = target.prior(train).cpu(), figures.get("lean", 0 if target.balanced else 1)
-
-    def scaled(scale: float) -> Calibration:
-        return Calibration(scale, ((1 - scale * lean) * prior.double()).tolist())
-
     if held is None or target.kind == "number":
-        return scaled(1)
+        return Calibration(1, ((1 - lean) * prior).tolist())
     logits, targets = held.logits.cpu(), held.targets.cpu()
-
-    def loss(log_scale: float) -> float:
-        """The last term keeps the scale near 1 where a few examples are all that is known."""
-        losses = target.losses(scaled(math.exp(log_scale)).applied(logits), targets)
-        return float(losses.clamp(max=WORST_LOSS).sum()) + log_scale**2 / 2
-
-    found = scaled(math.exp(minimize_scalar(loss, bounds=(-4, 4), options={"xatol": 0.02}).x))
+    scale, share = _factors(target, logits - lean * prior, prior, targets)
+    found = Calibration(scale, ((share - scale * lean) * prior.double()).tolist())
     seen = target.compared(found.applied(logits), targets, with_scores=True)
     if seen.scores is None or seen.positive is None or seen.has(seen.positive).all():
         return found
     negatives = seen.scores[~seen.has(seen.positive), seen.positive]
     return replace(found, threshold=threshold_of(negatives), negatives=len(negatives))
+
+
+def _factors(target: Target, evidence: Tensor, prior: Tensor, targets: Tensor) -> list[float]:
+    """Those of the evidence and of the prior. They stay near 1 where examples are few."""
+
+    @torch.enable_grad()
+    def loss(given: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = torch.tensor(given, dtype=torch.float32, requires_grad=True)
+        losses = target.losses(logs[0].exp() * evidence + logs[1].exp() * prior, targets)
+        total = (losses.clamp(max=WORST_LOSS).sum() + logs.square().sum() / 2) / len(targets)
+        return total.item(), torch.autograd.grad(total, logs)[0].double().numpy()
+
+    found = minimize(loss, np.zeros(2), jac=True, bounds=[(-4, 4)] * 2, tol=1e-4)
+    return np.exp(found.x).tolist()

@@ -90,7 +90,7 @@ def _roc(axes: Axes, probe: BestProbe) -> None:
     axes.set_xticks([0.1, 1, 10, 100], ["0.1", "1", "10", "100"])
     axes.minorticks_off()
     axes.set_xlabel("false alarms (%)")
-    axes.legend(loc="upper left")
+    axes.legend(loc="upper left", frameon=True, edgecolor="none")
 
 
 def _calibration(axes: Axes, probe: BestProbe) -> None:
