@@ -319,7 +319,17 @@ class Transfer(Keyed):
         return encodings(self.features, self.texts) if isinstance(self.features, Features) else []
 
 
-Job = Finetune | Snapshot | Score | Encode | Probe | Transfer
+class Use(Keyed):
+    """Measure whether a model uses a task's label when it replies."""
+
+    stage = "use"
+    model: Model
+    # For each part of a `Material`: the entry of its examples, and that of their dialogs' numbers.
+    material: tuple[tuple[str, str], ...]
+    precision: Precision = "fp32"
+
+
+Job = Finetune | Snapshot | Score | Encode | Probe | Transfer | Use
 
 
 def encodings(features: Features, texts: Texts) -> list[Encode]:

@@ -87,6 +87,11 @@ class SweepResult:
         """Precision, recall and F1 for each replicate and class, as in classes.csv."""
         return frames.classes(self._analysis)
 
+    @property
+    def use(self) -> pd.DataFrame:
+        """A row per model and task, on whether its replies use the label, as in use.csv."""
+        return frames.use(self._analysis)
+
     def predictions(self, **coordinates: str) -> pd.DataFrame:
         """A row per test example and finished replicate, of all the cells that match.
 

@@ -30,6 +30,7 @@ def sweep(
     unlabelled: str | int | None = None,
     target: str | None = None,
     test_on: PathLike | Sequence[PathLike] = (),
+    use: bool = False,
     set: str | Sequence[str] | Mapping[str, Any] = (),
     limit: int | None = None,
     dry_run: bool = False,
@@ -61,6 +62,8 @@ def sweep(
         How each file of `task` and `test_on` is read, as the keys of a task.
     test_on
         Other files or built-in tasks, on which the probes of `task` are tested too.
+    use
+        Also measure whether each model uses the label when it replies.
     set
         Overrides, as {"seeds": 3} or ["seeds=3"].
     text
@@ -77,8 +80,8 @@ def sweep(
         raise BadInput("Give either a space, such as `demo`, or both a model and a task.")
     overrides = _overrides(set, out)
     reading = reading_keys(columns, context, unlabelled, target)
-    if model or task or test_on or reading:
-        space = saved_question(space, model, task, test_on, reading, out, overrides)
+    if model or task or test_on or use or reading:
+        space = saved_question(space, model, task, test_on, use, reading, out, overrides)
     if isinstance(space, Mapping):
         file, loaded = None, space_file.from_mapping(plain(space, out), overrides)
         stem = question.name_for(entry.name for entry in (*loaded.models, *loaded.tasks))
@@ -122,13 +125,16 @@ def saved_question(
     model: PathLike | Sequence[PathLike],
     task: PathLike | Sequence[PathLike],
     test_on: PathLike | Sequence[PathLike],
+    use: bool,
     reading: Mapping[str, Any],
     out: Path,
     overrides: Sequence[str],
 ) -> Path:
     """The file of the space that --model and --task ask for."""
     if isinstance(space, Mapping):
-        raise BadInput("A space that is a dict names its own models and tasks.")
+        raise BadInput(
+            "A space that is a dict names its own models and tasks, and has the key `use`."
+        )
     tasks, tested = several(task), several(test_on)
     if tested and not tasks:
         raise BadInput("--test-on goes with --task. In a space, a task has the key `test_on`.")
@@ -145,7 +151,14 @@ def saved_question(
 
     parent = os.fspath(space) if space else None
     return question.save(
-        several(model), tasks, out, space=parent, reading=reading, test_on=tested, look_at=look_at
+        several(model),
+        tasks,
+        out,
+        space=parent,
+        reading=reading,
+        test_on=tested,
+        use=use,
+        look_at=look_at,
     )
 
 

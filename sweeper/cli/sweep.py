@@ -25,6 +25,7 @@ def sweep(
     unlabelled: str | None = None,
     target: str | None = None,
     test_on: tuple[str, ...] = (),
+    use: bool = False,
     name: str | None = None,
     out: Path = RUNS,
     overrides: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
@@ -60,6 +61,8 @@ def sweep(
         With --task: what a label is. It is one of some `classes`, a `number`, or a set of `labels`.
     test_on
         With --task: another file, on which its probes are tested too. Repeatable.
+    use
+        Also measure whether each model uses the label when it replies.
     name
         The sweep's folder under --out. By default it is named after the space's file.
     out
@@ -96,8 +99,8 @@ def sweep(
             f"Give either a space, as in `{program} --space demo`, or both --model and --task."
         )
     reading = reading_keys(columns, context, unlabelled, target)
-    if not space or model or task or test_on or reading:
-        question = model, task, test_on, reading
+    if not space or model or task or test_on or use or reading:
+        question = model, task, test_on, use, reading
         space = str(sweeps.saved_question(space, *question, absolute(out), overrides))
         terminal.console().print(f"The space of this question is saved as {space}")
     # A mistake in the space is reported before the imports below, which take seconds.

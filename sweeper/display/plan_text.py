@@ -37,6 +37,8 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
         f"({duration(seconds / workers)} with {workers} at a time), "
         f"{disk_left(tallies) / 1e9:.1f} GB of disk"
     )
+    if use := tallies["use"].seconds_left:
+        yield f"Of that, measuring use takes about {duration(use)}."
     if peaks := memory.highest(memory.needs(plan, lambda _: gpu)):
         each = (f"{peak / 1e9:.1f} GB for {memory.NAMES[kind]}" for kind, peak in peaks.items())
         yield f"Peak {'GPU ' if gpu else ''}memory of one job: about {', '.join(each)}"
@@ -73,6 +75,9 @@ def failures(outcome: Outcome, log: Path) -> Iterator[str]:
     for model in outcome.models:
         if model.reason and model.model_seed == 0:
             victims[model.reason].append(f"the perplexity of {model.name}")
+    for use in outcome.uses:
+        if use.reason:
+            victims[use.reason].append(f"the use of {use.task} by {use.model}")
     for cause, names in list(victims.items())[:CAUSES_SHOWN]:
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         yield f"Incomplete: {names[0]}{more}: {cause}"

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from sweeper.errors import BadInput
-from sweeper.inputs import datasets, folding, own_probes, pretrained, transfers
+from sweeper.inputs import datasets, folding, hub_datasets, own_probes, pretrained, transfers, use
 from sweeper.inputs.pinned import SweepInputs, VectorsFile
 from sweeper.inputs.pins import Pins
 from sweeper.space import cells
@@ -48,12 +49,31 @@ def gather(
         found = pretrained.resolve(model, pins, inputs.space, dry_run=inputs.dry_run)
         inputs.checkpoints[model.name] = found
 
+    def obstacle(spec: DataSpec) -> str:
+        if not isinstance(spec, Task):
+            return ""
+        chosen = cells.possible(inputs.space, inputs.configs).cells
+        return folding.obstacle_in(inputs.space, spec, chosen)
+
     def prepare(specs: list[DataSpec]) -> None:
-        first, obstacle = specs[0], ""
-        if isinstance(first, Task):
-            chosen = cells.possible(inputs.space, inputs.configs).cells
-            obstacle = folding.obstacle_in(inputs.space, first, chosen)
-        inputs.prepared |= datasets.prepare(specs, folder.path, store, pins, obstacle)
+        inputs.prepared |= datasets.prepare(specs, folder.path, store, pins, obstacle(specs[0]))
+
+    def finish(name: str) -> None:
+        """Prepare a transfer, or what needs a task's labels."""
+        task = inputs.limited(inputs.space.trained_on[name])
+        data = inputs.data(task)
+        if pair := inputs.space.transfers.get(name):
+            tested = inputs.data(inputs.limited(pair.tested))
+            inputs.transfers[name] = transfers.prepare(name, task, data, tested, store)
+            return
+        datasets.check_positive(task, data, inputs.metric_of(task))
+        if inputs.space.use:
+            commit = hub_datasets.commit_of(task, pins) if task.dataset else None
+            pinned = task.model_copy(update={"revision": commit})
+            again = partial(
+                datasets.read, pinned, folder.path, lambda _: None, None, obstacle(task)
+            )
+            inputs.replied[name] = use.prepare(task, data, again, store)
 
     def read(method: Method) -> None:
         inputs.probes[method.name] = own_probes.read(str(method.code))
@@ -96,18 +116,16 @@ def gather(
         inputs.vectors[name] = VectorsFile(path=str(path), identity=download.digest([path]))
     problems = _each(prepare, [s for s in by_source.values() if s not in at_hand], threads=1)
     names = [name for name in inputs.space.trained_on if name in tasks]
-    return problems or _each(lambda name: _finish_task(name, inputs, store), names, threads=1)
+    return problems or _each(finish, names, threads=1) or list(_lacking_for_use(inputs, models))
 
 
-def _finish_task(name: str, inputs: SweepInputs, store: Store) -> None:
-    """Prepare a transfer, or hold a task's keys against its labels."""
-    task = inputs.space.trained_on[name]
-    data = inputs.task(task.name)
-    if pair := inputs.space.transfers.get(name):
-        tested = inputs.data(inputs.limited(pair.tested))
-        inputs.transfers[name] = transfers.prepare(name, task, data, tested, store)
-    else:
-        datasets.check_positive(task, data, inputs.metric_of(task))
+def _lacking_for_use(inputs: SweepInputs, models: list[ModelSpec]) -> Iterator[str]:
+    """The plan leaves out some models or tasks, but `use` needs at least one of each."""
+    if inputs.space.use and not any(map(inputs.generates, models)):
+        yield "`use` needs a model that can generate a reply, and this sweep has none."
+    if all(found.lacking for found in inputs.replied.values()):
+        for name, found in inputs.replied.items():
+            yield f"`use` cannot be measured on `{name}`: {found.lacking}."
 
 
 def _precision(inputs: SweepInputs, pins: Pins, has_bf16: Callable[[], bool]) -> Precision:

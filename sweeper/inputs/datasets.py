@@ -53,6 +53,7 @@ class Prepared(BaseModel):
     overlaps: dict[related.Overlap, int] = {}  # `test_in_train` by kind, for a user's data
     notes: list[str] = []  # the reader's remarks on a user's file
     roles: dict[str, str] = {}  # of its speakers, which they keep in new rows
+    source: str = ""  # its own key, which stands for its files and for how they are read
     chunks: tuple[str, ...] = ()  # of a task's texts
     folds: Folds | None = None
     # These are judged by the training labels.
@@ -124,7 +125,8 @@ def prepare(
             whole = whole or read(pinned, folder, notes.append, roles, obstacle)
             found = stored(spec, whole, store).model_dump() | {"notes": notes, "roles": roles}
             store.put(key, found)
-        data = prepared[request_id(spec)] = Prepared.model_validate(found | {"name": spec.name})
+        data = Prepared.model_validate(found | {"name": spec.name, "source": key})
+        prepared[request_id(spec)] = data
         if isinstance(spec, Task):
             data.chunks = texts.index(store, data.data).chunks
         if data.overlaps and not (isinstance(spec, Task) and spec.test_only):

@@ -10,6 +10,7 @@ from sweeper.errors import BadInput
 from sweeper.inputs.datasets import Prepared, request_id
 from sweeper.inputs.model_files import Checkpoint, Files, Findings
 from sweeper.inputs.own_probes import ProbeFile
+from sweeper.inputs.use import Replied
 from sweeper.space.catalogue import is_dialog_model
 from sweeper.space.cells import Config, own_config
 from sweeper.space.data_spec import Corpus, DataSpec, Limit, Task
@@ -49,6 +50,7 @@ class SweepInputs(BaseModel):
     vectors: dict[str, VectorsFile] = {}
     prepared: dict[str, Prepared] = {}  # by request id
     transfers: dict[str, Prepared] = {}  # by their names
+    replied: dict[str, Replied] = {}  # by task, if the space has `use`
     environment: dict[str, str] = {}
     probes: dict[str, ProbeFile] = {}  # the user's own, by method
     readings: dict[str, Reading] = {}  # by model
@@ -119,9 +121,11 @@ class SweepInputs(BaseModel):
         `finetune.limit` does not apply, so that all models are scored on the same dialogs.
         """
         corpus = model.finetune.corpus if model.finetune else self.space.corpus
+        return self.limited(corpus) if corpus and self.generates(model) else None
+
+    def generates(self, model: ModelSpec) -> bool:
         config = self.config(model)
-        generates = family_of(config).generates if config else model.path is not None
-        return self.limited(corpus) if corpus and generates else None
+        return family_of(config).generates if config else model.path is not None
 
     def foreign_separator(self, model: ModelSpec) -> str | None:
         """The turn separator in words, if the model may not have been pretrained with it."""

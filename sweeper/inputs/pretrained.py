@@ -32,7 +32,9 @@ def resolve(
     with _about(model):
         found = model_files.find(model, pins)
         has_decoder_probes = space and decoder_cuts(space, model, found.config)
-        replies = space and (space.corpus or any(m.name == "zero-shot" for m in space.methods))
+        replies = space and (
+            space.corpus or space.use or "zero-shot" in [m.name for m in space.methods]
+        )
         found.writes = bool(model.finetune or has_decoder_probes or replies)
         absent = _absent(found, dry_run=dry_run)
         if not found.is_awaited:

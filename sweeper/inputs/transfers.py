@@ -11,7 +11,7 @@ from trainables.data import related
 from trainables.data.files.new_rows import TaskReading
 from trainables.data.files.rows import some
 from trainables.data.labels import of_set, sizes_of
-from trainables.data.records import DataError, Example
+from trainables.data.records import DataError
 from trainables.jobs import Data, digest
 from trainables.store import examples, texts
 from trainables.store.entries import Store
@@ -30,10 +30,10 @@ def prepare(name: str, spec: Task, trained: Prepared, tested: Prepared, store: S
 
 
 def _stored(name: str, spec: Task, trained: Prepared, tested: Prepared, store: Store) -> Prepared:
-    train = _examples(store, trained.data.train)
-    validation = [] if trained.folds else _examples(store, trained.data.validation)
+    train = examples.read(store, trained.data.train)
+    validation = [] if trained.folds else examples.read(store, trained.data.validation)
     window = TaskReading.of(read_as(spec, trained), [example.dialog for example in train]).window
-    every = [replace(e, dialog=window(e.dialog)) for e in _examples(store, tested.data.test)]
+    every = [replace(e, dialog=window(e.dialog)) for e in examples.read(store, tested.data.test)]
     shared = related.overlaps(every, train + validation)
     if not (kept := [n for n, kind in enumerate(shared) if kind is None]):
         raise DataError(f"`{name}` has no example to test on that {trained.name} lacks.")
@@ -65,10 +65,6 @@ def _stored(name: str, spec: Task, trained: Prepared, tested: Prepared, store: S
         notes=notes,
         **trained.model_dump(include={"names", "positive", "imbalanced"}),
     )
-
-
-def _examples(store: Store, key: str) -> list[Example]:
-    return list(map(Example, examples.dialogs(store, key), examples.labels(store, key)))
 
 
 def _on_labels(name: str, spec: Task, trained: Prepared, sizes: Counter[str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from trainables.data.records import Split
 from trainables.models import budgets
 from trainables.models.families import family_of
 from trainables.probes.methods import MLP_WIDTH, SOFT_TOKENS, Method
+from trainables.use.material import HISTORY, LONGEST, STEM_TOKENS
 
 TOKENS_PER_WORD = 1.2
 GPU_BYTES = 24e9  # of the card in cluster.yaml
@@ -114,6 +115,15 @@ def asking(size: Size, task: Prepared) -> Cost:
     answers = 3 * len(task.names)
     tokens = sum(task.words.values()) * TOKENS_PER_WORD + task.size * (15 + 2 * answers)
     return Cost(2 * (tokens * size.encoder + task.size * answers * size.table), tokens / 1000)
+
+
+def use(size: Size, task: Prepared, fitted: int, tested: int) -> Cost:
+    """Erasers take two passes over their turns. Each test turn is read thrice, with the replies."""
+    turn = TOKENS_PER_WORD * task.words["train"] / task.turns["train"] + 1
+    whole = turn * task.turns["train"] / task.counts["train"]
+    reading = min(whole, turn + HISTORY, LONGEST) * size.encoder
+    replying = STEM_TOKENS * ((size.encoder if size.causal else size.decoder) + 3 * size.table)
+    return Cost(2 * ((2 * fitted + 3 * tested) * reading + 3 * tested * replying), tested)
 
 
 def probe_epoch(size: Size, task: Prepared, method: Method, batch_size: int) -> Cost:

@@ -11,10 +11,10 @@ from sweeper.plan.costs import Cost
 from sweeper.plan.plan import Plan
 from sweeper.plan.steps import Step
 from sweeper.plan.stopwatch import Stopwatch
-from trainables.jobs import Encode, Finetune, Job, Probe, Score, Snapshot
+from trainables.jobs import Encode, Finetune, Job, Probe, Score, Snapshot, Use
 from trainables.store.entries import Store
 
-STAGES = ("fine-tune", "score", "encode", "search", "replicate")
+STAGES = ("fine-tune", "score", "encode", "search", "replicate", "use")
 FLOPS_PER_SECOND = {"fp32": 4e10, "bf16": 1.2e11, "gpu": 2e13}  # of a core, or of a GPU
 
 
@@ -29,8 +29,9 @@ class Tally:
 def stage_of(job: Job) -> str:
     if isinstance(job, Probe) and not (job.tested or job.online_code):
         return "search"
-    stages = {Finetune: "fine-tune", Snapshot: "fine-tune", Score: "score", Encode: "encode"}
-    return stages.get(type(job), "replicate")
+    if isinstance(job, Finetune | Snapshot):
+        return "fine-tune"
+    return job.stage if isinstance(job, Score | Encode | Use) else "replicate"
 
 
 class Forecast:

@@ -5,6 +5,7 @@ The weights are counted exactly. What a batch takes is a guess from the average 
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from sweeper.inputs.datasets import Prepared
@@ -18,6 +19,7 @@ from trainables.jobs import encodings
 from trainables.models.budgets import LOGITS_AT_ONCE, RESPONSES_AT_ONCE, TOKENS_AT_ONCE
 from trainables.models.families import family_of
 from trainables.probes.methods import SOFT_TOKENS
+from trainables.use.material import HISTORY
 
 LIBRARIES = 0.7e9  # bytes of a process that has imported our libraries, or of a GPU's context
 BYTES = {"fp32": 4, "bf16": 2}
@@ -27,6 +29,7 @@ NAMES = {
     "score": "scoring",
     "encode": "encoding",
     "decoder_probe": "decoder probes",
+    "use": "measuring use",
 }
 
 
@@ -60,6 +63,12 @@ class Footprint:
         head = 4 * self.counts.words * self.counts.width * (self.dtype == "bf16")
         weights = self.counts.weights * BYTES[self.dtype] + head
         return Peak(weights, tokens * self._block + 2 * self._logits(tokens))
+
+    def use(self, turns: int) -> Peak:
+        """It holds one block's states of all the turns that erasers are fitted to."""
+        states = 4 * turns * 2 * HISTORY * self.counts.width
+        weights, batch = self.encoding()
+        return Peak(weights, batch + 4 * states + self._logits(LOGITS_AT_ONCE))
 
     def fine_tuning(self, tokens: float) -> Peak:
         blocks = len(self.counts.blocks) * (1 + self.encoder_decoder)
@@ -121,6 +130,10 @@ def needs(plan: Plan, on_gpu: Callable[[str], bool]) -> Iterator[Need]:
     for cell in plan.cells:
         if cell.subject and not cell.process.done and cell.subject.counts:
             yield from _cell_needs(cell, cell.subject, on_gpu)
+    for use in plan.uses:
+        if not use.process.done and (subject := use.subject).counts:
+            peak = _footprint(subject, on_gpu("use")).use(plan.inputs.replied[use.task].turns[0])
+            yield Need("use", subject.spec.name, peak, partial(_fewer_bytes, subject))
 
 
 def highest(found: Iterable[Need]) -> dict[str, float]:
@@ -154,7 +167,7 @@ def _model_needs(subject: ModelPlan, on_gpu: Callable[[str], bool]) -> Iterator[
     if corpus := inputs.scoring_corpus(spec):
         tokens = RESPONSES_AT_ONCE * _tokens_per_response(inputs.data(corpus), subject)
         peak = _footprint(subject, on_gpu("score")).scoring(tokens)
-        yield Need("score", spec.name, peak, lambda _: _fewer_bytes(subject))
+        yield Need("score", spec.name, peak, partial(_fewer_bytes, subject))
 
 
 def _training_need(subject: ModelPlan, name: str, stage: Pretrain, footprint: Footprint) -> Need:
@@ -175,7 +188,7 @@ def _cell_needs(
     wanted = [job for each in cell.features() for job in encodings(each, cell.task.texts)]
     if not subject.models or cell.results.lacking(wanted):
         peak = _footprint(subject, on_gpu("encode")).encoding()
-        yield Need("encode", name, peak, lambda _: _fewer_bytes(subject))
+        yield Need("encode", name, peak, partial(_fewer_bytes, subject))
     if not method.needs_decoder:
         return
     footprint = _footprint(subject, on_gpu("decoder_probe"))
@@ -203,7 +216,7 @@ def _tokens_per_response(corpus: Prepared, subject: ModelPlan) -> float:
     return LONGEST_BATCH * TOKENS_PER_WORD * rereads * corpus.words["train"] / turns
 
 
-def _fewer_bytes(subject: ModelPlan) -> str:
+def _fewer_bytes(subject: ModelPlan, _capacity: float = 0) -> str:
     if subject.spec.dtype == "bf16":
         return "Use a larger machine or a smaller model."
     return f"Halve its weights with --set models.{subject.spec.name}.dtype=bf16"

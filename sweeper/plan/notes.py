@@ -7,6 +7,7 @@ from sweeper.plan.plan import Plan
 from sweeper.space.schema import Space, unused_by_linear
 from trainables.data.builtin.download import published_digest
 from trainables.data.builtin.glove import VECTORS
+from trainables.data.files.rows import some
 from trainables.data.records import dialog_of, turns_of
 from trainables.models.text.questions import asked
 
@@ -34,10 +35,25 @@ def of(plan: Plan) -> Iterator[str]:
     for note in dict.fromkeys(note for data in every for note in data.notes):
         yield f"Note: {note}"
     yield from dict.fromkeys(_questions(plan))
+    yield from _on_use(plan)
     yield from (f"Note: {loss}" for loss in inputs.losses)
     for name, vectors in inputs.vectors.items():
         if vectors.identity != published_digest(VECTORS[name]):
             yield f"Note: the file of {name} is not the publisher's, and may lack words."
+
+
+def _on_use(plan: Plan) -> Iterator[str]:
+    inputs = plan.inputs
+    if inputs.space.use and (
+        mute := [s.name for s in plan.subjects if not inputs.generates(s.spec)]
+    ):
+        yield f"Left out for {', '.join(mute)}: no `use`, which needs a model that generates."
+    for task, found in inputs.replied.items():
+        if found.lacking:
+            yield f"Left out for {task}: no `use`, since {found.lacking}."
+        elif found.left_out:
+            rare = some(found.left_out, 8)
+            yield f"Note: these classes of {task} are too rare for `use`: {rare}."
 
 
 def _questions(plan: Plan) -> Iterator[str]:

@@ -7,10 +7,13 @@ from sweeper.inputs.pinned import SweepInputs
 from sweeper.plan.cell_plan import CellPlan, TransferPlan
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.model_plan import ModelPlan, SnapshotPlan
+from sweeper.plan.use_plan import UsePlan
 from sweeper.space import cells
 from sweeper.space.coordinates import Coordinates
 from trainables.jobs import Job
 from trainables.models.readout import Readout
+
+Owner = ModelPlan | CellPlan | UsePlan
 
 
 class Plan:
@@ -38,7 +41,14 @@ class Plan:
                 spec, subject = variants[at.model].model, subjects.get(at[:2])
                 plans[at] = self.cell_plan(at, spec, subject, inputs, results)
         self.cells = list(plans.values())
-        self.owners: list[ModelPlan | CellPlan] = [*self.subjects, *self.cells]
+        probed = dict.fromkeys((cell.subject, cell.at.task) for cell in self.cells)
+        replied = {task for task, found in inputs.replied.items() if not found.lacking}
+        self.uses = [
+            UsePlan(subject, task)
+            for subject, task in probed
+            if subject and task in replied and inputs.generates(subject.spec)
+        ]
+        self.owners: list[Owner] = [*self.subjects, *self.cells, *self.uses]
 
     def _distinct(self, selection: cells.Selection) -> cells.Selection:
         """Without the cells that are another under a second name, and would be compared with it."""
@@ -65,7 +75,7 @@ class Plan:
         reasons = [f"{task}: `no-history`, since single turns have none to lose" for task in single]
         return replace(selection, cells=kept, left_out=selection.left_out + reasons)
 
-    def wanted(self) -> Iterator[tuple[Job, ModelPlan | CellPlan]]:
+    def wanted(self) -> Iterator[tuple[Job, Owner]]:
         """Go as far as the results allow, and give each job that can run with its owner."""
         for owner in self.owners:  # each owner comes after those that it waits for
             if owner.can_start:

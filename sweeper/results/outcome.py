@@ -170,6 +170,22 @@ class DataOutcome:
 
 
 @dataclass(frozen=True, kw_only=True)
+class UseOutcome:
+    """Whether a model uses a task's label when it replies."""
+
+    model: str
+    dialog_training: str
+    task: str
+    state: State
+    reason: str = ""  # why it failed
+    key: str | None = None  # of its entry, once the model is trained
+
+    # From that entry.
+    figures: Mapping[str, Any] = field(default_factory=dict)  # by the columns of use.csv
+    seconds: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
     name: str  # of the sweep's folder and its MLflow experiment
     space: Mapping[str, Any]  # the keys that are set
@@ -179,6 +195,7 @@ class Outcome:
     models: Sequence[ModelOutcome] = ()
     tasks: Sequence[DataOutcome]
     corpora: Sequence[DataOutcome] = ()
+    uses: Sequence[UseOutcome] = ()
     environment: Mapping[str, str] = field(default_factory=dict)  # versions, hardware, precision
     seconds: float = 0  # summed over all finished jobs
     left_out: Sequence[str] = ()  # what the space asks for and cannot have, a line for each reason
@@ -191,9 +208,9 @@ class Outcome:
 
     @property
     def complete(self) -> bool:
-        """Whether every cell and every perplexity has its result."""
-        states = [cell.state for cell in self.cells] + [model.state for model in self.models]
-        return all(state == "complete" for state in states)
+        """Whether every cell, every perplexity and every use has its result."""
+        parts = self.cells, self.models, self.uses
+        return all(each.state == "complete" for part in parts for each in part)
 
     def without_text(self) -> "Outcome":
         """A copy without the text of any example. Labels are kept."""

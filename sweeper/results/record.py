@@ -23,6 +23,7 @@ from sweeper.results.outcome import (
     Outcome,
     Replicate,
     Trial,
+    UseOutcome,
 )
 from sweeper.space.coordinates import Point
 from sweeper.writing import write_whole
@@ -91,6 +92,7 @@ def filled(record: Outcome, results: JobResults) -> Outcome:
         models=[_model(model, results) for model in record.models],
         tasks=[_data(task, results) for task in record.tasks],
         corpora=[_data(corpus, results) for corpus in record.corpora],
+        uses=[_use(use, results) for use in record.uses],
     )
 
 
@@ -141,6 +143,12 @@ def _replicate(replicate: Replicate, results: JobResults) -> Replicate:
 def _model(model: ModelOutcome, results: JobResults) -> ModelOutcome:
     weights = hidden(f"{results.store.uri}/{model.chosen}") if model.is_trained else ""
     return replace(model, training=_finished(model.training, results), weights=weights)
+
+
+def _use(use: UseOutcome, results: JobResults) -> UseOutcome:
+    if result := use.key and results.under(use.key):
+        return replace(use, state="complete", figures=result["figures"], seconds=result["seconds"])
+    return use if use.state == "failed" else replace(use, state="pending")
 
 
 def _data(data: DataOutcome, results: JobResults) -> DataOutcome:

@@ -13,9 +13,10 @@ from sweeper.plan import notes
 from sweeper.plan.forecast import Forecast
 from sweeper.plan.job_results import JobResults
 from sweeper.plan.model_plan import ModelPlan, SnapshotPlan
-from sweeper.plan.plan import CellPlan, Plan
+from sweeper.plan.plan import CellPlan, Owner, Plan
 from sweeper.plan.pruning import waves
 from sweeper.plan.search import SearchPlan
+from sweeper.plan.use_plan import UsePlan
 from sweeper.results.outcome import (
     CellOutcome,
     DataOutcome,
@@ -25,6 +26,7 @@ from sweeper.results.outcome import (
     Replicate,
     State,
     Trial,
+    UseOutcome,
 )
 from sweeper.space import catalogue, space_file
 from sweeper.space.cells import layers_of
@@ -64,6 +66,7 @@ def record_of(plan: Plan) -> Outcome:
                 _data(inputs.data(corpus), dataset_of(corpus)) for corpus in corpora.values()
             )
         ],
+        uses=list(map(_use, plan.uses)),
         environment=inputs.environment,
         seconds=sum(plan.results[job]["seconds"] for job in plan.finished_jobs().values()),
         left_out=plan.selection.left_out,
@@ -105,7 +108,7 @@ def _command(inputs: SweepInputs) -> str:
     return shlex.join(["sweeper", *flags])
 
 
-def _state(owner: ModelPlan | CellPlan) -> State:
+def _state(owner: Owner) -> State:
     return "complete" if owner.process.done else "failed" if owner.failure else "pending"
 
 
@@ -247,6 +250,17 @@ def _models(subject: ModelPlan, plan: Plan) -> Iterator[ModelOutcome]:
             spec=spec.model_dump(mode="json"),
             checkpoint=inputs.checkpoints.get(spec.name),
         )
+
+
+def _use(use: UsePlan) -> UseOutcome:
+    return UseOutcome(
+        model=use.subject.name,
+        dialog_training=use.subject.training,
+        task=use.task,
+        state=_state(use),
+        reason=use.failure,
+        key=use.job.key if use.job else None,
+    )
 
 
 def _fit(subject: ModelPlan, seed: int) -> Fit | None:

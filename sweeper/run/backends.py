@@ -26,6 +26,7 @@ from trainables.store.entries import MachineError, Store
 
 SECONDS_TO_JOIN = 1200  # a lab's machines install torch on their first `ray up`
 SECONDS_BETWEEN_REMINDERS = 300
+CORES_FOR_USE = 4  # it is one long job, which would leave a laptop's other cores idle
 
 
 class Backend(ABC):
@@ -100,7 +101,7 @@ class Inline(Backend):
                         f"--set models.{model.name}.{name}.data_parallel=1"
                     )
         here = Machine(self.cores, min(gpu.count(), 1), math.inf)
-        resources = Resources(encode=Needs(cpus=self.cores))
+        resources = Resources(encode=Needs(cpus=self.cores), use=Needs(cpus=self.cores))
         if not any(method_named(method.name).seeded for method in self.space.methods):
             resources = resources.model_copy(update={"pooled_probe": resources.encode})
         return Placement(resources, self.space.threads, [here])
@@ -126,7 +127,11 @@ class LocalRay(Backend):
 
         ray_runtime.refuse_a_running_ray()
         for_jobs = machine.memory() * ray_runtime.SHARE_OF_MEMORY_FOR_JOBS
-        return _checked(self.space, [Machine(self.cpus, gpu.count(), for_jobs)])
+        placement = _checked(self.space, [Machine(self.cpus, gpu.count(), for_jobs)])
+        if self.space.use and not (self.space.resources.use.cpus or placement.on_gpu("use")):
+            cores = max(self.space.threads, min(self.cpus, CORES_FOR_USE))
+            placement.requests["use"] = placement.requests["use"]._replace(cpus=cores)
+        return placement
 
     def start(self) -> None:
         for_jobs = self.placement.machines[0].memory

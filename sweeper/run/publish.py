@@ -64,6 +64,7 @@ class Publisher:
             sweep, text = self.current(), quotes_text(self.folder)
             write_tables(analysis := Analysis(sweep.outcome), self.folder)
             finished = [len(cell.replicates) for cell in sweep.outcome.cells]
+            finished += [len(use.figures) for use in sweep.outcome.uses]
             state = digest([record.dumped(replace(sweep.record, notes=())), finished, text])
             drawn = self.folder / DRAWN
             is_current = drawn.exists() and drawn.read_bytes() == state.encode()

@@ -56,9 +56,9 @@ class Placement:
 
     @property
     def heaviest(self) -> Request:
-        return max(
-            self.requests.values(), key=lambda request: (request.gpus, request.cpus, request.memory)
-        )
+        """Of the jobs that every sweep may have."""
+        usual = (request for kind, request in self.requests.items() if kind != "use")
+        return max(usual, key=lambda request: (request.gpus, request.cpus, request.memory))
 
     def on_gpu(self, kind: str) -> bool:
         return self.requests[kind].gpus > 0

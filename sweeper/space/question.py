@@ -49,6 +49,7 @@ def save(
     space: str | None = None,
     reading: Mapping[str, Any] = {},
     test_on: Sequence[str] = (),
+    use: bool = False,
     look_at: Callable[[Entry], Sequence[Traits]] = lambda space: (),
 ) -> Path:
     """Write the space for these models and tasks, and return its file.
@@ -62,6 +63,8 @@ def save(
     """
     entries = _apart([model_entry(each) for each in models])
     asked, names = _asked(entries, _tasks(tasks, test_on, reading), space)
+    if use:
+        asked, names = asked | {"use": True}, [*names, "use"]
     stem = name_for(names)
     files = (out / FOLDER / f"{stem}{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
     taken = list(takewhile(Path.exists, files))

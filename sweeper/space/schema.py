@@ -244,6 +244,7 @@ class Resources(Settings):
     encode: Needs = Needs()
     pooled_probe: Needs = Needs()
     decoder_probe: Needs = Needs()
+    use: Needs = Needs()
 
 
 class Probing(Settings):
@@ -325,6 +326,7 @@ class Space(Probing):
     hold_out: HoldOut = "grouped"  # `space_file.validate` gives it to the tasks
     words: Words = Words()
     mdl: bool = False
+    use: bool = False  # whether to measure if the models use each label when they reply
     exclude: Annotated[list[Exclusion], BeforeValidator(listed)] = []
     corpus: Corpus | None = Corpus(name=catalogue.STAGES["finetune"])
     # `catalogue.fill_in` merges these three into each model's entry, where they are validated.

@@ -15,6 +15,7 @@ from sweeper.results.outcome import (
     Outcome,
     Replicate,
     Trial,
+    UseOutcome,
 )
 from sweeper.space.cells import QUESTION, TF_IDF
 from sweeper.space.coordinates import Coordinates
@@ -271,6 +272,18 @@ class Merged:
         self.metrics = list(dict.fromkeys(task.metric for task in self.tasks.values()))
         self.trainings = grouped(self.models.values(), lambda model: model.subject)
         self.fits = [(m, m.outcome.fit) for m in self.models.values() if m.outcome.fit]
+
+    @cached_property
+    def uses(self) -> list[UseOutcome]:
+        """Those that are measured. Two sweeps' count once if they are one job."""
+        found: dict[tuple[str, str, str], UseOutcome] = {}
+        for sweep in self.outcomes:
+            for use in (use for use in sweep.uses if use.figures):
+                rest = use.dialog_training, use.task
+                is_taken = found.get((use.model, *rest), use).key != use.key
+                name = f"{use.model} ({sweep.name})" if is_taken else use.model
+                found[name, *rest] = replace(use, model=name)
+        return list(found.values())
 
     @property
     def scored_on(self) -> dict[str, list[TrainedModel]]:

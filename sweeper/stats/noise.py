@@ -10,10 +10,7 @@ from sweeper.results.outcome import DataOutcome
 from sweeper.space.coordinates import Coordinates
 from sweeper.stats.jackknife import least_variance, shifts_of
 from sweeper.stats.merged import Cell
-
-# Under folds, two dialogs each train the probe that tests the other, so their errors move together.
-# This is the most by which that has multiplied the variance in simulations with real fits.
-SHARED_TRAINING = 2.5
+from trainables.data.folds import SHARED_TRAINING
 
 
 class Seeds(NamedTuple):

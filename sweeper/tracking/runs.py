@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sweeper.results.outcome import ModelOutcome, Outcome, Replicate, Trial
+from sweeper.results.outcome import ModelOutcome, Outcome, Replicate, Trial, UseOutcome
 from sweeper.stats.merged import DATA_CAVEATS, Cell, Merged, caveats_of, task_caveats
 from trainables.passwords import hidden
 from trainables.probes.methods import METRICS
@@ -39,6 +39,7 @@ def runs_of(outcome: Outcome) -> Iterator[Run]:
     for cell in Merged(outcome).cells.values():
         if cell.outcome.search or cell.replicates:
             yield from _cell(cell)
+    yield from (_use(use) for use in outcome.uses if use.figures)
     complete = sum(cell.state == "complete" for cell in outcome.cells)
     overrides = hidden(" ".join(outcome.overrides)) or "none"
     yield Run(
@@ -106,6 +107,19 @@ def _cell(merged: Cell) -> Iterator[Run]:
             own |= {"test_false_alarms": trial.tested.get("false_alarms")}
             own |= {"compression": trial.compression, "penalty": trial.penalty}
         yield _trial(trial, cell.key, f"{name} / {part}", role, params, own, {}, parent=cell.key)
+
+
+def _use(use: UseOutcome) -> Run:
+    params = {"model": use.model, "dialog_training": use.dialog_training, "task": use.task}
+    return Run(
+        key="/".join([*params.values(), str(use.key)]),
+        name=" / ".join([*(part for part in params.values() if part != "none"), "use"]),
+        role="use",
+        params=params,
+        metrics={name: value for name, value in use.figures.items() if name != "verdict"},
+        tags={"verdict": use.figures["verdict"], "job": use.key},
+        seconds=use.seconds,
+    )
 
 
 def _point(trial: Trial) -> str:

@@ -42,6 +42,9 @@ def tags_of(runs: Sequence[Run]) -> dict[str, str]:
             ("val_loss", "perplexity"),
             tags=("chosen", "weights"),
         ),
+        "use": View(
+            "Use of each label", "use", ("removed", "preference", "read"), at[:3], ("verdict",)
+        ),
         "report": View("Report", "summary", ("cells", "cells_complete")),
     }
     tags = {}

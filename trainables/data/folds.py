@@ -4,6 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+# Under folds, two dialogs each train the probe that tests the other, so their errors move together.
+# This is the most by which that has multiplied the variance in simulations with real fits.
+SHARED_TRAINING = 2.5
+
 
 def folds_of(labels: Sequence[str], groups: Sequence[int], count: int, seed: int) -> np.ndarray:
     """Each example's fold. A group stays whole, and each class is spread as evenly as that allows.

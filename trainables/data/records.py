@@ -70,6 +70,7 @@ class Example:
     dialog: Dialog
     label: str = ""
     group: str = ""  # examples that share one are never split apart
+    reply: str = field(default="", compare=False)  # the next turn, where a file gives it
 
     @property
     def turns(self) -> tuple[str, ...]:

@@ -133,7 +133,7 @@ def complete(splits: Splits, draw: HoldOut = hold_out) -> Splits:
 
 def in_order(examples: Sequence[Example]) -> list[Example]:
     """The examples in an order that follows from their content."""
-    return sorted(examples, key=lambda e: (e.turns, e.dialog, e.label, e.group))
+    return sorted(examples, key=lambda e: (e.turns, e.dialog, e.label, e.group, e.reply))
 
 
 def sample(examples: Sequence[T], n: int | None) -> list[T]:

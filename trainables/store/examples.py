@@ -7,7 +7,7 @@ every turn is an example is stored once.
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, repeat
 from os.path import commonprefix
 from typing import Any
 
@@ -96,6 +96,12 @@ def dialogs(store: Store, key: str) -> Iterator[Dialog]:
         else:
             dialog = dialog_of(row["turns"])
         yield dialog
+
+
+def read(store: Store, key: str, numbers: str | None = None) -> list[Example]:
+    """A whole split. With the entry of its dialogs' `numbers`, those are the examples' groups."""
+    groups = map(str, dialog_numbers(store, numbers)) if numbers else repeat("")
+    return list(map(Example, dialogs(store, key), labels(store, key), groups))
 
 
 def labels(store: Store, key: str) -> list[str]:

@@ -11,6 +11,7 @@ from sweeper.report.plots.controls import control_pictures
 from sweeper.report.plots.panels import diagnostic_pictures
 from sweeper.report.plots.scatter import fit_against_score
 from sweeper.report.plots.scores import score_pictures
+from sweeper.report.plots.use import use_pictures
 from sweeper.report.text import wording
 from sweeper.report.text.caveats import stamp
 from sweeper.report.text.escaping import for_file_name
@@ -25,7 +26,8 @@ MOST_BARS = 120
 def pictures(analysis: Analysis) -> dict[str, Picture]:
     """All figures of the report, by file name without the suffix."""
     with styled():
-        kinds = (score_pictures, _scatters, _differences, control_pictures, diagnostic_pictures)
+        answers = use_pictures, score_pictures, _scatters, _differences
+        kinds = *answers, control_pictures, diagnostic_pictures
         return dict(picture for kind in kinds for picture in kind(analysis))
 
 

@@ -16,6 +16,7 @@ TABLES = {
     "correlations.csv": frames.correlations,
     "comparisons.csv": frames.comparisons,
     "classes.csv": frames.classes,
+    "use.csv": frames.use,
 }
 
 

@@ -45,11 +45,18 @@ BEST_PROBES = (
     "auroc_low,auroc_high,recall_at_1,recall_at_1_low,recall_at_1_high,false_alarms"
 )
 CLASSES = f"{_CELL},model_seed,seed,label,support,precision,recall,f1"
+USE = (
+    "model,task,blocks,preference,preference_low,preference_high,removed,removed_low,removed_high,"
+    "verdict,dialog_training,removed_by_controls,chance,read,read_low,read_high,read_erased,"
+    "read_erased_low,read_erased_high,read_erased_nonlinear,read_erased_nonlinear_low,"
+    "read_erased_nonlinear_high,classes,turns,replies,reply_tokens"
+)
 
 # The columns that are not floats. A frame without rows or without figures has these types too.
 _TYPES: dict[str, Any] = {
     **dict.fromkeys((*Coordinates._fields, "space", "metric", "state", "reason", "label"), str),
-    **dict.fromkeys(("group", "corpus", "measure", "note"), str),
+    **dict.fromkeys(("group", "corpus", "measure", "note", "blocks", "verdict"), str),
+    **dict.fromkeys(("classes", "turns", "replies"), int),
     **dict.fromkeys(("differs_in", "a", "b", "b_method", "b_representation"), str),
     **dict.fromkeys(("model_seed", "seed", "n", "tasks", "independent", "support", "folds"), int),
     **dict.fromkeys(("best_epoch", "decoder_layers"), "Int64"),
@@ -140,6 +147,12 @@ def best(analysis: Analysis) -> pd.DataFrame:
                 row |= _with_bounds(metric, gap) | {"false_alarms": probe.scored.false_alarms}
         rows.append(_describe(probe.leader) | row)
     return _frame(rows, BEST_PROBES)
+
+
+def use(analysis: Analysis) -> pd.DataFrame:
+    """One row per model and task whose use is measured."""
+    rows = [{**vars(own), "blocks": "all", **own.figures} for own in analysis.uses]
+    return _frame(rows, USE).sort_values(["model", "dialog_training", "task"], ignore_index=True)
 
 
 def correlations(analysis: Analysis) -> pd.DataFrame:

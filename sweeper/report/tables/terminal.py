@@ -16,6 +16,7 @@ from sweeper.report.text.checks import warnings
 from sweeper.report.text.comparisons import model_findings
 from sweeper.report.text.escaping import one_line
 from sweeper.report.text.findings import best_findings
+from sweeper.report.text.use import use_findings
 from sweeper.stats.correlation import headlines
 
 WIDEST_NAME = 26  # characters; a longer one wraps
@@ -25,10 +26,11 @@ STYLES = {"failed": "red", "pending": "dim"}
 
 
 def render(analysis: Analysis) -> RenderableType:
+    answers = *best_findings(analysis), *use_findings(analysis)
     return Group(
         _text(f"{analysis.title}: {wording.progress(analysis)}", "bold"),
         *(_text(str(caveat), "yellow") for caveat in caveats(analysis)),
-        *(line for answer in best_findings(analysis) for line in (Text(), _text(answer))),
+        *(line for answer in answers for line in (Text(), _text(answer))),
         _Fitted(sheets.accuracy(analysis)),
         *(line for answer in model_findings(analysis) for line in (_text(answer), Text())),
         *_correlations(analysis),

@@ -6,6 +6,7 @@ from statistics import fmean, median
 from sweeper.report.analysis import Analysis, BestProbe
 from sweeper.report.text import wording
 from sweeper.report.text.comparisons import contrast_findings, model_findings
+from sweeper.report.text.use import use_findings
 from sweeper.stats import published
 from sweeper.stats.correlation import ENOUGH_MODELS, Correlation, settings
 from sweeper.stats.differences import Gap
@@ -22,6 +23,7 @@ def questions(analysis: Analysis) -> dict[str, list[str]]:
         return {"": ["No probe has finished, so there is nothing to conclude yet."]}
     asked = {
         "How well can each task be probed?": best_findings(analysis),
+        "Does the model use the label when it replies?": use_findings(analysis),
         "Which model is better?": model_findings(analysis),
         "What changes the score?": contrast_findings(analysis),
         "Do models that predict dialogs better score higher?": _correlation(analysis),

@@ -57,6 +57,14 @@ TERMS = {
         r"\bzero-shot\b",
         "A baseline in which the frozen model is asked which label fits, and nothing is trained.",
     ),
+    "nats": (
+        r"\bnats\b",
+        "The unit of a log-likelihood. A lead of 0.1 nats makes a reply about 10% more likely.",
+    ),
+    "erasure": (
+        r"\b[Ee]rasure\b",
+        "The least change to a turn's states that gives all classes the same mean (LEACE).",
+    ),
     "attention": (
         r"\battention\b",
         "A probe that learns which tokens to pool, and then has one linear layer.",

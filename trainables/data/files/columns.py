@@ -24,6 +24,7 @@ Column = Literal[
     "speaker",
     "turn_id",
     "accepted",
+    "reply",
 ]
 FIELDS = get_args(Column)
 FORMS = ("text", "turns", "messages")  # a row has one of them
@@ -33,7 +34,7 @@ SAMPLE_ROWS = 200
 
 # These fields are read under their own names only beside `messages`, or not at all.
 _BESIDE_MESSAGES = ("system", "tools")
-_OWN_NAMES = [ours for ours in FIELDS if ours not in (*_BESIDE_MESSAGES, "accepted")]
+_OWN_NAMES = [ours for ours in FIELDS if ours not in (*_BESIDE_MESSAGES, "accepted", "reply")]
 # Other names under which a field is read, the likeliest first.
 _USUAL = {
     "messages": "conversations",

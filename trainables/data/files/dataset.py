@@ -71,7 +71,10 @@ def read_task(
         if roles is not None:
             roles.update(found.roles)
         rows = list(found.of)
-        examples = [Example(found.of[row], labels[row], row.value("dialog_id")) for row in rows]
+        examples = [
+            Example(found.of[row], labels[row], row.value("dialog_id"), found.reply_to(row))
+            for row in rows
+        ]
         if has_classes := target == "classes":
             classes.check_labels(rows, examples, note)
         if (given := _given_splits(rows, examples)) and has_classes:

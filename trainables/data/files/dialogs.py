@@ -30,8 +30,14 @@ class Dialogs:
     """The dialog of each row that is an example, and what the user should know of them."""
 
     of: dict[Row, Dialog] = field(default_factory=dict)
+    replies: dict[Row, str] = field(default_factory=dict)  # in a file with a row per turn
     roles: dict[str, str] = field(default_factory=dict)  # of the speakers that have a name
     left_out: LeftOut = field(default_factory=Counter)
+
+    def reply_to(self, row: Row) -> str:
+        """The row's own `reply`, or else the next row's turn."""
+        own = row.fields.get("reply")
+        return row.text(own) if own else self.replies.get(row, "")
 
     def describe(self, name: str, note: Note) -> None:
         if any(speaker != role for speaker, role in self.roles.items()):
@@ -78,6 +84,7 @@ def of_turns(
                 window = whole[0 if context == "all" else max(0, n - context) : n + 1]
                 system = with_roles(_system(row, found.left_out), {})
                 found.of[row] = _checked(row, (*system, *window), remedy)
+                found.replies[row] = "".join(turns_of(whole[n + 1 : n + 2]))
     return found
 
 
