@@ -26,7 +26,7 @@ from trainables.store.entries import MachineError, Store
 
 SECONDS_TO_JOIN = 1200  # a lab's machines install torch on their first `ray up`
 SECONDS_BETWEEN_REMINDERS = 300
-CORES_FOR_USE = 4  # it is one long job, which would leave a laptop's other cores idle
+CORES_FOR_USE = 4  # a single long job would leave a laptop's other cores idle
 
 
 class Backend(ABC):
@@ -129,7 +129,8 @@ class LocalRay(Backend):
         for_jobs = machine.memory() * ray_runtime.SHARE_OF_MEMORY_FOR_JOBS
         placement = _checked(self.space, [Machine(self.cpus, gpu.count(), for_jobs)])
         if self.space.use and not (self.space.resources.use.cpus or placement.on_gpu("use")):
-            cores = max(self.space.threads, min(self.cpus, CORES_FOR_USE))
+            jobs = len(self.space.tasks) * sum(not m.is_baseline for m in self.space.models)
+            cores = max(self.space.threads, min(self.cpus // max(jobs, 1), CORES_FOR_USE))
             placement.requests["use"] = placement.requests["use"]._replace(cpus=cores)
         return placement
 

@@ -77,8 +77,7 @@ def _common(examples: Sequence[Example]) -> set[str]:
 
 
 def _evenly(examples: Sequence[Example], classes: set[str], most: int) -> Iterator[Example]:
-    """Each class has the same share of `most`, and leaves what it cannot fill to the others."""
-    parts = sorted(([e for e in examples if e.label == own] for own in sorted(classes)), key=len)
-    for done, part in enumerate(parts):
-        yield from (kept := splits.sample(part, max(FEWEST_DIALOGS, most // (len(parts) - done))))
-        most -= len(kept)
+    """No class has more than its share of `most`: the rarest one decides the precision."""
+    share = max(FEWEST_DIALOGS, most // len(classes))
+    for name in sorted(classes):
+        yield from splits.sample([e for e in examples if e.label == name], share)
