@@ -122,8 +122,8 @@ def _with_its_penalty(cell: CellOutcome, plan: CellPlan) -> CellOutcome:
     result = plan.results.under(cell.replicates[0].key) if cell.replicates else None
     if not (cell.probe and result and (inverse := result.get("inverse_penalty"))):
         return cell
-    settings = cell.probe.settings | {"penalty": 1 / (inverse * plan.task.counts["train"])}
-    probe = cell.probe.but(settings=settings)
+    chosen = {"penalty": 1 / (inverse * plan.task.counts["train"]), "lean": 0}
+    probe = cell.probe.but(settings=cell.probe.settings | chosen)
     return replace(cell, probe=probe, settings={**cell.settings, "C": inverse})
 
 

@@ -135,3 +135,11 @@ def test_a_later_part_names_its_true_line_and_refuses_a_dialog_that_has_ended(
     (tmp_path / "a.csv").write_text("\n".join(lines))
     with pytest.raises(DataError, match="line 82: the dialog '0' began over 10 rows earlier"):
         read_dialogs(tmp_path / "a.csv")
+
+
+def test_a_file_that_only_tests_keeps_its_rare_labels(tmp_path):
+    file = tmp_path / "task.csv"
+    frame = pd.DataFrame({"text": list("abcde"), "label": ["x", "x", "x", "x; rare", "rare"]})
+    frame.to_csv(file, index=False)
+    read = read_task(file, target="labels", test_only=True)["train"]
+    assert sum("rare" in example.label for example in read) == 2

@@ -14,7 +14,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from trainables.probes.scoring import Columns, threshold_of
+from trainables.probes.scoring import FALSE_ALARMS, Columns, threshold_of
 from trainables.probes.target import Target
 
 WORST_LOSS = 100  # of an example; one of a class that a fit never saw must not decide the factors
@@ -33,6 +33,11 @@ class Calibration:
     bias: Sequence[float]
     threshold: float | None = None  # on the probability of the positive class
     negatives: int = 0  # on how many it was chosen
+
+    def to_ship(self) -> "Calibration":
+        """Without a threshold that too few negatives set: it would give more false alarms."""
+        is_sound = FALSE_ALARMS * (self.negatives + 1) >= 1
+        return self if is_sound else replace(self, threshold=None)
 
     def applied(self, logits: Tensor) -> Tensor:
         exact = logits.double()

@@ -67,7 +67,7 @@ class Predictor:
         if (folder / MOMENTS).exists():
             fitting.moments = torch.from_numpy(np.load(folder / MOMENTS))
         if "calibration" in result:
-            calibration = Calibration(**result["calibration"])
+            calibration = Calibration(**result["calibration"]).to_ship()
         else:  # as in store format 1
             train = target.encode(examples.labels(store, job.train))
             calibration = calibrated(target, train, {}, None)

@@ -124,7 +124,7 @@ def _are_ratings(labels: Collection[str]) -> bool:
     return len(labels) >= FEWEST_RATINGS and all(are_numbers)
 
 
-def check_unlabelled(labels: Mapping[Row, str]) -> None:
+def check_unlabelled(labels: Mapping[Row, str], kind: str) -> None:
     """Refuse a label such as -1, unless it is one of two classes or of several negative numbers."""
     classes = set(labels.values())
     marks = {label for label in classes if _UNLABELLED.fullmatch(_folded(label))}
@@ -135,7 +135,7 @@ def check_unlabelled(labels: Mapping[Row, str]) -> None:
         raise row.error(
             f"the label {label!r} often marks a row that nobody has labelled. To leave such rows "
             f"out, give --unlabelled={label}, or in a space `unlabelled: {label}`. If it is a "
-            "class, give --unlabelled=none, or `unlabelled: none`."
+            f"{kind}, give --unlabelled=none, or `unlabelled: none`."
         )
 
 

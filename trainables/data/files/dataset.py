@@ -61,7 +61,7 @@ def read_task(
         if not (accepted := classes.accepted(rows, wanted, note)):
             raise DataError(f"{name}: no row is accepted. Check the column of `accepted`.")
         if target == "labels":
-            labels = written = targets.sets(accepted, unlabelled, note)
+            labels = written = targets.sets(accepted, unlabelled, note, test_only)
         else:
             written = classes.labels_of(accepted, unlabelled, per_turn, note, remedy)
             labels = targets.numbers(written) if target == "number" else written
@@ -80,7 +80,7 @@ def read_task(
         if (given := _given_splits(rows, examples)) and has_classes:
             classes.check_held_out(rows, examples, given, remedy)
         if unlabelled is None:
-            classes.check_unlabelled(written)
+            classes.check_unlabelled(written, "rating" if target == "number" else "class")
         if test_only and not given:
             return {"train": splits.in_order(examples)}
         is_whole = not given and keeps_whole(examples)

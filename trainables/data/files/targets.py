@@ -40,7 +40,7 @@ def numbers(labels: Mapping[Row, str]) -> dict[Row, str]:
     return found
 
 
-def sets(rows: Sequence[Row], marker: str | None, note: Note) -> dict[Row, str]:
+def sets(rows: Sequence[Row], marker: str | None, note: Note, test_only: bool) -> dict[Row, str]:
     """Each labelled row's set. An empty cell is the empty set, unless the file writes that `[]`."""
     items = {row: _items(row, marker) for row in rows}
     is_spelled_out = any(own == [] for own in items.values())
@@ -62,7 +62,7 @@ def sets(rows: Sequence[Row], marker: str | None, note: Note) -> dict[Row, str]:
     elif empty := sum(not own for own in found.values()):
         note(f"{rows[0].source}: {empty:,} of the {len(rows):,} rows have the empty set of labels.")
     sizes = Counter(name for own in found.values() for name in set(own))
-    rare = {name for name in sizes if sizes[name] < FEWEST_OF_A_CLASS}
+    rare = {name for name in sizes if sizes[name] < FEWEST_OF_A_CLASS and not test_only}
     if len(rare) == len(sizes):
         raise rows[0].error(
             f"no label has {FEWEST_OF_A_CLASS} examples. Separate labels by `;`, `,` or `|`."
