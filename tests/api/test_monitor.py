@@ -309,6 +309,6 @@ def test_every_trained_method_learns_each_target_and_is_exported(checkpoint, tmp
 
 def test_too_few_negatives_for_one_percent_give_no_alarm(folder, tmp_path):
     traffic(PHRASES[:60], 0).to_csv(tmp_path / "few.csv", index=False)
-    few = asked(folder, task=tmp_path / "few.csv", test_on=None, out=tmp_path)
+    few = asked(folder, task=tmp_path / "few.csv", test_on=[], out=tmp_path)
     probe = sweeper.load_probe(few.export(tmp_path / "few.safetensors"))
     assert (probe.positive, probe.threshold) == ("rude", None)

@@ -164,7 +164,7 @@ def test_the_output_loses_no_cell_and_holds_no_formula(predict, tmp_path):
         csv.writer(file).writerows(rows)
     predict(tmp_path / "new.csv", "single")
     with (tmp_path / "labelled.csv").open(newline="") as file:
-        assert list(csv.reader(file)) == [
+        assert [row[:-2] for row in csv.reader(file)] == [  # without the probabilities
             ["id", "text", "predicted_1", "'=note", "id", "history", "predicted"],
             ["007", "book", "old", "two\nlines", "-5", "[]", "-1"],
             ["008", "cancel", "", "'=SUM(A1)", "x", "[]", "'=1+1"],

@@ -33,7 +33,7 @@ def test_a_head_alone_plans_for_the_gpus_that_it_can_start():
         found = placement(machines_of([node(**{HEAD: 1}), *there], launched))
         assert not list(found.problems())
         assert {kind: found.room_for(request) for kind, request in found.requests.items()} == {
-            **dict.fromkeys(["finetune", "score", "encode", "decoder_probe"], 8),
+            **dict.fromkeys(["finetune", "score", "encode", "use", "decoder_probe"], 8),
             "pooled_probe": 32,
         }
 

@@ -109,7 +109,7 @@ def test_a_class_that_may_be_a_missing_value_is_read_with_a_warning(tmp_path, ca
 )
 def test_real_classes_stay_as_written(tmp_path, caplog, labels):
     assert sizes(task(tmp_path, labels * 8)) == dict.fromkeys(labels, 8)
-    assert not caplog.text
+    assert all("If they are ratings, give --target number" in note for note in caplog.messages)
 
 
 @pytest.mark.parametrize(

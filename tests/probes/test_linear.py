@@ -57,7 +57,7 @@ def reference(features, labels, penalty, balanced=False):
 def test_it_agrees_with_scikit_learn(kind, classes, balanced, penalty):
     features, labels = sample(width=400 if kind == "wide" else 20, classes=classes)
     design = Sparse(sparse.csr_array(features.numpy())) if kind == "sparse" else Dense(features)
-    own = problem(classes, balanced, penalty=penalty)
+    own = problem(classes, balanced, penalty=penalty, lean=0)
     probe = linear.fit_to(design, own, labels, labels[:0]).probe
     theirs = reference(features, labels, penalty, balanced)
     probe.requires_grad_(False)

@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,9 +25,10 @@ def test_a_replicate_is_a_row_with_its_point_and_its_models_fit(tmp_path):
         "learning_rate,dropout,val_accuracy,test_accuracy,perplexity,perplexity_unseen,"
         "bits_per_byte,unknown_share,codelength,compression,best_epoch,diverged,"
         "space,synthetic,partial,limited,overridden,decoder_layers,test_macro_f1,test_mcc,metric,"
-        "val_score,test_unseen,penalty",
+        "val_score,test_unseen,penalty,test_auroc,test_recall_at_1,test_false_alarms,threshold,"
+        "test_micro_f1,test_pearson,test_spearman",
         "m,ordered,trec,mlp,states,none,0,1,0.001,0.2,70.0,70.0,20.0,21.0,2.0,0.0,,,3,False,"
-        "trial,False,False,False,False,,70.0,40.0,accuracy,70.0,,",
+        "trial,False,False,False,False,,70.0,40.0,accuracy,70.0,,,,,,,,,",
     ]
 
 
@@ -64,7 +66,8 @@ def test_every_cell_has_a_row_and_a_state(tmp_path):
 def test_a_sweep_without_results_still_has_its_columns(tmp_path):
     write_tables(Analysis(outcome([])), tmp_path)
     for name in TABLES:
-        assert {"task", "method", "representation"} < set(pd.read_csv(tmp_path / name).columns)
+        wanted = {"task", "verdict"} if name == "use.csv" else {"task", "method", "representation"}
+        assert wanted < set(pd.read_csv(tmp_path / name).columns)
 
 
 @pytest.mark.parametrize(
@@ -89,20 +92,25 @@ def test_the_files_of_cells_and_correlations_carry_the_caveats(tmp_path, caveat,
 @pytest.mark.parametrize("task", ["=1+1", "+1", "-1+1", "@en", " =1"])
 def test_a_spreadsheet_gets_names_as_text_and_numbers_as_numbers(tmp_path, task):
     write_tables(Analysis(line_up([10, 20, 30, 40], [80, 60, 70, 50], task=task)), tmp_path)
-    assert [read(tmp_path / name)[0]["task"] for name in TABLES] == [f"'{task}"] * 6
+    filled = TABLES.keys() - {"use.csv"}
+    assert [read(tmp_path / name)[0]["task"] for name in filled] == [f"'{task}"] * 6
     assert float(read(tmp_path / "correlations.csv")[0]["pearson_r"]) == pytest.approx(-0.8)
 
 
 def test_a_write_that_is_cut_short_leaves_the_old_files(tmp_path, monkeypatch):
-    def fill_the_disk(path, content):
-        path.write_text("half a")
+    @contextmanager
+    def fill_the_disk(path, mode):
+        with open(path, mode) as file:  # noqa: PTH123
+            yield file
+            file.truncate(6)
         raise OSError("no space left")
 
     write_tables(Analysis(outcome([cell()])), tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
-    with pytest.raises(OSError, match="no space"):
-        write_tables(Analysis(outcome([cell([1])])), tmp_path)
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "open", fill_the_disk)
+        with pytest.raises(OSError, match="no space"):
+            write_tables(Analysis(outcome([cell([1])])), tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import product
 
+import numpy as np
 import pytest
 from records import cell, data, fit, line_up, model, outcome, printed, replicate, trial
 
@@ -53,6 +54,16 @@ def reading(*marks):
     return outcome([cell(model=name) for name in "ab"], models=models)
 
 
+def detecting(negatives):
+    labels, scores = ["a", "b"] * 300, np.linspace(0.01, 0.99, 600)
+    details = {"p_a": 1 - scores, "p_b": scores, "alarm": scores > 0.9}
+    tested = {"recall_at_1": 10.0, "false_alarms": 10.0}
+    run = replicate(70, 1, labels, negatives=negatives, threshold=0.9, tested=tested)
+    keys = {"metric": "recall_at_1", "positive": "b"}
+    runs = [replace(run, details=lambda: details)]
+    return outcome([cell(replicates=runs)], tasks=[data(labels=labels, **keys)])
+
+
 def found(sweep):
     return {own.title: own.cases for own in warnings(Analysis(sweep), "serious", "warning")}
 
@@ -86,6 +97,7 @@ CASES = {
     "A test split has one class": [
         (outcome([], tasks=[data(labels=["a"] * 9)]), "trec: every test label is a", one()),
     ],
+    "Too few negatives to show 1% false alarms": [(detecting(299), "trec", detecting(300))],
     "Most test examples occur in training": [
         (task(test_in_train=51), "trec: 51 of 100 test examples", task(test_in_train=50)),
     ],

@@ -153,9 +153,13 @@ def test_running_it_again_trains_no_model_and_no_probe_of_a_built_in_task(tmp_pa
     assert kept.isdisjoint(fresh)
     # The bag of words is another regression now, and is fitted anew.
     now = result.results.query("task == 'synthetic-intent' and model != 'bag-of-words'")
-    pd.testing.assert_frame_equal(
-        now.replace({"method": {"linear-adam": "linear"}}), then.query("model != 'bag-of-words'")
+    now, then = (
+        now.replace({"method": {"linear-adam": "linear"}}),
+        then.query("model != 'bag-of-words'"),
     )
+    # So is the majority, which gains the figures that need probabilities.
+    had = then.columns[then.notna().any()]
+    pd.testing.assert_frame_equal(now[had], then[had])
 
 
 @pytest.mark.parametrize("release", RELEASES)

@@ -36,7 +36,7 @@ def test_cells_without_meaning_are_left_out_with_a_reason():
     )
     assert {cell.method for cell in found.cells} == {"mlp"}
     assert [c.representation for c in found.cells if c.model == "lstm"] == ["embeddings:last"]
-    assert any("a decoder reads every token" in line for line in found.left_out)
+    assert any("since it reads every token" in line for line in found.left_out)
     assert any(line.startswith("lstm: `:words`") for line in found.left_out)
 
 

@@ -58,7 +58,9 @@ def test_every_family_goes_through_every_method(tmp_path, checkpoint, family):
     )
     results = table(plan)
     expected = PROBES if family in tiny.TRANSFORMERS else ["linear", "linear-adam", "mlp"]
-    assert sorted(results.method) == sorted(expected)
+    assert set(results.method) == set(expected) - {"zero-shot"} | (
+        {"zero-shot"} if generates else set()
+    )
     assert results.test_accuracy.between(0, 100).all()
     assert (results.perplexity > 1).all() == generates
     if generates:  # and transformers loads it as an ordinary folder
@@ -74,7 +76,8 @@ def test_a_finished_space_runs_nothing_and_the_forecast_counted_its_jobs(tmp_pat
     changes = {"methods": ["mlp", "msp"], "representations": ["embeddings", "states"]}
     plan = plan_of(space(tmp_path, **changes), tmp_path / "out")
     plan.advance()
-    expected = {stage: tally.left for stage, tally in Forecast(plan, gpu=False).tallies().items()}
+    tallies = Forecast(plan, gpu=False).tallies()
+    expected = {stage: tally.left for stage, tally in tallies.items() if tally.left}
     assert expected == {"fine-tune": 1, "score": 1, "encode": 4, "search": 8, "replicate": 8}
     assert ran(finish(plan)) == expected
     assert not plan_of(space(tmp_path, **changes), tmp_path / "out").advance()

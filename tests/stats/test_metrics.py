@@ -12,7 +12,7 @@ from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames, sheets
 from sweeper.report.text.comparisons import model_findings
 from sweeper.report.text.findings import best_findings
-from sweeper.stats import noise
+from sweeper.stats import jackknife, noise
 from trainables.probes.metrics import COUNTED, Tally
 
 pytestmark = pytest.mark.filterwarnings("ignore:A single label")
@@ -32,7 +32,7 @@ def answering(guesses, labels, **at):
     return cell((), replicates=runs, **at)
 
 
-@pytest.mark.parametrize("metric", COUNTED)
+@pytest.mark.parametrize("metric", REFERENCE)
 def test_each_metric_is_scikit_learns(metric):
     """So few examples leave classes out of the labels, the predictions or both."""
     rng = np.random.default_rng(0)
@@ -42,9 +42,9 @@ def test_each_metric_is_scikit_learns(metric):
         assert found == pytest.approx(100 * REFERENCE[metric](true, predicted))
 
 
-@pytest.mark.parametrize("metric", COUNTED)
+@pytest.mark.parametrize("metric", REFERENCE)
 def test_the_dialogs_noise_is_the_jackknifes(metric, monkeypatch):
-    monkeypatch.setattr(noise, "COUNTS_AT_ONCE", 20)
+    monkeypatch.setattr(jackknife, "COUNTS_AT_ONCE", 20)
     rng = np.random.default_rng(0)
     labels, dialogs = rng.choice(list("abc"), 60), rng.integers(9, size=60)
     guesses = np.where(rng.random((2, 2, 60)) < 0.6, labels, rng.choice(list("abcd"), (2, 2, 60)))
@@ -63,7 +63,7 @@ def test_the_dialogs_noise_is_the_jackknifes(metric, monkeypatch):
     assert found.dialog_variance == pytest.approx(variance + noise._least_variance(pair))
 
 
-@pytest.mark.parametrize("metric", COUNTED)
+@pytest.mark.parametrize("metric", REFERENCE)
 def test_a_label_that_no_probe_can_predict_leaves_a_clear_gap_clear(metric):
     rng = np.random.default_rng(0)
     labels = np.array([*rng.choice(list("ab"), 2000), "new"])

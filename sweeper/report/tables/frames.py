@@ -64,6 +64,11 @@ _TYPES: dict[str, Any] = {
 }
 
 
+def _validation_field(cell: Cell) -> str:
+    """A baseline of store format 1 may lack its task's metric, and its accuracy is no stand-in."""
+    return "val_accuracy" if cell.task.metric == "accuracy" else "val_metric"
+
+
 def results(analysis: Analysis) -> pd.DataFrame:
     """One row per replicate, sorted by coordinates and seeds. A diverged one has no accuracy."""
     rows = [
@@ -74,7 +79,7 @@ def results(analysis: Analysis) -> pd.DataFrame:
             "model_seed": run.model_seed,
             "seed": run.seed,
             "val_accuracy": None if run.diverged else run.val_accuracy,
-            "val_score": None if run.diverged else run.val_score,
+            "val_score": None if run.diverged else getattr(run, _validation_field(cell)),
             **{f"test_{metric}": cell.score(run, metric) for metric in get_args(Metric)},
             "test_false_alarms": run.tested.get("false_alarms"),
             "threshold": run.threshold,
@@ -115,7 +120,7 @@ def summary(analysis: Analysis) -> pd.DataFrame:
             "sd": cell.sd,
             **dict(zip(("low", "high"), analysis.interval(cell), strict=True)),
             "mean_unseen": cell.mean_unseen,
-            "val_score": cell.mean_of("val_score"),
+            "val_score": cell.mean_of(_validation_field(cell)),
             "welch_p": tests[at].p if at in tests else None,
             "holm_p": tests[at].holm_p if at in tests else None,
             "starred": at in tests and tests[at].starred,
