@@ -7,7 +7,18 @@ from pathlib import Path
 import transformers
 from threadpoolctl import threadpool_limits
 
-from benchmarks import calls, estimate, large_model, papers, pruning, question, scale, space, stages
+from benchmarks import (
+    calls,
+    estimate,
+    large_model,
+    papers,
+    pruning,
+    question,
+    scale,
+    space,
+    stages,
+    turns,
+)
 from benchmarks.measure import Setup
 from sweeper.environment import NO_TELEMETRY
 from trainables.data.builtin.download import default_folder
@@ -29,12 +40,16 @@ BENCHMARKS = {
     "papers": papers.run,
     "calls": calls.run,
     "large-corpus": scale.corpus,
-    "large-task": scale.task,
+    "long-dialogs": turns.long_dialogs,
+    "many-turns": turns.many_turns,
+    "workers": turns.workers,
+    "encoding": turns.encoding,
     "large-model": large_model.run,
     "many-cells": scale.cells,
     "estimate": estimate.run,
 }
-ALIKE = ("abuse-300", "acts", "banking")  # at tiny size, they are `abuse` again
+# At tiny size, these are `abuse` or `long-dialogs` again.
+ALIKE = ("abuse-300", "acts", "banking", "many-turns", "workers")
 
 
 def main() -> None:

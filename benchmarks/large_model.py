@@ -1,4 +1,4 @@
-"""The measured peak memory of each kind of job on a large model, beside the plan's estimate."""
+"""The measured peak memory of jobs on five families of models, beside the plan's estimate."""
 
 import multiprocessing
 import re
@@ -21,41 +21,59 @@ from sweeper.run.resources import kind_of
 from sweeper.space import space_file
 from trainables import worker
 from trainables.models import scratch
+from trainables.models.checkpoint.networks import LOADERS, settings_of
+from trainables.models.families import family_of
 
-TWO_BILLION = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 30}
-TINY = {"hidden_size": 64, "intermediate_size": 8, "num_hidden_layers": 3}
+WIDE = {"hidden_size": 1024, "num_attention_heads": 16, "num_key_value_heads": 8}
+FAMILIES: dict[str, dict[str, Any]] = {  # by `model_type`
+    "llama": WIDE | {"intermediate_size": 4096, "num_hidden_layers": 8},
+    "mixtral": WIDE | {"intermediate_size": 2048, "num_hidden_layers": 3},
+    "granitemoehybrid": WIDE
+    | {"num_hidden_layers": 8, "layer_types": ["mamba", "mamba", "mamba", "attention"] * 2}
+    | {"num_local_experts": 0, "shared_intermediate_size": 2048, "mamba_n_heads": 32}
+    | {"mamba_d_state": 16, "mamba_chunk_size": 64},
+    "t5": {"d_model": 768, "d_ff": 3072, "num_layers": 6, "num_heads": 12},
+    "bert": {},
+}
+TINY = {"llama": {"hidden_size": 64, "intermediate_size": 8, "num_hidden_layers": 3}}
 ONE_POINT = {"learning_rate": 1e-4, "dropout": 0.1}
 
 
 def run(setup: Setup) -> None:
-    """Each job runs in a process of its own, for two steps or more if it trains."""
-    folder = setup.scratch / "large-model"
-    weights = _apart(_save, folder, setup.tiny)
-    size = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
-    print(f"A Llama with {weights / 1e9:.2f} billion random weights, {size / 1e9:.2f} GB in bf16")
+    """Each job runs in a process of its own. Only the first family is also scored and trained."""
+    memory.FEWEST_WEIGHTS = 0
+    for number, (kind, sizes) in enumerate((TINY if setup.tiny else FAMILIES).items()):
+        weights = _save(kind, sizes, folder := setup.scratch / f"large-{kind}", setup.tiny)
+        print(f"{kind}, with {weights / 1e6:.0f} million random weights")
+        plan = _plan(setup, {"name": "frozen", "path": str(folder)}, is_trained=number == 0)
+        estimates = memory.highest(memory.needs(plan, lambda _: False))
+        while estimates:
+            wanted = [job for job, _ in plan.wanted() if kind_of(job) in estimates]
+            name = kind_of(wanted[0])
+            jobs = [job for job in wanted if kind_of(job) == name][
+                : None if name == "encode" else 1
+            ]
+            peak = _apart(_peak_of, worker.Bundle(tuple(jobs), plan.results.store.uri))
+            plan.results.ran(jobs, "")
+            figures = f"{peak / 1e9:.2f} GB at its peak, and {estimates.pop(name) / 1e9:.2f}"
+            print(f"  {memory.NAMES[name]}: {figures} estimated", flush=True)
 
-    model = {"name": "frozen", "path": str(folder), "dtype": "bf16"}
-    training = {"lora": {}, "epochs": 1, "search": ONE_POINT}
-    plan = _plan(setup, [model, model | {"name": "adapted", "finetune": training}])
-    estimates = memory.highest(memory.needs(plan, lambda _: False))
-    while estimates:
-        job = next(job for job, _ in plan.wanted() if kind_of(job) in estimates)
-        peak = _apart(_peak_of, worker.Bundle((job,), plan.results.store.uri))
-        plan.results.ran([job], "")
-        name, estimate = memory.NAMES[kind_of(job)], estimates.pop(kind_of(job))
-        print(f"  {name}: {peak / 1e9:.2f} GB at its peak, and {estimate / 1e9:.2f} estimated")
 
-
-def _plan(setup: Setup, models: list[dict[str, Any]]) -> Plan:
+def _plan(setup: Setup, model: dict[str, Any], *, is_trained: bool) -> Plan:
+    adapted = model | {
+        "name": "adapted",
+        "finetune": {"lora": {}, "epochs": 1, "search": ONE_POINT},
+    }
+    corpus = {"name": "synthetic", "limit": {"train": 12, "validation": 2, "test": 8}}
     space = {
-        "models": models,
-        "corpus": {"name": "synthetic", "limit": {"train": 16, "validation": 2, "test": 8}},
+        "models": [model, adapted] if is_trained else [model],
+        "corpus": corpus if is_trained else None,
         "tasks": [{"name": "synthetic-topic", "limit": {"train": 64, "validation": 4, "test": 4}}],
-        "methods": ["msp"],
+        "methods": ["msp" if is_trained else "linear"],
         "representations": ["states"],
         "probe": {"decoder_layers": 2, "max_epochs": 1},
         "search": ONE_POINT,
-        "precision": "bf16",
+        "precision": setup.precision,
     }
     asked = SweepInputs(name="large-model", space=space_file.from_mapping(space))
     store = setup.new_store()
@@ -63,18 +81,14 @@ def _plan(setup: Setup, models: list[dict[str, Any]]) -> Plan:
     return Plan(check.resolve(asked, data, store, Pins(setup.scratch), bool), JobResults(store))
 
 
-def _save(folder: Path, tiny: bool) -> int:
-    hf.logging.disable_progress_bar()
-    words = 100 if tiny else 128_000
+def _save(kind: str, sizes: dict[str, Any], folder: Path, tiny: bool) -> int:
+    words = 100 if tiny else 32_000
     tokenizer = scratch.learn_vocabulary([" ".join(f"w{n}" for n in range(words))] * 2, words)
-    config = hf.LlamaConfig(
-        vocab_size=len(tokenizer),
-        num_key_value_heads=8,
-        tie_word_embeddings=True,
-        **TINY if tiny else TWO_BILLION,
-    )
+    ends = dict.fromkeys(("eos_token_id", "decoder_start_token_id"), tokenizer.eos_token_id)
+    config = hf.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **ends, **sizes)
+    tokenizer.sep_token = tokenizer.eos_token
     torch.manual_seed(0)
-    network = hf.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    network = LOADERS[family_of(settings_of(config)).kind].from_config(config)
     for part in (network, tokenizer):
         part.save_pretrained(folder)
     return network.num_parameters()

@@ -20,13 +20,10 @@ from sweeper.plan.job_results import JobResults
 from sweeper.plan.plan import Plan
 from sweeper.run.bundles import bundled
 from sweeper.space import catalogue, space_file
-from trainables import worker
 from trainables.data.records import Example, dialog_of
-from trainables.doctor import samples
-from trainables.jobs import Features, Finetune, Probe, Scratch, Vocabulary
-from trainables.models.shapes import Shape
+from trainables.jobs import Finetune, Scratch, Vocabulary
 from trainables.stages import finetune
-from trainables.store import examples, texts
+from trainables.store import examples
 from trainables.training.device import accelerator
 from trainables.training.learner import Learner
 from trainables.training.loop import train
@@ -76,26 +73,6 @@ def corpus(setup: Setup) -> None:
         model, goal = finetune.set_up(job, store, on)
         short = replace(goal, batches=lambda random: goal.batches(random)[:4])
         train(Learner(model.network, 1e-3, 1, 1, keeps_best=True), short, on)
-
-
-def task(setup: Setup) -> None:
-    """Encoding and an epoch of each kind of probe, at 10% and 100% of DialogueNLI's size."""
-    shape = Shape(architecture="transformer", layers=1, width=16, heads=1, feed_forward=16)
-    store = setup.new_store()
-    for count in (30,) if setup.tiny else (31_000, 310_000):
-        made = _generated(count, 2, 10)
-        data = samples.stored(store, {"train": made, "validation": made[:20], "test": made[:20]})
-        model = Scratch(shape=shape, vocabulary=Vocabulary(corpora=(data.test,), size=1000))
-        with watched(f"Encoding and probing {count:,} examples"):
-            indexed = texts.index(store, data)
-            pooled = Features(model=model, representation="states", history=True)
-            probes = [
-                Probe.of(indexed, method, features=features, batch_size=128, **ONE_EPOCH)
-                for method, features in (("mlp", pooled), ("msp", pooled.but(per_token=True)))
-            ]
-            encodings = (job for probe in probes for job in probe.encodings)
-            for jobs in (encodings, probes[:1], probes[1:]):
-                worker.run(worker.Bundle(tuple(jobs), store.uri))
 
 
 def cells(setup: Setup) -> None:

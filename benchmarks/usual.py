@@ -166,11 +166,14 @@ def trainer(folder: str, corpus: Splits, run: Run, output: Path) -> float:
     def rows(dialogs: Sequence[Example]) -> Iterator[dict[str, list[int]]]:
         for turns in tokenize(model.tokenizer, (dialog.turns for dialog in dialogs)):
             if causal:
-                first, ids = len(layout.source(turns[:1]).ids), layout.source(turns).ids
+                first, ids = len(layout.source(turns[:1]).ids), layout.source(turns).ids.tolist()
                 yield {"input_ids": ids, "labels": [-100] * first + ids[first:]}
             else:
                 for n in range(1, len(turns)):
-                    yield {"input_ids": layout.source(turns[:n]).ids, "labels": [*turns[n], end]}
+                    yield {
+                        "input_ids": layout.source(turns[:n]).ids.tolist(),
+                        "labels": [*turns[n], end],
+                    }
 
     train, valid = (list(rows(corpus[split])) for split in ("train", "validation"))
     responses = sum(len(dialog.turns) - 1 for dialog in corpus["train"])

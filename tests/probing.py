@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from trainables.models import representations
+from trainables.models.text.prefixes import Batch
 from trainables.probes import adam
 from trainables.probes.inputs import TokenStates
 from trainables.probes.methods import METHODS, Decoder
@@ -29,3 +31,9 @@ def token_states(states, spans):
     """`spans` has each example's first row, its border and its length."""
     in_one_chunk = np.column_stack([spans, np.zeros(len(spans), int)])
     return TokenStates([states.numpy()], in_one_chunk, torch.device("cpu"))
+
+
+def represent(model, sources, names, has_history):
+    """Each source has a row of its own."""
+    batch = Batch.of(sources, np.arange(len(sources)))
+    return representations.represent(model, batch, names, has_history=has_history)

@@ -9,6 +9,11 @@ ON_A_GPU = re.compile(r"CUDA (error: )?out of memory|CUBLAS_STATUS_ALLOC_FAILED"
 _IN_MAIN_MEMORY = re.compile(r"MemoryError|[Cc]an(no|')t allocate memory|running low on memory")
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    text = f"{type(error).__name__}: {error}"
+    return bool(ON_A_GPU.search(text) or _IN_MAIN_MEMORY.search(text))
+
+
 def cause_of(error: BaseException) -> str:
     text = f"{type(error).__name__}: {error}"
     if ON_A_GPU.search(text):

@@ -17,7 +17,9 @@ from trainables.data.labels import Kind
 from trainables.models.shapes import Lora, Shape, Words
 from trainables.probes.methods import Metric, method_named
 
-Precision = Literal["fp32", "bf16"]
+Precision = Literal["fp32", "bf16"]  # of computing
+Dtype = Literal["fp32", "bf16", "fp16"]  # of frozen weights
+OF_WEIGHTS = ("random-embeddings", "random-weights")  # the perturbations that change the model
 WEIGHTS = "probe.safetensors"  # in a replicate's entry
 MOMENTS = "moments.npy"  # beside them, if the probe standardizes
 NOT_IN_KEY = "not in the key"  # marks a field that cannot change the result
@@ -99,7 +101,7 @@ class Pretrained(Untrained):
     trust_remote_code: bool = False
     adapter: Companion | None = None
     tokenizer: Companion | None = None  # in place of the checkpoint's own
-    dtype: Precision = "fp32"  # of the weights, wherever they are frozen
+    dtype: Dtype = "fp32"  # of the weights, wherever they are frozen
     plain: bool = False  # it reads plain text
     positions: int | None = None  # its limit, unless config.json has that under a usual name
     path: Annotated[str, NOT_IN_KEY]
@@ -220,6 +222,7 @@ class Texts(Keyed):
     """The distinct dialogs of a task. Its entry says where each example lies among them."""
 
     stage = "texts"
+    version = 2
     task: Data
     chunks: Annotated[tuple[str, ...], NOT_IN_KEY] = ()  # the hash of each chunk's dialogs
 

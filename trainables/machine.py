@@ -1,13 +1,17 @@
-"""The cores and the memory that this process may use, in a container or a batch job too."""
+"""The cores, memory and disk that this process may use, in a container or a batch job too."""
 
 import math
 import os
 import resource
+import shutil
+import socket
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from platformdirs import user_cache_path
 
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -34,6 +38,26 @@ def limit_growth(size: int) -> None:
     limit = int(min(psutil.Process().memory_info().vms + size, _ulimit()))
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # some libraries abort on such a failure
+
+
+def cache(name: str) -> Path:
+    """A folder of ours in the user's cache. Unlike /tmp, that is never held in memory."""
+    return user_cache_path("dialog-sweeper") / name
+
+
+def scratch_folder() -> str:
+    """A new private folder for offloaded weights. Those of killed processes are removed."""
+    (parent := cache("offloaded")).mkdir(parents=True, exist_ok=True)
+    host = f"{socket.gethostname()}@"  # machines may share the cache
+    for other in parent.glob(f"{host}[0-9]*-*"):
+        if not psutil.pid_exists(int(other.name.removeprefix(host).partition("-")[0])):
+            shutil.rmtree(other, ignore_errors=True)
+    return tempfile.mkdtemp(prefix=f"{host}{os.getpid()}-", dir=parent)
+
+
+def free_scratch() -> int:
+    """The free bytes of the disk that `scratch_folder` is on."""
+    return shutil.disk_usage(next(filter(Path.exists, cache("offloaded").parents))).free
 
 
 def _ulimit() -> float:

@@ -17,7 +17,7 @@ from torch import Tensor
 from sweeper.errors import BadInput
 from trainables.data.files.dialogs import Context
 from trainables.data.labels import Kind
-from trainables.jobs import Precision
+from trainables.jobs import Dtype, Precision
 from trainables.models.checkpoint.files import Part
 
 FORMAT = 1
@@ -36,7 +36,7 @@ class ModelFields(_Fields):
     revision: str | None
     base: str | None
     tokenizer: str | None
-    dtype: Precision
+    dtype: Dtype
     trust_remote_code: bool
     separator: str | None
     format: Literal["auto", "plain", "chat"]

@@ -63,7 +63,7 @@ def _on_nodes(address: str, say: Callable[[str], None]) -> Iterator[tuple[str, "
         tasks = [
             (
                 f"A node with {cpus:g} CPU and {gpus:g} GPU {card}".strip(),
-                ask.options(num_gpus=min(gpus, 1), **where).remote(gpus > 0),
+                ask.options(num_gpus=min(gpus, 2), **where).remote(gpus > 0),
             )
             for (cpus, gpus, card), where in kinds.items()
             if cpus

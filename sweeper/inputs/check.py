@@ -31,12 +31,22 @@ class DataFolder:
 
 
 def resolve(
-    asked: SweepInputs, folder: DataFolder, store: Store, pins: Pins, has_bf16: Callable[[], bool]
+    asked: SweepInputs,
+    folder: DataFolder,
+    store: Store,
+    pins: Pins,
+    has_bf16: Callable[[], bool],
+    has_gpu: Callable[[], bool] = bool,
 ) -> SweepInputs:
     """A copy of `asked` with every model, dataset and probe pinned. Raises all problems at once."""
     inputs = asked.model_copy(deep=True)
     if problems := gather(inputs, folder, store, pins, has_bf16):
         raise BadInput(*problems)
+    for checkpoint in inputs.checkpoints.values():
+        if inputs.precision == "bf16" and checkpoint.saved_as != "fp32":
+            if pins.get("half_precision_weights") is None:
+                pins.set("half_precision_weights", has_gpu() and has_bf16())
+            checkpoint.keeps_its_type = pins.get("half_precision_weights", bool)
     return inputs
 
 

@@ -1,12 +1,12 @@
 """Preparing a task or corpus: read it, split it, limit it and put it in the store, once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate
 from logging import getLogger
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -20,7 +20,16 @@ from trainables.data.builtin.catalogue import CORPORA, TASKS, is_partial
 from trainables.data.files import dataset as files
 from trainables.data.files.table import Files
 from trainables.data.labels import is_imbalanced, sizes_of, usual_positive
-from trainables.data.records import SPLITS, DataError, Dataset, Example, Split, Splits
+from trainables.data.records import (
+    SPLITS,
+    DataError,
+    Dataset,
+    Example,
+    Split,
+    Splits,
+    runs_of,
+    turns_of,
+)
 from trainables.jobs import Data, Folds, Texts, digest
 from trainables.store import examples, texts
 from trainables.store.entries import Store
@@ -48,6 +57,7 @@ class Prepared(BaseModel):
     partial: bool = False
     test_in_train: int = 0
     unseen_labels: int = 0
+    longest: int = 0  # the words of its longest example
     distinct_words: int | None = None  # for a task; an example that starts another is not counted
     test_dialogs: str | None = None  # the store's key, for a task
     overlaps: dict[related.Overlap, int] = {}  # `test_in_train` by kind, for a user's data
@@ -217,7 +227,7 @@ def _stored_in_folds(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
     assert isinstance(spec, Task)
     every = whole["train"]
     part = splits.sample(every, spec.limit.train)
-    labels, turns = [e.label for e in part], [turn for e in part for turn in e.turns]
+    labels, sizes = [e.label for e in part], Sizes.of(part)
     groups = splits.sample(related.numbered(related.inseparable(every)), spec.limit.train)
     overlaps = related.overlaps_between(part, groups)  # most draws put these into two folds
     key = examples.write(store, part, seen := [kind is not None for kind in overlaps])
@@ -225,9 +235,10 @@ def _stored_in_folds(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         name=spec.name,
         data=Data(train=key, validation=key, test=key),
         counts={"train": len(part), "test": len(part)},
-        words={"train": words_in(turns)},
-        turns={"train": len(turns), "test": len(turns)},
-        distinct_words=_distinct_words(part),
+        words={"train": sizes.words},
+        turns={"train": sizes.turns, "test": sizes.turns},
+        longest=sizes.longest,
+        distinct_words=sizes.distinct_words,
         limited=len(part) < len(every),
         test_in_train=sum(seen),
         overlaps=Counter(filter(None, overlaps)),
@@ -284,14 +295,15 @@ def _stored(spec: DataSpec, whole: Splits, store: Store) -> Prepared:
         split: examples.write(store, part, seen if split == "test" else [False] * len(part))
         for split, part in limited.items()
     }
-    turns = {split: [turn for e in part for turn in e.turns] for split, part in limited.items()}
+    sizes = {split: Sizes.of(part) for split, part in limited.items()}
     return Prepared(
         name=spec.name,
         data=Data(**keys),
         counts={split: len(part) for split, part in limited.items()},
-        words={split: words_in(turns[split]) for split in SPLITS},
-        turns={split: len(turns[split]) for split in SPLITS},
-        distinct_words=sum(map(_distinct_words, limited.values())) if is_task else None,
+        words={split: sizes[split].words for split in SPLITS},
+        turns={split: sizes[split].turns for split in SPLITS},
+        longest=max(own.longest for own in sizes.values()),
+        distinct_words=sum(own.distinct_words for own in sizes.values()) if is_task else None,
         partial=dataset is not None and is_partial(dataset, whole),
         limited=any(len(limited[split]) < len(chosen[split]) for split in SPLITS),
         test_in_train=sum(seen),
@@ -316,18 +328,24 @@ def _overlap_note(data: Prepared) -> str:
     )
 
 
-def _distinct_words(part: Sequence[Example]) -> int:
-    """The word count of the examples that are not a prefix of another example.
+class Sizes(NamedTuple):
+    words: int
+    turns: int
+    longest: int
+    distinct_words: (
+        int  # of the examples that do not begin another; a causal model reads only those
+    )
 
-    A causal model reads only those.
-    """
-    dialogs = sorted(tuple(example.turns) for example in part)
-    longest = (one for one, after in pairwise([*dialogs, ()]) if after[: len(one)] != one)
-    return words_in(turn for turns in longest for turn in turns)
-
-
-def words_in(turns: Iterable[str]) -> int:
-    return sum(turn.count(" ") + 1 for turn in turns)
+    @classmethod
+    def of(cls, part: Sequence[Example]) -> "Sizes":
+        words = turns = longest = distinct = 0
+        for run in runs_of(example.dialog for example in part):
+            sums = [0, *accumulate(turn.count(" ") + 1 for turn in turns_of(run[-1]))]
+            counts = [0, *accumulate(message.role != "system" for message in run[-1])]
+            turns += sum(own := [counts[len(dialog)] for dialog in run])
+            words += sum(sums[count] for count in own)
+            longest, distinct = max(longest, sums[-1]), distinct + sums[-1]
+        return cls(words, turns, longest, distinct)
 
 
 def _some(labels: Sequence[str]) -> str:

@@ -30,7 +30,7 @@ from trainables.models.families import (
     named_limit,
     position_limit,
 )
-from trainables.models.stacks import NoDecoder, blocks_of, refusing, stack_of, weights_in
+from trainables.models.stacks import weights_in
 from trainables.models.text.template import Template
 from trainables.models.text.tokens import tokenize
 from trainables.probes.msp.isolation import fault_of_shape
@@ -108,20 +108,10 @@ def _empty_network(model: ModelSpec, checkpoint: Checkpoint) -> Any:
 
 
 def _counts(network: Any) -> Counts:
-    blocks: tuple[int, ...] = ()
-    with suppress(NoDecoder), refusing("it has no stack"):
-        blocks = tuple(map(weights_in, blocks_of(stack_of(network))))
     head = network.get_output_embeddings()
     linear = [m for m in network.modules() if isinstance(m, nn.Linear | Conv1D) and m is not head]
-    words, width = network.get_input_embeddings().weight.shape
-    return Counts(
-        weights=weights_in(network),
-        blocks=blocks,
-        width=width,
-        widest=max((max(layer.weight.shape) for layer in linear), default=width),
-        words=words,
-        linear_sides=sum(sum(layer.weight.shape) for layer in linear),
-    )
+    sides = sum(sum(layer.weight.shape) for layer in linear)
+    return Counts(weights=weights_in(network), linear_sides=sides)
 
 
 def _check_weights(model: ModelSpec, checkpoint: Checkpoint, empty: Any) -> None:
@@ -134,7 +124,7 @@ def _check_weights(model: ModelSpec, checkpoint: Checkpoint, empty: Any) -> None
         raise CheckpointError(QUANTIZED.format(listed(quantized)))
     # That fails when experts of different shapes cannot be stacked.
     with failing("has weights that transformers cannot convert", "Download or save it again."):
-        network, report = networks.filled(empty, tensors, device="meta")
+        network, report = networks.filled(empty, tensors, device_map="meta")
     missing_head = weights.judge(network, report, checkpoint.folder)
     if checkpoint.adapter:
         adapters.apply(network, checkpoint.adapter.folder, merge=False)

@@ -12,11 +12,13 @@ from pydantic import BaseModel, Field
 
 from sweeper.inputs.pins import Pins
 from sweeper.space.schema import ModelSpec
+from trainables.jobs import Dtype
 from trainables.models.checkpoint import files
 from trainables.models.checkpoint.files import ADAPTER_CONFIG, CheckpointError, Part, failing
 from trainables.models.checkpoint.identity import folder_identity, folder_of
 
 SECONDS_TO_ANSWER = 5
+HALVES: dict[str, Dtype] = {"bfloat16": "bf16", "float16": "fp16"}
 # The first line of such an error has only a status and a request id.
 HUB_ERRORS = {
     errors.GatedRepoError: "it is gated. Accept its licence on its page at huggingface.co, and "
@@ -43,14 +45,10 @@ AnyFiles = TypeVar("AnyFiles", bound=Files)
 
 
 class Counts(BaseModel):
-    """The sizes of a network that decide how much memory its jobs take."""
+    """The sizes of a network."""
 
     weights: int
-    blocks: tuple[int, ...]  # the weights of each block that a decoder probe may copy
-    width: int
-    widest: int  # the most outputs that a linear layer has, apart from the output layer
-    words: int
-    linear_sides: int  # the inputs and outputs of those layers; LoRA has `rank` weights for each
+    linear_sides: int  # the inputs and outputs of linear layers; LoRA has `rank` weights for each
 
 
 class Findings(BaseModel):
@@ -76,6 +74,20 @@ class Checkpoint(Files, Findings):
     tokenizer: Files | None = None  # in place of its own
     writes: bool = Field(False, exclude=True)  # whether this sweep uses its output layer
     lacks: str = Field("", exclude=True)  # the parts that a dry run found missing
+    keeps_its_type: bool = False  # whether `dtype: auto` means the type that it was saved in
+
+    @property
+    def saved_as(self) -> Dtype:
+        holders = self.config, self.config.get("text_config") or {}
+        names = (holder.get(key) for holder in holders for key in ("dtype", "torch_dtype"))
+        return HALVES.get(str(next(filter(None, names), "")), "fp32")
+
+    def dtype_for(self, model: ModelSpec) -> Dtype:
+        """Training needs fp32, except that an adapter can be trained on bf16."""
+        if model.dtype != "auto":
+            return model.dtype
+        is_trained = not all(s.lora and self.saved_as == "bf16" for s in model.stages.values())
+        return self.saved_as if self.keeps_its_type and not is_trained else "fp32"
 
     @property
     def parts(self) -> dict[Part, Files]:

@@ -90,6 +90,9 @@ class SweepInputs(BaseModel):
         file = self.vectors[name].model_dump()
         return Glove(name=name, vocabulary=vocabulary, layout=layout, **file)
 
+    def dtype_of(self, model: ModelSpec) -> str:
+        return self.checkpoints[model.name].dtype_for(model)
+
     def data(self, spec: DataSpec) -> Prepared:
         return self.prepared[request_id(spec)]
 
@@ -168,7 +171,7 @@ def pretrained_of(model: ModelSpec, checkpoint: Checkpoint) -> Pretrained:
         trust_remote_code=model.trust_remote_code,
         adapter=_companion(checkpoint.adapter),
         tokenizer=_companion(checkpoint.tokenizer),
-        dtype=model.dtype,
+        dtype=checkpoint.dtype_for(model),
         plain=checkpoint.reads_plain(model),
         path=checkpoint.path,
         on_hub=checkpoint.on_hub,

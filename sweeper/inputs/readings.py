@@ -29,7 +29,8 @@ from trainables.store.entries import Store
 
 CANDIDATES = 200  # of each task's training examples
 TURNS = 3  # enough to show what follows each speaker
-SAMPLE = 2000  # the most examples of a task that are read to count its losses
+# The most examples of a task, and the most words, that are read to count its losses.
+SAMPLE, SAMPLE_WORDS = 2000, 300_000
 
 
 class Losses(BaseModel):
@@ -129,7 +130,7 @@ def _sample(task: Prepared, store: Store) -> list[Dialog]:
 
 
 def _step(task: Prepared) -> int:
-    return math.ceil(task.size / SAMPLE)
+    return math.ceil(max(task.size / SAMPLE, sum(task.words.values()) / SAMPLE_WORDS))
 
 
 def _reader(model: ModelSpec, checkpoint: Checkpoint) -> Any:

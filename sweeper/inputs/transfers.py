@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sweeper.inputs.datasets import VERSION, Prepared, is_whole, read_as, words_in
+from sweeper.inputs.datasets import VERSION, Prepared, Sizes, is_whole, read_as
 from sweeper.space.data_spec import Task
 from trainables.data import related
 from trainables.data.files.new_rows import TaskReading
@@ -50,14 +50,15 @@ def _stored(name: str, spec: Task, trained: Prepared, tested: Prepared, store: S
     assert tested.test_dialogs
     dialogs = examples.dialog_numbers(store, tested.test_dialogs)
     key = examples.write(store, test, [False] * len(test))
-    turns = [turn for example in test for turn in example.turns]
+    read = Sizes.of(test)
     unseen = sum(sizes[label] for label in sizes.keys() - trained.names)
     return Prepared(
         name=name,
         data=Data(train=key, validation=key, test=key),
         counts={"train": trained.counts["train"], "test": len(test)},
-        words={"test": words_in(turns)},
-        turns={"test": len(turns)},
+        words={"test": read.words},
+        turns={"test": read.turns},
+        longest=read.longest,
         limited=trained.limited or tested.limited,
         partial=trained.partial or tested.partial,
         unseen_labels=unseen if spec.target == "classes" else 0,

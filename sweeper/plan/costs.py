@@ -8,7 +8,7 @@ from sweeper.inputs.datasets import Prepared
 from sweeper.space.cells import Config, decoder_depth, layers_of
 from trainables.data.records import Split
 from trainables.models import budgets
-from trainables.models.families import family_of
+from trainables.models.families import family_of, position_limit
 from trainables.probes.methods import MLP_WIDTH, SOFT_TOKENS, Method
 from trainables.use.material import HISTORY, LONGEST, STEM_TOKENS
 
@@ -43,6 +43,7 @@ class Size:
     reading: float  # the keys and values of cross-attention, for each token of the source
     table: float
     causal: bool
+    positions: int
 
     @classmethod
     def of(cls, config: Config, words: float = float("inf")) -> "Size":
@@ -63,6 +64,7 @@ class Size:
             reading=decoder_layers * half_attention,
             table=width * min(first("vocab_size", default=0), 13 * words**0.5),
             causal=family_of(config).kind == "decoder",
+            positions=position_limit(config),
         )
 
     def cut(self, share: float) -> "Size":
@@ -101,12 +103,15 @@ def encoding(
     `prefixes` says that the examples are unperturbed, so that some are prefixes of others.
     """
     tokens = sum(task.words.values()) * TOKENS_PER_WORD
+    if size.causal and task.distinct_words and prefixes:
+        # An example that is cut shares no row. Lengths are taken to be even up to twice their mean.
+        cut = max(0, task.size * (1 - size.positions * task.size / (2 * tokens)))
+        tokens = task.distinct_words * TOKENS_PER_WORD + cut * size.positions
+    tokens = min(tokens, task.size * size.positions)
     if pooled:
         disk = task.size * 2 * size.width * 4.0
     else:
         disk = tokens * size.width * (2 if precision == "bf16" else 4)
-    if size.causal and task.distinct_words and prefixes:
-        tokens = task.distinct_words * TOKENS_PER_WORD
     return Cost(2 * tokens * size.encoder, tokens / 1000, disk)
 
 

@@ -278,7 +278,7 @@ def _source(subject: ModelPlan) -> str:
             ("" if part == "model" else f"with the {part} ") + f"{files.path} at {files.identity}"
             for part, files in checkpoint.parts.items()
         )
-        origin += f", in {spec.dtype}" if spec.dtype != "fp32" else ""
+        origin += f", in {dtype}" if (dtype := inputs.dtype_of(spec)) != "fp32" else ""
     elif shape := spec.scratch:
         origin = (
             f"{shape.architecture}, {shape.layers} + {shape.layers} layers of width {shape.width}"

@@ -7,13 +7,13 @@ import math
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
 from sweeper.errors import BadInput
-from sweeper.plan import memory
+from sweeper.plan import memory, room
 from sweeper.plan.plan import Plan
 from sweeper.report.text.wording import duration
 from sweeper.run import inline, ray_runtime
@@ -43,21 +43,45 @@ class Backend(ABC):
         return _hardware(self.placement.uses_gpus)
 
     def make_room(self, plan: Plan) -> list[str]:
-        """Reserve memory for the large jobs, and return a message for each that cannot fit.
+        """Reserve memory or GPUs for the large jobs, and return a message for each that cannot fit.
 
-        A kind of job whose `memory_gb` is set in `resources` is left as it is.
+        What `resources` sets is left as it is.
         """
-        on_gpu = self.placement.on_gpu
-        needs = memory.needs(plan, on_gpu)
-        open_needs = [n for n in needs if not getattr(self.space.resources, n.kind).memory_gb]
+        placement, resources = self.placement, self.space.resources
+        needs = list(memory.needs(plan, placement.on_gpu))
+        for need in needs:
+            if need.passes and placement.on_gpu(need.kind) and resources.gpus(need.kind) is None:
+                placement.widen(need.kind, room.devices_for(need, self._room(need.kind)))
+        open_needs = [n for n in needs if not getattr(resources, n.kind).memory_gb]
         for kind, peak in memory.highest(open_needs).items():
-            if peak > ray_runtime.BYTES_PER_WORKER and not on_gpu(kind):
-                self.placement.reserve(kind, peak)
-        refusals = (
-            memory.refusal(need, self.hardware["gpu_memory" if on_gpu(need.kind) else "memory"])
-            for need in open_needs
-        )
+            if peak > ray_runtime.BYTES_PER_WORKER and not placement.on_gpu(kind):
+                placement.reserve(kind, peak)
+        refusals = (room.refusal(need, self._room(need.kind)) for need in open_needs)
         return list(dict.fromkeys(filter(None, refusals)))
+
+    def spreading(self, plan: Plan) -> Iterator[str]:
+        """A note on each model that one device does not hold. Call it after `make_room`."""
+        longest = sorted(memory.needs(plan, self.placement.on_gpu), key=lambda need: need.passes)
+        for need in {(need.model, need.kind): need for need in longest}.values():
+            has, weights = self._room(need.kind), need.peak.weights
+            start = (
+                f"Note: for {memory.NAMES[need.kind]}, the {weights / 1e9:.1f} GB of {need.model}"
+            )
+            if rest := room.offloaded(need, has):
+                places = {"in main memory": rest.in_main_memory, "on disk": rest.on_disk}
+                parts = (f"{size / 1e9:.1f} GB {place}" for place, size in places.items() if size)
+                yield (
+                    f"{start} do not fit, so {' and '.join(parts)} are read again for each batch. "
+                    f"That adds about {duration(rest.seconds)} to each task. {need.remedy(0)}"
+                )
+            elif need.passes and room.devices_for(need, has) > 1:
+                yield f"{start} are spread over {has.devices} GPUs."
+
+    def _room(self, kind: str) -> room.Room:
+        found, gpus = self.hardware, math.ceil(self.placement.requests[kind].gpus)
+        if gpus:
+            return room.Room(found["gpu_memory"], gpus, found["memory"], found["disk"])
+        return room.Room(found["memory"], 1, 0, found["disk"])
 
     def start(self) -> None:  # noqa: B027 (only a local Ray has anything to start)
         """Start whatever must be running before the first job."""
@@ -70,7 +94,7 @@ class Backend(ABC):
 
 
 class Inline(Backend):
-    """A job has the whole machine, and its GPU if there is one, whatever `resources` says.
+    """A job has the whole machine, and its GPUs if it has any, whatever `resources` says.
 
     Encodings and regressions may use all of `cores`. Adam would magnify the rounding that the
     number of threads changes.
@@ -100,7 +124,7 @@ class Inline(Backend):
                         "inline sweep is one process.\nRun it on Ray, or with "
                         f"--set models.{model.name}.{name}.data_parallel=1"
                     )
-        here = Machine(self.cores, min(gpu.count(), 1), math.inf)
+        here = Machine(self.cores, gpu.count(), math.inf)
         resources = Resources(encode=Needs(cpus=self.cores), use=Needs(cpus=self.cores))
         if not any(method_named(method.name).seeded for method in self.space.methods):
             resources = resources.model_copy(update={"pooled_probe": resources.encode})
@@ -260,5 +284,6 @@ def _hardware(gpu: bool) -> dict[str, Any]:
         "name": describe(gpu=gpu),
         "bf16": has_bf16(gpu=gpu),
         "memory": machine.memory(),
+        "disk": machine.free_scratch(),
         "gpu_memory": gpu_memory() if gpu else 0,
     }

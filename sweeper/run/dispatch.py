@@ -11,7 +11,7 @@ from sweeper.plan.job_results import JobResults
 from sweeper.plan.stopwatch import Stopwatch
 from sweeper.run.bundles import bundled, divided
 from sweeper.run.resources import Placement, kind_of
-from trainables.jobs import Encode, Job, data_parallel
+from trainables.jobs import Encode, Finetune, Job, Snapshot, data_parallel
 from trainables.training.progress import Update
 from trainables.worker import Bundle
 
@@ -80,7 +80,11 @@ class Dispatcher:
         ]
         self._seconds |= {job.key: s for job, s in sorted(wanted, key=lambda pair: pair[1])}
         bundles = bundled(wanted, on_gpu=self.placement.on_gpu("decoder_probe"))
-        idle = max(0, self.workers - len(self.running) - len(bundles))
+        firsts = (jobs[0] for jobs in (*(bundle.jobs for bundle in self.running), *bundles))
+        # The other jobs are short or can wait, so they keep no worker from an encoding.
+        idle = max(
+            0, self.workers - sum(isinstance(j, Encode | Finetune | Snapshot) for j in firsts)
+        )
         room = self.placement.room_for(self.placement.requests["encode"])
         for jobs in bundles:
             parts = [jobs]

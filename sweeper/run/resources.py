@@ -47,7 +47,7 @@ class Placement:
         self.requests: dict[str, Request] = {}
         for kind, own in resources:
             usual = GPU_SHARE_OF_A_POOLED_PROBE if kind == "pooled_probe" else 1
-            gpus = usual * has_gpus if own.gpus is None else own.gpus
+            gpus = usual * has_gpus if (asked := resources.gpus(kind)) is None else asked
             self.requests[kind] = Request(own.cpus or threads, gpus, own.memory_gb * 1e9)
 
     @property
@@ -69,6 +69,12 @@ class Placement:
         most = max(machine.memory for machine in self.machines if machine.room_for(request))
         if math.isfinite(most):
             self.requests[kind] = request._replace(memory=int(min(memory, most)))
+
+    def widen(self, kind: str, gpus: int) -> None:
+        """Request so many GPUs for a kind of job, or as many as one machine has."""
+        most = int(max(machine.gpus for machine in self.machines if machine.count))
+        if (request := self.requests[kind]).gpus < min(gpus, most):
+            self.requests[kind] = request._replace(gpus=min(gpus, most))
 
     def room_for(self, request: Request) -> int:
         """How many such jobs can run at once."""

@@ -141,7 +141,8 @@ def _checked_plan(
     if options.data_dir:
         data = check.DataFolder(options.data_dir, None)
     asked = asked.model_copy(update={"dry_run": options.dry_run})
-    inputs = check.resolve(asked, data, store, pins, lambda: backend.hardware["bf16"])
+    asks = lambda: backend.hardware["bf16"], lambda: backend.placement.on_gpu("encode")
+    inputs = check.resolve(asked, data, store, pins, *asks)
     # A reading quotes the task, so it is pinned in the sweep's own folder.
     readings.fill_in(inputs, store, Pins(options.out / inputs.name))
 
@@ -167,7 +168,7 @@ def _checked_plan(
     if problems:
         raise BadInput(*problems)
     listener.planned(plan, tallies, _long_jobs_at_once(backend) if work else 1, gpu=gpu)
-    for line in options.destination.announcement():
+    for line in (*(backend.spreading(plan) if work else ()), *options.destination.announcement()):
         listener.say(line)
     if work and inputs.precision == "bf16" and not backend.hardware["bf16"]:
         listener.say(EMULATED.format(backend.hardware["name"]))

@@ -133,7 +133,7 @@ class ModelSpec(Named):
     revision: Verbatim | None = None
     base: Verbatim | None = None  # an adapter's base model, in place of the one that it names
     tokenizer: Verbatim | None = None
-    dtype: Literal["fp32", "bf16"] = "fp32"  # of the frozen weights
+    dtype: Literal["auto", "fp32", "bf16", "fp16"] = "auto"  # of the frozen weights
     trust_remote_code: bool = False
     separator: Annotated[str, Field(min_length=1)] | None = None
     format: Format = "auto"
@@ -166,7 +166,12 @@ class ModelSpec(Named):
         if self.scratch and not self.finetune:
             raise ValueError("a `scratch` model needs `finetune`")
         has_lora = any(stage.lora for stage in self.stages.values())
-        is_set = self.base or self.tokenizer or self.dtype != "fp32" or self.format != "auto"
+        is_set = (
+            self.base
+            or self.tokenizer
+            or self.dtype not in ("auto", "fp32")
+            or self.format != "auto"
+        )
         if not self.path and (is_set or has_lora):
             raise ValueError(
                 "`base`, `tokenizer`, `dtype`, `format` and `lora` are for a model with a `path`"
@@ -234,8 +239,11 @@ class Needs(Settings):
     """CPUs, GPUs and memory requested for one job."""
 
     cpus: Count | None = None  # by default, the space's `threads`
-    gpus: Annotated[float, Field(ge=0, le=1)] | None = None  # the default depends on the machines
+    gpus: Annotated[float, Field(ge=0, le=64)] | None = None  # the default depends on the machines
     memory_gb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+
+
+FROZEN = ("encode", "score", "use")  # the kinds of job whose model can be spread over GPUs
 
 
 class Resources(Settings):
@@ -245,6 +253,21 @@ class Resources(Settings):
     pooled_probe: Needs = Needs()
     decoder_probe: Needs = Needs()
     use: Needs = Needs()
+
+    def gpus(self, kind: str) -> float | None:
+        """A model that takes several GPUs to encode takes as many in the other frozen jobs."""
+        own, encoding = getattr(self, kind).gpus, self.encode.gpus or 0
+        return encoding if own is None and kind in FROZEN and encoding > 1 else own
+
+    @model_validator(mode="after")
+    def _only_frozen_models_are_spread(self) -> Self:
+        for kind, own in self:
+            if (own.gpus or 0) > 1 and (kind not in FROZEN or own.gpus % 1):
+                raise ValueError(
+                    f"`{kind}` cannot have {own.gpus:g} GPUs. Only `encode`, `score` and `use` can "
+                    "have more than one, and then a whole number"
+                )
+        return self
 
 
 class Probing(Settings):

@@ -24,15 +24,16 @@ def test_the_pass_stops_at_the_highest_layer_that_is_asked_for(load, family):
     model, mask = load(family), IDS > 0
     whole = model.encoder(input_ids=IDS, attention_mask=mask.long(), output_hidden_states=True)
     for wanted in ({0}, {1}, {0, 2}, {1, LAST}):
-        found = model.layers.read(IDS, mask, wanted)
+        model.layers.read(IDS, mask, wanted, (found := {}).__setitem__)
         for n in wanted:
             expected = whole.last_hidden_state if n == LAST else whole.hidden_states[n]
-            assert torch.equal(found[n], expected)
+            torch.testing.assert_close(found[n][mask], expected[mask])
     ran = []
     for block in blocks_of(model.encoder):
         block.register_forward_hook(lambda *_: ran.append(1))
-    model.layers.read(IDS, mask, {0, 1})
-    assert len(ran) == (2 if family == "longformer" else 1)  # its blocks read a padded text
+    model.layers.read(IDS, mask, {0, 1}, lambda n, _: ran.append(f"kept {n}"))
+    is_padded = family == "longformer"  # so its blocks' inputs are not its layers
+    assert ran == ([1, 1, "kept 0", "kept 1"] if is_padded else ["kept 0", 1, "kept 1"])
 
 
 @pytest.mark.parametrize("family", sorted(WITH_DECODER_PROBES))
@@ -75,7 +76,7 @@ def test_weights_in_bf16_are_scored_with_logits_in_fp32(load, family):
     assert untrained(halved).word_table.weight.dtype == torch.bfloat16
     likelihood.keep_logits_exact(halved.network)
     assert halved.word_table.weight.dtype == torch.bfloat16
-    assert halved.network.get_output_embeddings().weight.dtype == torch.float32
+    assert halved.network.get_output_embeddings()(halved.word_table.weight).dtype == torch.float32
     batch = Responses(exact, map(dialog_of, DIALOGS)).batch([0, 1])
     ours, theirs = (likelihood.token_losses(m.network, batch).mean() for m in (halved, exact))
     assert ours.item() == pytest.approx(theirs.item(), rel=0.02)

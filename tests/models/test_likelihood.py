@@ -29,7 +29,7 @@ def by_hand(model, dialogs):
                 past = [id for k in range(n) for id in (*turns[k], *layout.separator(k))]
                 logits = network(torch.tensor([[*layout.opening, *past, *target[:-1]]])).logits
             else:
-                source = torch.tensor([[*layout.opening, *layout.source(turns[:n]).ids]])
+                source = torch.tensor([layout.source(turns[:n]).row.tolist()])
                 start = [network.config.decoder_start_token_id, *layout.opening]
                 logits = network(
                     input_ids=source,

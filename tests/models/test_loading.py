@@ -6,12 +6,12 @@ import pytest
 import tiny
 import torch
 import transformers as hf
+from probing import represent
 
 from trainables.data.records import dialog_of
 from trainables.models import dialog_model
 from trainables.models.checkpoint.files import CheckpointError
 from trainables.models.likelihood import token_losses
-from trainables.models.representations import represent
 from trainables.models.text.responses import Responses
 from trainables.models.text.tokens import tokenize
 from trainables.probes.methods import MSP

@@ -71,7 +71,7 @@ def test_a_token_that_spans_a_line_break_belongs_to_its_turn(encoded):
     assert [tokenizer.decode(ids) for ids in turns] == ["Hi.\n", dialog[1], last]
     assert [tokenizer.decode(ids) for ids in layout.separators] == ["", "\n", ""]
     text = "\n".join([*dialog[:2], last])
-    assert layout.source(turns).ids == tokenizer.encode(text, split_special_tokens=True)
+    assert list(layout.source(turns).ids) == tokenizer.encode(text, split_special_tokens=True)
 
 
 def test_perplexity_is_that_of_the_text_after_the_first_line(load):
@@ -91,7 +91,7 @@ def test_perplexity_is_that_of_the_text_after_the_first_line(load):
 def test_a_tokenizer_without_offsets_reads_plain_text_too(load):
     model = load("blenderbot-small", plain=True)
     [(layout, turns)] = model.read([dialog_of(["hi", "ok"])])
-    assert layout.source(turns).ids == model.tokenizer.encode("hi\nok")
+    assert list(layout.source(turns).ids) == model.tokenizer.encode("hi\nok")
 
 
 def test_without_its_history_a_turn_keeps_its_speaker_and_the_system_message(load):

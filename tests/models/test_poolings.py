@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from probing import represent
 
-from trainables.models.representations import represent
-from trainables.models.text.perturbations import shuffled_source
+from trainables.models.text.perturbations import shuffled
 from trainables.models.text.tokens import tokenize
 
 SHORT, LONG = ["hi", "ok"], ["book a flight", "yes yes", "no ! cancel the hotel"]
@@ -44,7 +44,7 @@ def test_words_and_last_read_the_turns_own_tokens(load, family):
 def test_a_history_cut_down_to_its_separator_is_no_history(load):
     model = load("dialogpt")
     source = replace(model.layout, positions=4).source([[5, 6], [7, 8]])
-    assert source.ids == [0, 7, 8, 0]
+    assert list(source.ids) == [0, 7, 8, 0]
     [pooled] = read(model, [source], ["embeddings:words"])["embeddings:words"].pooled
     assert torch.equal(pooled, model.embed(torch.tensor([7, 8])).mean(0).repeat(2))
 
@@ -61,10 +61,10 @@ def test_a_turn_without_tokens_does_not_borrow_from_its_history(load):
 def test_shuffling_changes_the_last_word_and_not_the_mean_of_the_words(load):
     model = load("llama")
     turns = [list(range(10, 20)), list(range(20, 40))]
-    shuffled = shuffled_source(model.layout, turns, np.random.default_rng(0))
+    mixed = shuffled(model.layout.source(turns), np.random.default_rng(0))
     names = ["embeddings:words", "embeddings:last"]
-    found = read(model, [model.layout.source(turns), shuffled], names)
+    found = read(model, [model.layout.source(turns), mixed], names)
     torch.testing.assert_close(*found["embeddings:words"].pooled)
-    last = shuffled.ids[-2]
+    last = int(mixed.ids[-2])
     assert last in turns[1][:-1]
     assert torch.equal(found["embeddings:last"].pooled[1], model.embed(torch.tensor(last)))

@@ -28,8 +28,11 @@ def encoded(model, dialogs, folder):
     folders = [folder / str(n) for n in range(len(WANTED))]
     for each in folders:
         each.mkdir(parents=True)
-    encode.write(model, list(map(dialog_of, dialogs)), dict(zip(folders, WANTED, strict=True)))
-    return [torch.from_numpy(np.load(each / features.VALUES)) for each in folders]
+    sources = model.sources(list(map(dialog_of, dialogs)))
+    encode.write(model, sources, dict(zip(folders, WANTED, strict=True)))
+    [states], spans, _ = vars(features.Encoded.whole(folders[0]).tokens("cpu")).values()
+    tokens = np.concatenate([states[first : first + length] for first, _, length, _ in spans])
+    return [torch.from_numpy(tokens), *(features.Encoded.whole(f).vectors() for f in folders[1:])]
 
 
 @pytest.mark.parametrize("plain", [False, True])
@@ -52,7 +55,7 @@ def test_a_decoder_that_reads_both_ways_shares_nothing(tmp_path):
     tiny.edit_json(folder / "config.json", use_bidirectional_attention=True)
     model = dialog_model.load(folder)
     model.network.eval()
-    sources = encode.sources_of(model, list(map(dialog_of, DIALOGS)), "none")
+    sources = model.sources(list(map(dialog_of, DIALOGS)))
     assert not model.layers.are_causal
     assert np.array_equal(longest_continuations(model, sources), range(len(DIALOGS)))
 

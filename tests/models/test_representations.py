@@ -1,9 +1,9 @@
 import pytest
 import tiny
 import torch
+from probing import represent
 
 from trainables.models.lstm import read_packed, read_padded
-from trainables.models.representations import represent
 from trainables.models.text.perturbations import randomize_embeddings
 from trainables.models.text.tokens import tokenize
 
@@ -81,7 +81,7 @@ def test_layer_0_has_positions_and_embeddings_have_none(load, family):
 def test_an_lstms_states_end_with_its_last_cell_state(load, family, size):
     model = load(family)
     found, [source] = represented(model, [LONG], ["states"])
-    ids = torch.tensor([source.ids])
+    ids = torch.tensor([source.ids.tolist()])
     encoded = model.network.encode(ids, torch.ones_like(ids))
     [pooled] = found["states"].pooled
     assert len(pooled) == size

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models
 
-from trainables.models.text.perturbations import shuffled_source
+from trainables.models.text.perturbations import shuffled
 from trainables.models.text.tokens import Layout, tokenize
 
 # The opening, the history and the current turn of `Hi!`, `.` and `OK`.
@@ -37,7 +37,9 @@ def test_turns_give_the_expected_tokens(load, family):
     model = load(family)
     source = source_of(model, ["Hi!", ".", "OK"])
     parts = (source.opening, source.ids[: source.border], source.ids[source.border :])
-    spelt = tuple(" ".join(model.tokenizer.convert_ids_to_tokens(list(part))) for part in parts)
+    spelt = tuple(
+        " ".join(model.tokenizer.convert_ids_to_tokens(list(map(int, part)))) for part in parts
+    )
     assert spelt == EXPECTED[family]
     assert not source.truncated
 
@@ -56,7 +58,7 @@ def test_a_long_history_loses_its_oldest_tokens(load, family):
     long, short = (source_of(model, [*past, "OK"]) for past in (["a ! " * 150], ["a"]))
     assert long.truncated
     assert len(model.layout.opening) + len(long.ids) == tiny.POSITIONS
-    assert long.ids[long.border :] == short.ids[short.border :]
+    assert list(long.ids[long.border :]) == list(short.ids[short.border :])
 
 
 def test_a_space_can_name_the_separator(load):
@@ -72,7 +74,7 @@ def test_a_separator_that_the_tokenizer_lacks_is_refused(load):
 def test_the_separator_may_be_the_unknown_token_where_it_spells_it(load):
     model = load("llama", separator="<|endoftext|>")
     assert model.tokenizer.unk_token == "<|endoftext|>" != model.tokenizer.eos_token
-    ids = source_of(model, ["Hi", "OK"]).ids
+    ids = source_of(model, ["Hi", "OK"]).ids.tolist()
     assert model.tokenizer.decode(ids) == "Hi<|endoftext|>OK<|endoftext|>"
 
 
@@ -102,15 +104,15 @@ def test_truncation_keeps_the_newest_tokens_and_the_border(lengths, positions):
     turns = [[10 * n + 10] * length for n, length in enumerate(lengths)]
     source = Layout([0], [[1, 2]], [3], positions).source(turns)
     whole = Layout([0], [[1, 2]], [3], 10_000).source(turns)
-    assert source.ids == whole.ids[-(positions - 1) :]
-    assert source.ids[source.border :] == [*turns[-1], 3][-(positions - 1) :]
-    assert source.truncated == (source.ids != whole.ids)
+    assert list(source.ids) == list(whole.ids[-(positions - 1) :])
+    assert list(source.ids[source.border :]) == [*turns[-1], 3][-(positions - 1) :]
+    assert source.truncated == (len(source.ids) < len(whole.ids))
 
 
 def test_shuffled_words_are_those_that_fit_and_stay_on_their_side_of_the_border():
     turns = [list(range(10, 20)), list(range(20, 27)), list(range(30, 38))]
-    source = shuffled_source(Layout([], [[1]], [2], 22), turns, np.random.default_rng(0))
-    ids, border = source.ids, source.border
+    source = shuffled(Layout([], [[1]], [2], 22).source(turns), np.random.default_rng(0))
+    ids, border = source.ids.tolist(), source.border
     assert (border, ids[4], ids[12], ids[21]) == (13, 1, 1, 2)
     history, current = ids[:4] + ids[5:12], ids[13:21]
     assert sorted(history) == list(range(16, 27)) != history

@@ -9,8 +9,9 @@ import probing
 import pytest
 import tiny
 import torch
+from probing import represent
 
-from trainables.models.representations import represent, source_masks
+from trainables.models.representations import source_masks
 from trainables.models.stacks import NoDecoder, blocks_of, stack_of
 from trainables.models.text.tokens import tokenize
 from trainables.probes.inputs import Labelled

@@ -5,7 +5,6 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
@@ -15,7 +14,8 @@ from trainables.probes import linear
 from trainables.probes.inputs import Labelled, Vectors
 from trainables.probes.ladders import EDGES, beyond
 from trainables.probes.problem import Problem
-from trainables.probes.regression import Dense, Sparse
+from trainables.probes.regression import Dense
+from trainables.probes.sparse import Rows, Sparse
 from trainables.probes.target import Classes
 from trainables.training.device import accelerator
 
@@ -56,7 +56,12 @@ def reference(features, labels, penalty, balanced=False):
 @pytest.mark.parametrize("kind", ["tall", "wide", "sparse"])
 def test_it_agrees_with_scikit_learn(kind, classes, balanced, penalty):
     features, labels = sample(width=400 if kind == "wide" else 20, classes=classes)
-    design = Sparse(sparse.csr_array(features.numpy())) if kind == "sparse" else Dense(features)
+    if kind == "sparse":  # each row adds a feature to the one before, in runs of 20
+        grown = (features * torch.eye(20).repeat(len(features) // 20, 1)).view(-1, 20, 20).cumsum(1)
+        blocks = [[Rows.normalized(part.numpy())] for part in grown.flatten(0, 1).split(70)]
+        assert all(rows.has_runs and rows.steps.nnz < 100 for [rows] in blocks)
+        features = torch.nn.functional.normalize(grown.flatten(0, 1))
+    design = Sparse(blocks) if kind == "sparse" else Dense(features)
     own = problem(classes, balanced, penalty=penalty, lean=0)
     probe = linear.fit_to(design, own, labels, labels[:0]).probe
     theirs = reference(features, labels, penalty, balanced)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from inline import finish, plan_of
 from models.test_likelihood import DIALOGS, by_hand
+from probing import represent
 from spaces import MODEL, space, task_file
 
 from sweeper.errors import BadInput
@@ -15,7 +16,6 @@ from sweeper.space.data_spec import Task
 from trainables.data.records import DataError, Example, dialog_of, turns_of
 from trainables.data.splits import hold_out, hold_out_at_random
 from trainables.models import dialog_model, scratch
-from trainables.models.representations import represent
 from trainables.models.shapes import Words
 from trainables.models.text.tokens import tokenize
 from trainables.stages import loading

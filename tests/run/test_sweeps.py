@@ -13,6 +13,7 @@ import tiny
 import torch
 import transformers
 from inline import collect, finish, plan_of
+from probing import represent
 from spaces import MODEL, space, table, task_file
 
 from sweeper.display import plan_text
@@ -21,7 +22,6 @@ from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
 from trainables import worker
 from trainables.data.records import dialog_of, turns_of
-from trainables.models.representations import represent
 from trainables.models.text.tokens import tokenize
 from trainables.probes.methods import METHODS
 from trainables.stages.fitting import Fitting

@@ -22,8 +22,8 @@ from trainables.store.features import Encoded
 @pytest.fixture
 def read(monkeypatch):
     """Each dialog that reaches a model."""
-    seen, write = [], encode.write
-    monkeypatch.setattr(encode, "write", lambda *given: (seen.extend(given[1]), write(*given)))
+    seen, real = [], encode.sources_of
+    monkeypatch.setattr(encode, "sources_of", lambda *given: seen.extend(given[1]) or real(*given))
     return seen
 
 

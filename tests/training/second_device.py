@@ -60,6 +60,8 @@ class SecondDevice(TorchFunctionMode):
         there = [tensor for tensor in given if is_there(tensor)]
         self.calls += bool(there)
         if (target := target_of(name, args, kwargs)) is not None:
+            if name == "to" and isinstance(args[1:2] and args[1], str | torch.device):
+                args = args[0], "cpu", *args[2:]  # torch would copy a tensor that is there already
             result = function(*args, **kwargs)
             if not isinstance(result, Tensor):
                 return result

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import cycle
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -58,9 +59,31 @@ def dialog_of(turns: Iterable[str]) -> Dialog:
     return tuple(map(Message, cycle(("user", "assistant")), turns))
 
 
-def turns_of(dialog: Iterable[Message]) -> tuple[str, ...]:
+_ROLE, _CONTENT, _EXTRA = map(itemgetter, range(3))
+
+
+def turns_of(dialog: Dialog) -> tuple[str, ...]:
     """The texts of all messages but the system's."""
-    return tuple(message.text for message in dialog if message.role != "system")
+    if any(map(_EXTRA, dialog)) or "system" in map(_ROLE, dialog):
+        return tuple(message.text for message in dialog if message.role != "system")
+    return tuple(map(_CONTENT, dialog))  # a third of the time, which counts in long dialogs
+
+
+def alternates(dialog: Dialog) -> bool:
+    """Whether `dialog_of` would make this very dialog of its turns."""
+    users, assistants = (set(map(_ROLE, dialog[first::2])) for first in (0, 1))
+    return users <= {"user"} and assistants <= {"assistant"} and not any(map(_EXTRA, dialog))
+
+
+def runs_of(dialogs: Iterable[Dialog]) -> list[list[Dialog]]:
+    """The dialogs in runs, in which each continues the one before."""
+    runs: list[list[Dialog]] = []
+    for dialog in sorted(dialogs):
+        if runs and dialog[: len(runs[-1][-1])] == runs[-1][-1]:
+            runs[-1].append(dialog)
+        else:
+            runs.append([dialog])
+    return runs
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 import transformers as hf
+from torch import nn
 
 from trainables.data.records import SPLITS, Splits
 from trainables.jobs import (
@@ -25,8 +26,10 @@ from trainables.models.checkpoint.identity import folder_identity
 from trainables.models.checkpoint.networks import LOADERS, settings_of
 from trainables.models.families import family_of
 from trainables.models.lstm import LstmConfig
+from trainables.models.placing import Map, Place
 from trainables.models.scratch import like_bart
 from trainables.models.shapes import Lora
+from trainables.models.stacks import blocks_of
 from trainables.store import examples
 from trainables.store.entries import Store
 
@@ -70,6 +73,25 @@ def saved(kind: str, sizes: Mapping[str, Any], tokenizer: Any, folder: Path) -> 
         part.save_pretrained(folder)
     model = Pretrained(identity=folder_identity(folder), path=str(folder), separator="{eos}")
     return Sample(model, family)
+
+
+def with_last_blocks_apart(first: Place, second: Place, network: nn.Module) -> Map:
+    """A map with the last block of each stack in the second place."""
+    stacks = [
+        m for m in network.children() if any(isinstance(p, nn.ModuleList) for p in m.modules())
+    ]
+    apart = {blocks_of(stack)[-1] for stack in stacks}
+
+    def places(prefix: str, module: nn.Module) -> Iterator[tuple[str, Place]]:
+        own = *module.named_parameters(recurse=False), *module.named_buffers(recurse=False)
+        yield from ((prefix + name, first) for name, _ in own)
+        for name, part in module.named_children():
+            if part in apart or apart.isdisjoint(part.modules()):
+                yield prefix + name, second if part in apart else first
+            else:
+                yield from places(f"{prefix}{name}.", part)
+
+    return dict(places("", network))
 
 
 def stored(store: Store, splits: Splits) -> Data:

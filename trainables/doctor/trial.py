@@ -4,9 +4,10 @@ import math
 import socket
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -20,6 +21,8 @@ from trainables.data.builtin.synthetic import SYNTHETIC, SYNTHETIC_TOPIC
 from trainables.doctor import samples
 from trainables.failures import cause_of
 from trainables.jobs import Encode, Job, Precision
+from trainables.models import placing
+from trainables.models.placing import Place
 from trainables.models.scratch import learn_vocabulary
 from trainables.probes.inputs import as_tensor
 from trainables.store import features, texts
@@ -32,6 +35,7 @@ from trainables.training.device import describe, has_bf16, only_on
 TOLERANCE: dict[Precision, float] = {"fp32": 0.03, "bf16": 0.3}
 RATE, NO_RATE = 1e-2, 1e-12
 EXAMPLES = {"train": 24, "validation": 8, "test": 8}
+FROZEN = ("score", "encode")
 
 
 class Finding(NamedTuple):
@@ -61,8 +65,25 @@ def examine(expects_gpu: bool = False) -> Diagnosis:
     if on_gpu and (fault := gpu.fault()):
         return Diagnosis(machine, fault)
     precisions: list[Precision] = ["fp32", "bf16"] if has_bf16(gpu=on_gpu) else ["fp32"]
-    findings = compare("cuda" if on_gpu else "cpu", precisions, list(samples.TINY))
-    return Diagnosis(f"{describe(gpu=on_gpu)} of {machine}", findings=list(findings))
+    device = "cuda" if on_gpu else "cpu"
+    findings = list(compare(device, precisions, list(samples.TINY)))
+    ways: dict[str, tuple[Place, Place]] = {"offloaded": (0 if on_gpu else "cpu", "disk")}
+    if on_gpu and gpu.count() > 1:
+        ways["on two GPUs"] = 0, 1
+    for way, places in ways.items():
+        spread = compare(device, precisions, ["llama", "t5"], spread_over(*places), FROZEN)
+        findings += (found._replace(family=f"{found.family} {way}") for found in spread)
+    return Diagnosis(f"{describe(gpu=on_gpu)} of {machine}", findings=findings)
+
+
+def spread_over(first: Place, second: Place) -> Callable[[worker.Bundle], None]:
+    """Runs jobs with the last block of each frozen model in another place than the rest."""
+
+    def run(bundle: worker.Bundle) -> None:
+        with placing.forced(partial(samples.with_last_blocks_apart, first, second)):
+            worker.run(bundle)
+
+    return run
 
 
 def compare(
@@ -70,6 +91,7 @@ def compare(
     precisions: Sequence[Precision],
     families: Sequence[str],
     run: Callable[[worker.Bundle], None] = worker.run,
+    stages: Collection[str] | None = None,
 ) -> Iterator[Finding]:
     """Run each family's jobs on `device`, and compare them with the CPU's in fp32.
 
@@ -93,9 +115,10 @@ def compare(
             dialogs = samples.stored(store, corpus)
             labelled = texts.index(store, samples.stored(store, task))
             for stage, jobs in samples.bundles(sample, dialogs, labelled, precision, 8, rate=rate):
-                with only_on(where):
-                    outcome = _outcome(jobs, store, run)
-                yield stage, outcome
+                if stages is None or stage in stages:
+                    with only_on(where):
+                        outcome = _outcome(jobs, store, run)
+                    yield stage, outcome
 
         for family in families:
             sample = samples.saved(family, samples.TINY[family], tokenizer, Path(scratch, family))

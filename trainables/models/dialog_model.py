@@ -8,17 +8,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer, GenerationConfig
 
 from trainables.data.records import Dialog
+from trainables.models import placing
+from trainables.models.budgets import LARGE_MODEL
 from trainables.models.checkpoint import adapters, networks, weights
 from trainables.models.checkpoint.files import CheckpointError
 from trainables.models.families import Family, family_of
 from trainables.models.layers import Layers
-from trainables.models.stacks import stack_of
+from trainables.models.stacks import stack_of, weights_in
 from trainables.models.text.reader import Reader
-from trainables.models.text.tokens import Layout, Reading
+from trainables.models.text.tokens import Layout, Reading, Source
 
 SCALES = ("embed_scale", "embedding_multiplier", "embedding_scale")
 
@@ -48,6 +51,22 @@ class DialogModel:
 
     def read(self, dialogs: Iterable[Dialog]) -> Iterator[Reading]:
         return self.reader.read(dialogs)
+
+    def sources(self, dialogs: Sequence[Dialog]) -> list[Source]:
+        return self.reader.sources(dialogs)
+
+    @property
+    def device(self) -> torch.device:
+        return placing.device_of(self.word_table)
+
+    @property
+    def is_causal(self) -> bool:
+        return self.family.kind == "decoder" and self.layers.are_causal
+
+    def autocast(self, precision: str) -> torch.autocast:
+        """Weights in fp16 compute in that type, which torch cannot mix with bf16."""
+        is_cast = precision == "bf16" and self.word_table.weight.dtype != torch.float16
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=is_cast)
 
     @cached_property
     def encoder(self) -> Any:
@@ -87,6 +106,13 @@ class DialogModel:
         self.tokenizer.save_pretrained(folder, save_jinja_files=False)
 
 
+def freeze(network: nn.Module) -> None:
+    """autocast keeps a second copy of each weight that asks for a gradient."""
+    if placing.is_spread(network) or weights_in(network) >= LARGE_MODEL:
+        network.requires_grad_(False)
+    network.eval()
+
+
 def load(
     folder: Path,
     *,
@@ -100,6 +126,7 @@ def load(
     dtype: str = "fp32",
     layers: int | None = None,
     to_adapt: bool = False,
+    device: torch.device | None = None,
 ) -> DialogModel:
     """Load a checkpoint.
 
@@ -107,15 +134,20 @@ def load(
 
     `layers` loads only so many blocks of the stack that a decoder probe copies. Adapters are merged
     in order, but bf16 would round much of one away, so there the last stays beside the weights,
-    unless the model is loaded `to_adapt` it further.
+    unless the model is loaded `to_adapt` it further. A model that is loaded for a `device` is
+    spread if it does not fit there.
     """
     empty = networks.empty(folder, trust_remote_code, dropout)
+    placement = placing.arguments(empty, networks.DTYPES[dtype], device) if device else {}
     try:
         with weights.opened(folder) as tensors:
-            network, report = networks.filled(empty, tensors, dtype, layers)
+            network, report = networks.filled(empty, tensors, dtype, layers, **placement)
+        if "offload_folder" in placement:
+            placing.remove_with(network, placement["offload_folder"])
         missing_head = weights.judge(network, report, folder)
         for number, adapter in enumerate(adapted_by, 1):
-            merge = dtype == "fp32" or to_adapt or number < len(adapted_by)
+            is_exact = dtype == "fp32" and not placing.is_offloaded(network)
+            merge = is_exact or to_adapt or number < len(adapted_by)
             adapters.apply(network, adapter, merge=merge, is_cut=bool(layers))
     except CheckpointError as error:
         raise CheckpointError(f"The checkpoint {folder} {error}") from error

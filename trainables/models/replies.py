@@ -18,7 +18,7 @@ from trainables.models.dialog_model import DialogModel
 from trainables.models.hooks import Input, Output, hooked
 from trainables.models.likelihood import keep_logits_exact
 from trainables.models.text.tokens import Source
-from trainables.training.batches import padded
+from trainables.training.batches import in_halves, padded
 
 Ids = tuple[int, ...]
 Hooks = AbstractContextManager[Any]
@@ -31,7 +31,7 @@ Continuation = Callable[[Tensor, Tensor], Tensor]
 def prompts_of(model: DialogModel, dialogs: Sequence[Dialog], room: int) -> list[Source]:
     """What the model reads before it replies to each dialog, with `room` left for the reply."""
     if model.family.kind != "decoder":
-        return [layout.source(turns) for layout, turns in model.read(dialogs)]
+        return model.sources(dialogs)
     answered = ((*d, Message(OTHER_SPEAKER.get(d[-1].role, "assistant"), "a")) for d in dialogs)
     prompts = []
     for layout, (*turns, _) in model.read(answered):
@@ -49,18 +49,18 @@ def ids_of(model: DialogModel, replies: Sequence[str]) -> list[Ids]:
     return found
 
 
-def batches_of(prompts: Sequence[Source], rows: int, device: str) -> Iterator[np.ndarray]:
+def batches_of(prompts: Sequence[Source], rows: int, tokens: int) -> Iterator[np.ndarray]:
     """The numbers of up to `rows` prompts that are equally long, so that none is padded."""
-    lengths = np.array([len(prompt.opening) + len(prompt.ids) for prompt in prompts])
+    lengths = np.array([prompt.length for prompt in prompts])
     for length in np.unique(lengths):
         alike = np.flatnonzero(lengths == length)
-        size = max(1, min(rows, TOKENS_AT_ONCE[device] // length))
+        size = max(1, min(rows, tokens // length))
         yield from np.split(alike, range(size, len(alike), size))
 
 
 def tensors_of(prompts: Sequence[Source], device: torch.device) -> tuple[Tensor, Tensor]:
     """The ids of equally long prompts, and the mask of their last turn."""
-    ids = torch.tensor([[*prompt.opening, *prompt.ids] for prompt in prompts], device=device)
+    ids = torch.from_numpy(np.stack([prompt.row for prompt in prompts])).to(device)
     borders = ids.new_tensor([len(prompt.opening) + prompt.border for prompt in prompts])
     return ids, torch.arange(ids.shape[1], device=device) >= borders[:, None]
 
@@ -86,7 +86,7 @@ class Scorer:
         self.model, self.network, stems = model, model.network, stems_of(replies)
         keep_logits_exact(model.network)
         self.head = model.network.get_output_embeddings()
-        self.device = model.word_table.weight.device
+        self.device = model.device
         holders = {s[:end]: n for n, s in enumerate(stems) for end in range(len(s) + 1)}
         self.stems = padded(stems)[0][:, : max(map(len, stems))].to(self.device)
         self.stem_of = torch.tensor([holders[reply[:-1]] for reply in replies], device=self.device)
@@ -95,13 +95,18 @@ class Scorer:
         self.rows = max(1, LOGITS_AT_ONCE // (4 * len(self.head.weight) * self.tokens.shape[1]))
 
     def batches(self, prompts: Sequence[Source]) -> list[np.ndarray]:
-        return list(batches_of(prompts, self.rows // len(self.stems), self.device.type))
+        return list(
+            batches_of(prompts, self.rows // len(self.stems), TOKENS_AT_ONCE[self.device.type])
+        )
 
-    @torch.no_grad()
     def __call__(
         self, prompts: Sequence[Source], batch: np.ndarray, edit: Edit | None = None
     ) -> Tensor:
         """[batch, replies]: log-likelihoods."""
+        return torch.cat(in_halves(lambda part: self._scores(prompts, part, edit), batch))
+
+    @torch.no_grad()
+    def _scores(self, prompts: Sequence[Source], batch: np.ndarray, edit: Edit | None) -> Tensor:
         ids, turn = tensors_of([prompts[n] for n in batch], self.device)
 
         def editing(rows: Tensor, later: int = 0) -> Hooks:
@@ -170,7 +175,7 @@ class Scorer:
             1 + stems.shape[1],
             input_ids=None,
             attention_mask=torch.ones_like(ids[rows]),
-            encoder_outputs=tuple(part[rows] for part in encoded),
+            encoder_outputs=tuple(part.to(rows.device)[rows] for part in encoded),
             decoder_input_ids=torch.cat([stems.new_tensor(start).expand(len(rows), -1), stems], 1),
             use_cache=False,
         ).logits

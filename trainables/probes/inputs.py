@@ -1,5 +1,7 @@
 """Examples in the forms that probes read: pooled vectors, or the states of their tokens."""
 
+import os
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trainables.models.budgets import BYTES_UNMAPPED
 from trainables.models.representations import source_masks
 from trainables.training import batches
 from trainables.training.device import sent
@@ -105,3 +108,17 @@ def as_tensor(array: np.ndarray) -> Tensor:
     """NumPy has no bf16, so a file holds that as int16."""
     tensor = torch.from_numpy(array)
     return tensor.view(torch.bfloat16) if tensor.dtype == torch.int16 else tensor
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def room_for(rows: int, width: int) -> Tensor:
+    """An empty matrix in fp32. A large one lies in a temporary file, to spare memory."""
+    if (size := 4 * rows * width) <= BYTES_UNMAPPED:
+        return torch.empty(rows, width)
+    with tempfile.TemporaryFile() as file:
+        if hasattr(os, "posix_fallocate"):  # a full disk is an error now, and a crash later
+            os.posix_fallocate(file.fileno(), 0, size)
+        return torch.from_numpy(np.memmap(file, np.float32, shape=(rows, width)))

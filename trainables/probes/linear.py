@@ -30,14 +30,14 @@ Figures = dict[str, Any]
 def fit(
     problem: Problem, trials: Sequence[Trial], train: Labelled, validation: Labelled
 ) -> Iterator[Fitted]:
-    both = torch.cat([train.inputs.features, validation.inputs.features])
-    yield fit_to(Dense(both.to(problem.on.device)), problem, train.targets, validation.targets)
+    design = Dense(train.inputs.features, validation.inputs.features, device=problem.on.device)
+    yield fit_to(design, problem, train.targets, validation.targets)
 
 
 def cross_validate(
     problem: Problem, data: Labelled, draws: Sequence[np.ndarray]
 ) -> Iterator[CrossValidated]:
-    design = Dense(data.inputs.features.to(problem.on.device))
+    design = Dense(data.inputs.features, device=problem.on.device)
     return cross_validate_on(design, problem, data.targets, draws)
 
 

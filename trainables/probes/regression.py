@@ -10,74 +10,80 @@ bias is not penalized. Weights are [fits, outputs, features + 1], and logits [fi
 examples]. `losses.py` has the loss of each target.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from typing import Protocol
 
-import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import pad
 
+from trainables.models.budgets import BYTES_UNMAPPED
+from trainables.probes.inputs import room_for
+from trainables.training.device import gpu_memory
+
+SHARE_OF_A_GPU = 0.15  # for one job's features; four such jobs share a GPU
 HISTORY = 8  # steps that L-BFGS remembers
 MOST_STEPS = 1000
 LOGITS_AT_ONCE = 2**25
 
 
-class Dense:
-    """Features in their eigenbasis, where the curvature of the loss is nearly diagonal."""
+class Design(Protocol):
+    """The examples' features, and a last one that is always 1."""
 
-    def __init__(self, features: Tensor) -> None:
-        self.mean = features.mean(0)
-        centred = features - self.mean
-        count, width = centred.shape
-        if count >= width:
-            variances, self.basis = torch.linalg.eigh(centred.T @ centred / count)
-        else:  # the examples span fewer directions, and no fit leaves their span
-            variances, among = torch.linalg.eigh((centred @ centred.T / count).double())
-            spanned = variances > 1e-7 * variances[-1]
-            variances, among = variances[spanned].float(), among[:, spanned].float()
-            self.basis = centred.T @ (among / (count * variances).sqrt())
-        self.matrix = pad(centred @ self.basis, (0, 1), value=1)
-        self.variances = pad(variances.clamp(min=0), (0, 1), value=1)
+    variances: Tensor
 
-    def logits(self, weights: Tensor) -> Tensor:
-        return weights @ self.matrix.T
+    def logits(self, weights: Tensor) -> Tensor: ...
 
-    def gradient(self, errors: Tensor) -> Tensor:
-        return errors @ self.matrix
+    def gradient(self, errors: Tensor) -> Tensor: ...
 
     def original(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """One fit's weights and biases, for features as they were given."""
-        turned = weights[:, :-1] @ self.basis.T
-        return turned, weights[:, -1] - turned @ self.mean
 
 
-class Sparse:
-    """Features that are mostly zeros, such as word counts. They stay as they are."""
+class Dense:
+    """Features in their eigenbasis, where the curvature of the loss is nearly diagonal.
 
-    def __init__(self, features: Any) -> None:
-        ones = np.ones((features.shape[0], 1))
-        self.matrix = sparse.hstack([features, ones], format="csr", dtype=np.float32)
-        self.variances = torch.from_numpy(np.asarray(self.matrix.power(2).mean(0)).ravel())
+    They come in `parts`, and are turned a block at a time. Those that would fill a GPU stay in a
+    mapped file, and only the products with them are computed by the CPU.
+    """
+
+    def __init__(self, *parts: Tensor, device: torch.device | None = None) -> None:
+        count, width = sum(map(len, parts)), parts[0].shape[1]
+        blocks = [b for part in parts for b in part.split(max(1, BYTES_UNMAPPED // (4 * width)))]
+        self.mean = torch.stack([block.to(device).sum(0) for block in blocks]).sum(0) / count
+
+        def centred() -> Iterator[Tensor]:
+            return (block.to(device) - self.mean for block in blocks)
+
+        if count >= width:
+            covariance = reduce(torch.add, (block.T @ block for block in centred())) / count
+            variances, self.basis = torch.linalg.eigh(covariance)
+        else:  # the examples span fewer directions, and no fit leaves their span
+            whole = torch.cat(list(centred()))
+            variances, among = torch.linalg.eigh((whole @ whole.T / count).double())
+            spanned = variances > 1e-7 * variances[-1]
+            variances, among = variances[spanned].float(), among[:, spanned].float()
+            self.basis = whole.T @ (among / (count * variances).sqrt())
+        self.variances = pad(variances.clamp(min=0), (0, 1), value=1)
+        shape = count, len(self.variances)
+        fits = self.mean.is_cuda and 4 * math.prod(shape) <= SHARE_OF_A_GPU * gpu_memory()
+        self.matrix = self.mean.new_empty(shape) if fits else room_for(*shape)
+        for rows, block in zip(self.matrix.split(list(map(len, blocks))), centred(), strict=True):
+            rows.copy_(pad(block @ self.basis, (0, 1), value=1))
 
     def logits(self, weights: Tensor) -> Tensor:
-        return _product(self.matrix, weights)
+        return (weights.to(self.matrix.device) @ self.matrix.T).to(weights.device)
 
     def gradient(self, errors: Tensor) -> Tensor:
-        return _product(self.matrix.T, errors)
+        return (errors.to(self.matrix.device) @ self.matrix).to(errors.device)
 
     def original(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        return weights[:, :-1], weights[:, -1]
-
-
-Design = Dense | Sparse
-
-
-def _product(matrix: Any, rows: Tensor) -> Tensor:
-    found = matrix @ rows.flatten(0, 1).T.contiguous().numpy()
-    return torch.from_numpy(found).T.contiguous().unflatten(0, rows.shape[:2])
+        turned = weights[:, :-1] @ self.basis.T
+        return turned, weights[:, -1] - turned @ self.mean
 
 
 @dataclass(frozen=True)

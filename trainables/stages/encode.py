@@ -4,140 +4,160 @@ import json
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 
+from trainables import footprint
 from trainables.data.records import Dialog
-from trainables.jobs import Encode, Features, Question
-from trainables.models import replies
-from trainables.models.budgets import TOKENS_AT_ONCE
-from trainables.models.dialog_model import DialogModel
+from trainables.jobs import OF_WEIGHTS, Encode, Features, Question
+from trainables.models import placing, replies
+from trainables.models.dialog_model import DialogModel, freeze
 from trainables.models.format_1 import EarlierModel
-from trainables.models.representations import represent
+from trainables.models.representations import Represented, represent
 from trainables.models.stacks import weights_in
-from trainables.models.text.perturbations import (
-    randomize_embeddings,
-    shuffled_source,
-    untrained,
-    without_history,
-)
-from trainables.models.text.prefixes import longest_continuations
+from trainables.models.text import perturbations
+from trainables.models.text.prefixes import Batch, longest_continuations
 from trainables.models.text.questions import asked
 from trainables.models.text.tokens import Source
+from trainables.probes.inputs import as_array
 from trainables.stages import loading
 from trainables.store import features, texts
 from trainables.store.entries import Store
 from trainables.training import progress
-from trainables.training.batches import within_budget
+from trainables.training.batches import ahead, in_halves, within_budget
 from trainables.training.device import accelerator
+
+Folders = Mapping[Path, Features]  # they differ only in what is read of the same pass
 
 
 def run(jobs: Sequence[Encode], store: Store) -> None:
     """The jobs differ in their chunk and their representation. Each chunk is stored as it ends."""
-    on = accelerator(jobs[0].features.precision)
-    model = frozen_model(jobs[0].features, store, on)
-    chunks = texts.dialogs_of(store, jobs[0].texts, dict.fromkeys(job.chunk for job in jobs))
-    for number, (chunk, dialogs) in enumerate(chunks.items()):
-        own, started = [job for job in jobs if job.chunk == chunk], time.monotonic()
-        with ExitStack() as stack, on.autocast(), progress.part(number, 1, len(chunks)):
+    wanted, chunks = jobs[0].features, dict[str, list[Encode]]()
+    for job in jobs:
+        chunks.setdefault(job.chunk, []).append(job)
+    model = frozen_model(wanted, store, accelerator(wanted.precision))
+    dialogs = texts.dialogs_of(store, jobs[0].texts, list(chunks))
+    sources: Iterator[list[Source]] = (sources_of(model, own, wanted) for own in dialogs)
+    if not wanted.question:  # scoring answers needs the tokenizer, which serves one thread only
+        sources = ahead(sources)
+    for number, (own, read) in enumerate(zip(chunks.values(), sources, strict=True)):
+        started = time.monotonic()
+        with ExitStack() as stack, progress.part(number, 1, len(chunks)):
             drafts = [stack.enter_context(store.writing(job.key)) for job in own]
-            folders = {d.folder: job.features for d, job in zip(drafts, own, strict=True)}
-            write(model, dialogs, folders)
+            write(model, read, {d.folder: job.features for d, job in zip(drafts, own, strict=True)})
+            result = {"parameters": weights_in(model.network)}
             for draft in drafts:
-                seconds = (time.monotonic() - started) / len(own)
-                draft.result = {"parameters": weights_in(model.network), "seconds": seconds}
+                draft.result = result | {"seconds": (time.monotonic() - started) / len(own)}
 
 
 def frozen_model(wanted: Features, store: Store, on: Accelerator) -> DialogModel:
-    model = loading.load(wanted.model, store)
+    model = loading.frozen(wanted.model, store, on.device)
     if wanted.format_1:
         model = EarlierModel.of(model)
+    if wanted.perturbation in OF_WEIGHTS and placing.is_spread(model.network):
+        raise ValueError(f"`{wanted.perturbation}` needs a model that fits on one device")
     if wanted.perturbation == "random-embeddings":
-        randomize_embeddings(model)
+        perturbations.randomize_embeddings(model)
     if wanted.perturbation == "random-weights":
         model.network.to("meta")  # so that only one network's weights are held
-        model = untrained(model)
-    model.network.to(on.device).eval()
+        model = perturbations.untrained(model)
+        freeze(model.network.to(on.device))
     return model
 
 
-def sources_of(model: DialogModel, dialogs: Sequence[Dialog], perturbation: str) -> list[Source]:
-    read = model.read(map(without_history, dialogs) if perturbation == "no-history" else dialogs)
-    if perturbation != "shuffled-words":
-        return [layout.source(turns) for layout, turns in read]
+def sources_of(model: DialogModel, dialogs: Sequence[Dialog], wanted: Features) -> list[Source]:
+    """What the model reads of each dialog. This needs only its tokenizer."""
+    if question := wanted.question:
+        room = max(map(len, replies.ids_of(model, question.answers)))
+        return replies.prompts_of(model, [asked(d, question.text) for d in dialogs], room)
+    if wanted.perturbation == "no-history":
+        return model.sources(list(map(perturbations.without_history, dialogs)))
+    if wanted.perturbation != "shuffled-words":
+        return model.sources(dialogs)
     # Each dialog seeds its own shuffle, so its features do not depend on the other dialogs.
-    seeds = (zlib.crc32(json.dumps(dialog).encode()) for dialog in dialogs)
-    randoms = map(np.random.default_rng, seeds)
-    return [shuffled_source(*own, random) for own, random in zip(read, randoms, strict=True)]
+    randoms = (np.random.default_rng(zlib.crc32(json.dumps(d).encode())) for d in dialogs)
+    return list(map(perturbations.shuffled, model.sources(dialogs), randoms))
 
 
 @torch.no_grad()
-def write(model: DialogModel, dialogs: Sequence[Dialog], folders: Mapping[Path, Features]) -> None:
-    """Write into each folder its features, which differ from the others' only in what is read."""
+def write(model: DialogModel, sources: Sequence[Source], folders: Folders) -> None:
     shared = next(iter(folders.values()))
     if shared.question:
-        _write_answers(model, dialogs, shared.question, *folders)
+        _write_answers(model, sources, shared.question, shared.precision, *folders)
         return
-    sources = sources_of(model, dialogs, shared.perturbation)
-    firsts, lengths = _write_spans(sources, folders)
-    names = {wanted.representation for wanted in folders.values()}
-    per_token = {wanted.representation for wanted in folders.values() if wanted.per_token}
-    files: dict[Path, torch.Tensor] = {}
-    batches = list(_batches(model, sources))
-    for done, batch in enumerate(batches, 1):
-        own = [sources[n] for n in batch]
-        found = represent(model, own, names, has_history=shared.history, per_token=per_token)
-        for folder, wanted in folders.items():
-            tokens, values = found[wanted.representation]
-            rows, total, dtype = batch, len(sources), torch.float32
-            if tokens is not None and wanted.per_token:
-                real = np.arange(tokens.shape[1]) < lengths[batch, None]
-                values = tokens[torch.from_numpy(real)]
-                rows = (firsts[batch, None] + np.arange(tokens.shape[1]))[real]
-                total = int(lengths.sum())
-                dtype = torch.bfloat16 if wanted.precision == "bf16" else torch.float32
-            if folder not in files:
-                files[folder] = features.create(folder, total, values.shape[1], dtype)
-            files[folder][rows] = values.to("cpu", dtype)
-        progress.report(done, len(batches), f"batch {done:,} of {len(batches):,}")
-
-
-def _write_answers(
-    model: DialogModel, dialogs: Sequence[Dialog], question: Question, folder: Path
-) -> None:
-    """Each answer's log-likelihood, after the question about each dialog."""
-    answers = replies.ids_of(model, question.answers)
-    questions = [asked(dialog, question.text) for dialog in dialogs]
-    prompts = replies.prompts_of(model, questions, room=max(map(len, answers)))
-    _write_spans(prompts, [folder])
-    file = features.create(folder, len(prompts), len(answers), torch.float32)
-    scorer = replies.Scorer(model, answers)
-    for done, batch in enumerate(batches := scorer.batches(prompts), 1):
-        file[batch] = scorer(prompts, batch)
-        progress.report(done, len(batches), f"batch {done:,} of {len(batches):,}")
-
-
-def _write_spans(
-    sources: Sequence[Source], folders: Iterable[Path]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the row of each source's first token, and its length."""
-    borders, lengths, cut = np.array([(s.border, len(s.ids), s.truncated) for s in sources]).T
-    firsts = lengths.cumsum() - lengths
-    for folder in folders:
-        np.save(folder / features.SPANS, np.column_stack([firsts, borders, lengths, cut]))
-    return firsts, lengths
-
-
-def _batches(model: DialogModel, sources: Sequence[Source]) -> Iterator[np.ndarray]:
-    """The numbers of each batch's sources. One that is the start of another shares its row."""
     longest = longest_continuations(model, sources)
-    lengths = np.array([len(source.opening) + len(source.ids) for source in sources])
+    files, lengths = _Files(sources, longest, folders), np.array([s.length for s in sources])
     order = np.argsort(longest, kind="stable")
     rows, starts = np.unique(longest[order], return_index=True)
     sharers = np.split(order, starts[1:])
-    for batch in within_budget(lengths[rows], TOKENS_AT_ONCE[model.word_table.weight.device.type]):
-        yield np.concatenate([sharers[n] for n in batch])
+    names = {wanted.representation for wanted in folders.values()}
+    per_token = {wanted.representation for wanted in folders.values() if wanted.per_token}
+    tokens = footprint.tokens_at_once(model, shared.precision, lengths[rows])
+    batches = list(within_budget(lengths[rows], tokens))
+
+    def prepared(some: np.ndarray) -> tuple[np.ndarray, Batch]:
+        own = np.sort(np.concatenate([sharers[n] for n in some]))
+        return own, Batch.of([sources[n] for n in own], own.searchsorted(longest[own]))
+
+    def encoded(whole: tuple[np.ndarray, Batch], some: np.ndarray) -> partial[None]:
+        own, batch = whole if len(some) == len(whole[1].rows) else prepared(some)
+        found = represent(model, batch, names, has_history=shared.history, per_token=per_token)
+        return partial(files.put, own, own[batch.rows], found)
+
+    # One thread prepares the next batch and another writes the last, while the device works.
+    with ThreadPoolExecutor(1) as writer, model.autocast(shared.precision):
+        written = writer.submit(lambda: None)
+        for done, ready in enumerate(ahead(map(prepared, batches)), 1):
+            for put in in_halves(partial(encoded, ready), batches[done - 1]):
+                written.result()
+                written = writer.submit(put)
+            progress.report(done, len(batches), f"batch {done:,} of {len(batches):,}")
+        written.result()
+
+
+class _Files:
+    """A chunk's files. Examples that share a row of the model share its tokens' states too."""
+
+    def __init__(self, sources: Sequence[Source], longest: np.ndarray, folders: Folders) -> None:
+        self.folders, self.values = folders, dict[Path, np.ndarray]()
+        self.sizes = np.array([len(s.ids) for s in sources]) * (longest == np.arange(len(sources)))
+        self.firsts = (self.sizes.cumsum() - self.sizes)[longest]
+        _write_spans(sources, self.firsts, folders)
+
+    def put(self, own: np.ndarray, rows: np.ndarray, found: Mapping[str, Represented]) -> None:
+        for folder, wanted in self.folders.items():
+            tokens, pooled = found[wanted.representation]
+            places, values, total = own, as_array(pooled), len(self.sizes)
+            if tokens is not None and wanted.per_token:
+                real = np.arange(tokens.shape[1]) < self.sizes[rows, None]
+                dtype = torch.bfloat16 if wanted.precision == "bf16" else torch.float32
+                places = (self.firsts[rows, None] + np.arange(tokens.shape[1]))[real]
+                values, total = as_array(tokens.to(dtype))[real], int(self.sizes.sum())
+            if folder not in self.values:
+                self.values[folder] = features.create(folder, total, values.shape[1], values.dtype)
+            self.values[folder][places] = values
+
+
+def _write_answers(
+    model: DialogModel, prompts: Sequence[Source], question: Question, precision: str, folder: Path
+) -> None:
+    """Each answer's log-likelihood, after the question about each dialog."""
+    _write_spans(prompts, np.arange(len(prompts)), [folder])
+    file = features.create(folder, len(prompts), len(question.answers), np.dtype(np.float32))
+    scorer = replies.Scorer(model, replies.ids_of(model, question.answers))
+    with model.autocast(precision):
+        for done, batch in enumerate(batches := scorer.batches(prompts), 1):
+            file[batch] = scorer(prompts, batch).numpy()
+            progress.report(done, len(batches), f"batch {done:,} of {len(batches):,}")
+
+
+def _write_spans(sources: Sequence[Source], firsts: np.ndarray, folders: Iterable[Path]) -> None:
+    spans = np.column_stack([firsts, [(s.border, len(s.ids), s.truncated) for s in sources]])
+    for folder in folders:
+        np.save(folder / features.SPANS, spans)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -36,7 +35,7 @@ class OtherArchitecture(Exception):
 def vectors(wanted: Features, dialogs: Sequence[Dialog], store: Store) -> np.ndarray:
     """[dialogs, features], not standardized."""
     on = accelerator(wanted.precision)
-    with _encoded(encode.frozen_model(wanted, store, on), wanted, dialogs, on) as encoded:
+    with _encoded(encode.frozen_model(wanted, store, on), wanted, dialogs) as encoded:
         return encoded.vectors().numpy()
 
 
@@ -90,7 +89,7 @@ class Predictor:
         self.problem = replace(self.problem, on=accelerator(self.precision))
         if self.features is None:
             return self._answers(text_of(dialogs, self.control))
-        with _encoded(self.model, self.features, dialogs, self.problem.on) as encoded:
+        with _encoded(self.model, self.features, dialogs) as encoded:
             return self.answers_to(encoded)
 
     def answers_to(self, encoded: Encoded) -> Columns:
@@ -127,10 +126,7 @@ def _fitted_again(fitting: Fitting) -> Any:
 
 
 @contextmanager
-def _encoded(
-    model: DialogModel, wanted: Features, dialogs: Sequence[Dialog], on: Accelerator
-) -> Iterator[Encoded]:
+def _encoded(model: DialogModel, wanted: Features, dialogs: Sequence[Dialog]) -> Iterator[Encoded]:
     with tempfile.TemporaryDirectory() as folder:
-        with on.autocast():
-            encode.write(model, dialogs, {Path(folder): wanted})
+        encode.write(model, encode.sources_of(model, dialogs, wanted), {Path(folder): wanted})
         yield Encoded.whole(Path(folder))

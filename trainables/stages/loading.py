@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from trainables.data.builtin.glove import read_vectors
 from trainables.data.records import turns_of
 from trainables.jobs import (
@@ -17,7 +19,7 @@ from trainables.jobs import (
     Snapshot,
     Vocabulary,
 )
-from trainables.models import dialog_model, scratch
+from trainables.models import dialog_model, placing, scratch
 from trainables.models.checkpoint import adapters
 from trainables.models.checkpoint.files import Part
 from trainables.models.checkpoint.identity import folder_of, verified
@@ -46,6 +48,16 @@ def load(
         return from_vectors(vectors, tokenizer)
     trained = {} if dropout is None else {"dropout": dropout, "dtype": "fp32"}
     return _from_files(model, store, layers=layers, **trained)
+
+
+def frozen(model: Model, store: Store, device: torch.device) -> DialogModel:
+    """A model that is only read. One that does not fit the device is spread."""
+    has_files = not isinstance(model, Scratch | Glove)
+    found = _from_files(model, store, device=device) if has_files else load(model, store)
+    if not placing.is_spread(found.network):
+        found.network.to(device)
+    dialog_model.freeze(found.network)
+    return found
 
 
 def for_training(job: Finetune, store: Store) -> DialogModel:

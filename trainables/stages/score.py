@@ -20,13 +20,12 @@ from trainables.training.device import accelerator
 def run(jobs: Sequence[Score], store: Store) -> None:
     [job] = jobs
     on = accelerator("fp32")
-    model = loading.load(job.model, store)
+    model = loading.frozen(job.model, store, on.device)
     keep_logits_exact(model.network)
     dialogs = list(examples.dialogs(store, job.test))
     unseen = ~np.array(examples.seen(store, job.test))
     responses = Responses(model, dialogs, first_turns=job.first_turns)
     rows = max(1, RESPONSES_AT_ONCE * len(responses) // responses.responses)
-    model.network.to(on.device)
     model.refuse_lookahead()
     nats, tokens = totals(model.network, responses, rows, on)
     if not math.isfinite(nats.sum()):

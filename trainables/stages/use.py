@@ -13,8 +13,8 @@ from trainables.use.measure import measured
 
 def run(jobs: Sequence[Use], store: Store) -> None:
     [job] = jobs
-    on, model = accelerator(job.precision), loading.load(job.model, store)
-    model.network.to(on.device).eval()
+    on = accelerator(job.precision)
+    model = loading.frozen(job.model, store, on.device)
     model.refuse_lookahead()
     material = Material(*(examples.read(store, *keys) for keys in job.material))
     store.put(job.key, {"figures": measured(model, material, on)})

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psutil
 from filelock import FileLock
-from platformdirs import user_cache_path
+
+from trainables import machine
 
 LIMIT = "SWEEPER_CACHE_GB"
 DEFAULT_GB = 50
@@ -26,7 +27,7 @@ class Cache:
     _unmeasured = math.inf
 
     def __init__(self) -> None:
-        self.root = user_cache_path("dialog-sweeper") / "store"
+        self.root = machine.cache("store")
         self.limit = float(os.environ.get(LIMIT, DEFAULT_GB)) * 1e9
         self._leases: set[Path] = set()
 

@@ -16,7 +16,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ import fsspec
 import psutil
 from filelock import FileLock
 
+from trainables import hashes
 from trainables.jobs import digest
 from trainables.passwords import hidden
 from trainables.permissions import EVERYBODY, restrict
@@ -256,15 +256,4 @@ def _drafts() -> str:
 def _fingerprint(file: Path) -> Result | None:
     if not file.exists():
         return None
-    state = file.stat()
-    return {"size": state.st_size, "crc32": _crc32(file, state.st_ino, state.st_ctime_ns)}
-
-
-@lru_cache(maxsize=4096)
-def _crc32(file: Path, *version: int) -> int:
-    """A file's checksum. It is cached, so that a process reads each version of a file once."""
-    checksum = 0
-    with file.open("rb") as content:
-        for block in iter(partial(content.read, 2**22), b""):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
+    return {"size": file.stat().st_size, "crc32": int.from_bytes(hashes.once(hashes.crc32, file))}

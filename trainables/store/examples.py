@@ -6,7 +6,8 @@ every turn is an example is stored once.
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, repeat
 from os.path import commonprefix
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trainables.data.records import Dialog, Example, Message, dialog_of, turns_of
+from trainables.data.records import Dialog, Example, Message, alternates, dialog_of, turns_of
 from trainables.jobs import digest
 from trainables.store.entries import MachineError, Store, StoreError
 
@@ -46,17 +47,25 @@ def write(store: Store, examples: Sequence[Example], seen: Sequence[bool]) -> st
 
 def _shortest(dialog: Dialog) -> Sequence[Sequence[str]]:
     """A dialog without what goes without saying. Keys rest on this form, so it must not change."""
-    if dialog == dialog_of(turns := turns_of(dialog)):
-        return turns
+    if alternates(dialog):
+        return turns_of(dialog)
     return [message if message.extra else message[:2] for message in dialog]
 
 
 def _rows(examples: Sequence[Example], seen: Sequence[bool]) -> Iterator[dict[str, Any]]:
+    rows = continuations(example.dialog for example in examples)
+    for row, example, repeated in zip(rows, examples, seen, strict=True):
+        yield row | {"label": example.label, "seen": repeated}
+
+
+def continuations(dialogs: Iterable[Dialog]) -> Iterator[dict[str, Any]]:
+    """Each dialog as the number of messages that it shares with the one before, and the others."""
     before: Any = ()
-    for example, repeated in zip(examples, seen, strict=True):
-        shared = len(commonprefix([before, example.dialog]))  # noqa: RUF071 (they are no paths)
-        added, before = example.dialog[shared:], example.dialog
-        yield {"shared": shared, "added": added, "label": example.label, "seen": repeated}
+    for dialog in dialogs:
+        goes_on = dialog[: len(before)] == before
+        shared = len(before if goes_on else commonprefix([before, dialog]))  # noqa: RUF071
+        yield {"shared": shared, "added": dialog[shared:]}
+        before = dialog
 
 
 def write_dialogs(store: Store, numbers: Sequence[int]) -> str:
@@ -87,10 +96,15 @@ def keep_if_whole(store: Store, key: str) -> bool:
 
 def dialogs(store: Store, key: str) -> Iterator[Dialog]:
     """Each example's dialog, read a part at a time."""
+    return expanded(_read(store, key))
+
+
+def expanded(rows: Iterable[dict[str, Any]]) -> Iterator[Dialog]:
     dialog: Dialog = ()
-    for row in _read(store, key):
+    for row in rows:
         if "added" in row:
-            dialog = (*dialog[: row["shared"]], *map(Message._make, row["added"]))
+            added = (Message(sys.intern(role), *rest) for role, *rest in row["added"])
+            dialog = dialog[: row["shared"]] + tuple(added)
         elif row.get("messages"):  # earlier releases stored whole dialogs, in one of two columns
             dialog = tuple(Message(*message) for message in row["messages"])
         else:
@@ -105,7 +119,9 @@ def read(store: Store, key: str, numbers: str | None = None) -> list[Example]:
 
 
 def labels(store: Store, key: str) -> list[str]:
-    return _column(store, key, "label")
+    with pq.ParquetFile(store.folder(key) / FILE) as file:
+        parts = file.iter_batches(ROWS_AT_ONCE, columns=["label"])
+        return [sys.intern(label) for part in parts for label in part.column(0).to_pylist()]
 
 
 def seen(store: Store, key: str) -> list[bool]:

@@ -1,7 +1,6 @@
 """Encoded chunks in the store: `.npy` files that are written and read through memory maps."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,7 @@ import torch
 from torch import Tensor
 
 from trainables.jobs import Features, Given, Texts, encodings
-from trainables.models.budgets import FEATURE_BYTES_HELD
-from trainables.probes.inputs import TokenStates, as_tensor
+from trainables.probes.inputs import TokenStates, room_for
 from trainables.store import texts
 from trainables.store.entries import Store
 
@@ -21,14 +19,13 @@ VALUES = "values.npy"  # a row for each dialog, or for each token
 SPANS = "spans.npy"  # for each dialog: its first token's row, its border, its length, and if cut
 
 
-def create(folder: Path, rows: int, width: int, dtype: torch.dtype) -> Tensor:
-    """A tensor whose contents go to the chunk's file. NumPy has no bf16, so that is int16 there."""
-    stored = np.int16 if dtype == torch.bfloat16 else np.float32
+def create(folder: Path, rows: int, width: int, stored: np.dtype) -> np.ndarray:
+    """An array whose contents go to the chunk's file."""
     array = np.lib.format.open_memmap(folder / VALUES, "w+", stored, (rows, width))
     if hasattr(os, "posix_fallocate"):  # a full disk is an error now, and would be a crash later
         with (folder / VALUES).open("r+b") as opened:
             os.posix_fallocate(opened.fileno(), 0, (folder / VALUES).stat().st_size)
-    return as_tensor(array)
+    return array
 
 
 @dataclass(frozen=True)
@@ -52,18 +49,13 @@ class Encoded:
         return cls([folder], np.column_stack([np.zeros_like(rows), rows]))
 
     def vectors(self) -> Tensor:
-        """A copy of the pooled vectors. A large one lies in a temporary file, to spare memory."""
+        """A copy of the pooled vectors."""
         chunks = self._values()
-        shape = len(self.places), chunks[0].shape[1]
-        if 4 * shape[0] * shape[1] <= FEATURE_BYTES_HELD:
-            vectors = np.empty(shape, np.float32)
-        else:
-            with tempfile.TemporaryFile() as file:
-                vectors = np.memmap(file, np.float32, shape=shape)
+        vectors = room_for(len(self.places), chunks[0].shape[1])
         for number, chunk in enumerate(chunks):
             here = self.places[:, 0] == number
-            vectors[here] = chunk[self.places[here, 1]]
-        return torch.from_numpy(vectors)
+            vectors.numpy()[here] = chunk[self.places[here, 1]]
+        return vectors
 
     def tokens(self, device: torch.device) -> TokenStates:
         spans = np.column_stack([self._spans()[:, :3], self.places[:, 0]])

@@ -6,36 +6,40 @@ their order, their labels and their splits.
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from trainables.data.records import SPLITS, Dialog
+from trainables.data.records import SPLITS, Dialog, runs_of
 from trainables.jobs import Data, Texts
 from trainables.store import examples
 from trainables.store.entries import Store
 
 FILE = "places.npz"
+DIALOGS = "dialogs.parquet"  # a row group for each chunk, so that a worker reads only its own
+SCHEMA = pa.schema([examples.SCHEMA.field(name) for name in ("shared", "added")])
 # Workers share a small task, and a large one has chunks that fill a GPU's batches.
 CHUNKS, FEWEST_CHARACTERS, MOST_CHARACTERS = 16, 40_000, 1_000_000
 
 
 def index(store: Store, task: Data) -> Texts:
-    """The task's chunks. The first call stores where each example lies in them."""
+    """The task's chunks. The first call stores them, and where each example lies in them."""
     key = Texts(task=task).key
     if not examples.keep_if_whole(store, key):
-        splits = {split: list(examples.dialogs(store, getattr(task, split))) for split in SPLITS}
-        chunks = list(_chunks(set(chain(*splits.values()))))
-        places = {
-            dialog: (number, row)
-            for number, chunk in enumerate(chunks)
-            for row, dialog in enumerate(chunk)
-        }
-        with store.writing(key) as draft:
-            arrays = {split: [places[dialog] for dialog in part] for split, part in splits.items()}
+        entries = {getattr(task, split) for split in SPLITS}
+        splits = {entry: list(examples.dialogs(store, entry)) for entry in entries}
+        chunks = list(_chunks(runs_of(dict.fromkeys(chain(*splits.values())))))
+        sizes = list(map(len, chunks))
+        every = np.column_stack([np.repeat(range(len(sizes)), sizes), [*chain(*map(range, sizes))]])
+        numbers = {dialog: number for number, dialog in enumerate(chain(*chunks))}
+        found = {entry: every[[numbers[d] for d in part]] for entry, part in splits.items()}
+        with store.writing(key) as draft, pq.ParquetWriter(draft.folder / DIALOGS, SCHEMA) as file:
+            arrays = {split: found[getattr(task, split)] for split in SPLITS}
             np.savez(draft.folder / FILE, allow_pickle=False, **arrays)
-            draft.result["chunks"] = list(map(_hash, chunks))
+            draft.result["chunks"] = [_write(chunk, file) for chunk in chunks]
     return Texts(task=task, chunks=(store.result(key) or {})["chunks"])
 
 
@@ -45,50 +49,30 @@ def places(store: Store, texts: Texts, split: str) -> np.ndarray:
         return arrays[split]
 
 
-def dialogs_of(store: Store, texts: Texts, chunks: Collection[str]) -> dict[str, list[Dialog]]:
-    """The dialogs of some chunks, each in the order of its rows."""
-    rows: dict[str, dict[int, Dialog]] = {chunk: {} for chunk in chunks}
-    for split in SPLITS:
-        dialogs = examples.dialogs(store, getattr(texts.task, split))
-        for dialog, (number, row) in zip(
-            dialogs, places(store, texts, split).tolist(), strict=True
-        ):
-            if texts.chunks[number] in rows:
-                rows[texts.chunks[number]][row] = dialog
-    return {chunk: [own[row] for row in sorted(own)] for chunk, own in rows.items()}
+def dialogs_of(store: Store, texts: Texts, chunks: Sequence[str]) -> Iterator[list[Dialog]]:
+    """The dialogs of each of these chunks, in the order of its rows."""
+    with pq.ParquetFile(store.folder(texts.key) / DIALOGS) as file:
+        for chunk in chunks:
+            rows = file.read_row_group(texts.chunks.index(chunk), use_threads=False).to_pylist()
+            yield list(examples.expanded(rows))
 
 
-def _chunks(dialogs: Collection[Dialog]) -> Iterator[list[Dialog]]:
-    """Dialogs of like length lie together, for little padding, and each lies with its prefixes."""
-    size = sum(map(_characters, dialogs)) / CHUNKS
-    size = min(max(size, FEWEST_CHARACTERS), MOST_CHARACTERS)
+def _chunks(runs: Sequence[list[Dialog]]) -> Iterator[list[Dialog]]:
+    """Runs of like length lie together, for little padding. A causal model reads a run once."""
+    lengths = [sum(len(message.content) for message in run[-1]) for run in runs]
+    size = min(max(sum(lengths) / CHUNKS, FEWEST_CHARACTERS), MOST_CHARACTERS)
     chunk, filled = list[Dialog](), 0
-    for family in sorted(_with_prefixes(dialogs), key=lambda own: _characters(own[-1])):
+    for number in sorted(range(len(runs)), key=lengths.__getitem__):
         if filled >= size:
             yield chunk
             chunk, filled = [], 0
-        chunk += family
-        filled += sum(map(_characters, family))
+        chunk += runs[number]
+        filled += lengths[number]
     yield chunk
 
 
-def _with_prefixes(dialogs: Iterable[Dialog]) -> list[list[Dialog]]:
-    """Runs of dialogs in which each continues the one before. A causal model reads a run once."""
-    runs: list[list[Dialog]] = []
-    for dialog in sorted(dialogs):
-        if runs and dialog[: len(runs[-1][-1])] == runs[-1][-1]:
-            runs[-1].append(dialog)
-        else:
-            runs.append([dialog])
-    return runs
-
-
-def _characters(dialog: Dialog) -> int:
-    return sum(len(message.content) for message in dialog)
-
-
-def _hash(dialogs: Iterable[Dialog]) -> str:
-    content = hashlib.sha256()
-    for dialog in dialogs:
-        content.update(json.dumps(dialog).encode())
-    return content.hexdigest()[:24]
+def _write(dialogs: Sequence[Dialog], file: pq.ParquetWriter) -> str:
+    """Add a chunk to the file, and return its hash."""
+    rows = list(examples.continuations(dialogs))
+    file.write_table(pa.Table.from_pylist(rows, SCHEMA), row_group_size=len(rows))
+    return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:24]

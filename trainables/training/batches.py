@@ -1,13 +1,19 @@
 """Batches as arrays of indices, and padding."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from trainables.failures import is_out_of_memory
+
 BATCHES_PER_POOL = 50
+
+T = TypeVar("T")
 
 
 def _cut(indices: np.ndarray, size: int) -> list[np.ndarray]:
@@ -81,12 +87,34 @@ def in_parts(batch: np.ndarray, lengths: np.ndarray, worth: int) -> list[np.ndar
     return [part for half in halves for part in in_parts(half, lengths, worth)]
 
 
-def padded(rows: Sequence[Sequence[int]], fill: int = 0) -> tuple[Tensor, Tensor]:
+def in_halves(work: Callable[[np.ndarray], T], batch: np.ndarray) -> list[T]:
+    """Work on a batch, or on its halves and theirs for as long as memory runs out."""
+    try:
+        return [work(batch)]
+    except (MemoryError, RuntimeError) as error:
+        if len(batch) == 1 or not is_out_of_memory(error):
+            raise
+    # Only here has the traceback let go of the batch's tensors.
+    return [result for half in np.array_split(batch, 2) for result in in_halves(work, half)]
+
+
+def ahead(things: Iterable[T]) -> Iterator[T]:
+    """The same things. Another thread makes the next while the caller works on one."""
+    remaining = ([thing] for thing in things)
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, remaining, [])
+        while made := coming.result():
+            coming = thread.submit(next, remaining, [])
+            yield made.pop()
+
+
+def padded(rows: Sequence[Sequence[int] | np.ndarray], fill: int = 0) -> tuple[Tensor, Tensor]:
     """The rows padded on the right, and a mask of their real tokens. Pad ids are never trusted:
     GPT-2 has none, and other models share theirs with the end token.
     """
     lengths = np.array([len(row) for row in rows])
     mask = np.arange(max(1, lengths.max())) < lengths[:, None]
     ids = np.full(mask.shape, fill, np.int64)
-    ids[mask] = [id for row in rows for id in row]
+    for own, row in zip(ids, rows, strict=True):
+        own[: len(row)] = row
     return torch.from_numpy(ids), torch.from_numpy(mask)

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from trainables.models import replies
+from trainables.models.budgets import TOKENS_AT_ONCE
 from trainables.models.dialog_model import DialogModel
 from trainables.models.hooks import Call, Input, Output, hooked
 from trainables.models.stacks import blocks_of
@@ -52,7 +53,8 @@ class Erasure:
         """
 
         def hook(place: int, rows: np.ndarray, turn: Tensor, states: Tensor) -> Tensor:
-            mask = of_the_turn(states, turn)
+            mask, lies_on = of_the_turn(states, turn), states.device
+            states = states.to(turn.device)  # the erasers are there, wherever the block is
             if which is not None:
                 own = torch.from_numpy(which[rows]).to(states.device)
                 states = self.erasers[place].applied(states, mask, own)
@@ -60,7 +62,7 @@ class Erasure:
                 means[rows] = (
                     (states.float() * mask[..., None]).sum(1) / mask.sum(1)[:, None]
                 ).cpu()
-            return states
+            return states.to(lies_on)
 
         return lambda rows, turn: hooked(
             *((place, partial(hook, n, rows, turn)) for n, place in enumerate(self.places))
@@ -73,14 +75,14 @@ def fitted(model: DialogModel, prompts: Sequence[Source], labellings: np.ndarray
 
     So every batch goes through one block before any goes through the next.
     """
-    device, places = model.word_table.weight.device, places_of(model)
-    batches = list(replies.batches_of(prompts, len(prompts), device.type))
+    device, places = model.device, places_of(model)
+    batches = list(replies.batches_of(prompts, len(prompts), TOKENS_AT_ONCE[device.type]))
     inputs = [replies.tensors_of([prompts[n] for n in batch], device) for batch in batches]
     labels = torch.from_numpy(labellings[:, np.concatenate(batches)]).to(device)
 
     def fit(states: Sequence[Tensor]) -> leace.Erasers:
         masks = [of_the_turn(own, turn) for own, (_, turn) in zip(states, inputs, strict=True)]
-        tokens = torch.cat([own[mask] for own, mask in zip(states, masks, strict=True)])
+        tokens = torch.cat([own.to(device)[mask] for own, mask in zip(states, masks, strict=True)])
         turns = torch.repeat_interleave(torch.cat([mask.sum(1) for mask in masks]))
         return leace.fit(tokens, turns, labels)
 
@@ -96,7 +98,9 @@ def fitted(model: DialogModel, prompts: Sequence[Source], labellings: np.ndarray
             erasers.append(fit(states))
             for n, (_, turn) in enumerate(inputs if block + 1 < len(places) else ()):
                 true = labels.new_full((len(turn),), TRUE)
-                states[n] = passes[n][1][block](erasers[-1].applied(states[n], turn, true))
+                states[n] = passes[n][1][block](
+                    erasers[-1].applied(states[n].to(device), turn, true)
+                )
     return Erasure(places, erasers)
 
 
@@ -109,7 +113,9 @@ def _recorded(model: DialogModel, ids: Tensor, is_checked: bool) -> tuple[Tensor
     ):
         model.encoder(input_ids=ids, use_cache=False)
     steps = zip(calls, seen, seen[1:], strict=False)
-    is_chain = len(calls) == len(blocks) and all(call(a).allclose(b) for call, a, b in steps)
+    is_chain = len(calls) == len(blocks) and all(
+        call(a).to(b.device).allclose(b) for call, a, b in steps
+    )
     if not is_chain or seen[0].dim() != 3:
         raise ValueError("the model's blocks do not pass one vector a token from each to the next")
     return seen[0], calls

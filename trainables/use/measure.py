@@ -40,7 +40,7 @@ def measured(model: DialogModel, material: Material, on: Accelerator) -> dict[st
     turns, answers = (_sample(part, names) for part in (material.test, material.replies))
     true, random = _sample(material.fit, names).classes, np.random.default_rng(0)
     labellings = np.stack([true, *(random.permutation(true) for _ in range(GROUPS))])
-    with on.autocast(), progress.part(0, 1, 3):
+    with model.autocast(on.mixed_precision), progress.part(0, 1, 3):
         erased = erasure.fitted(model, _prompts(model, material.fit), labellings)
 
     openings = openings_of(replies.ids_of(model, [reply.turns[0] for reply in material.replies]))
@@ -54,7 +54,7 @@ def measured(model: DialogModel, material: Material, on: Accelerator) -> dict[st
     }
     scores = {name: torch.empty(len(prompts), len(distinct)) for name in passes}
     means = {name: torch.empty(len(prompts), len(erased.erasers[-1].mean)) for name in passes}
-    with on.autocast(), progress.part(1, 2, 3):
+    with model.autocast(on.mixed_precision), progress.part(1, 2, 3):
         for done, batch in enumerate(batches := scorer.batches(prompts), 1):
             for name, which in passes.items():
                 scores[name][batch] = scorer(prompts, batch, erased.edit(which, means[name]))
@@ -93,8 +93,8 @@ def _prompts(model: DialogModel, examples: Sequence[Example]) -> list[Source]:
     prompts = replies.prompts_of(model, [example.dialog for example in examples], room)
     starts = (max(0, prompt.border - HISTORY, len(prompt.ids) - LONGEST) for prompt in prompts)
     return [
-        replace(prompt, ids=prompt.ids[start:], border=max(0, prompt.border - start), marks=())
-        for prompt, start in zip(prompts, starts, strict=True)
+        replace(p, ids=p.ids[start:], is_word=p.is_word[start:], border=max(0, p.border - start))
+        for p, start in zip(prompts, starts, strict=True)
     ]
 
 

@@ -17,8 +17,8 @@ from trainables.data.records import Dialog, Message, turns_of
 Context = Literal["all"] | int  # how many earlier turns are a turn's history
 Choose = Callable[[list[Row]], list[Row]]  # among the rows of a dialog, those that are examples
 
-# Per example. Far more than a model reads, so anything longer is a broken file.
-MAX_CHARACTERS = 100_000
+# Per example. That is more than the 128,000 tokens of a long context.
+MAX_CHARACTERS = 1_000_000
 MAX_TURNS = 2000
 
 _TUPLE = re.compile(r"""\((["']|\)$)""")
@@ -69,15 +69,16 @@ def of_turns(
 ) -> Dialogs:
     """Each chosen row with the earlier rows of its dialog. The others are history only."""
     found, chosen = Dialogs(), {row for rows in dialogs for row in choose(rows)}
-    spoken = []
-    for rows in dialogs:
+
+    def spoken(rows: list[Row]) -> dict[Row, Said]:
         turns = {row: said_by(row, row.value("speaker"), _own_text(row)) for row in rows}
-        empty = {row for row in rows if row not in chosen and not turns[row].message.text.strip()}
-        found.left_out += {"an empty turn": len(empty)}
-        spoken.append({row: turns[row] for row in rows if row not in empty})
-    found.roles = roles_of([list(turns.values()) for turns in spoken], roles)
+        return {row: s for row, s in turns.items() if row in chosen or s.message.text.strip()}
+
+    found.roles = roles_of((list(spoken(rows).values()) for rows in dialogs), roles)
     remedy = "Give `context` a number of turns, or check the `dialog_id`."
-    for turns in spoken:
+    for rows in dialogs:
+        turns = spoken(rows)
+        found.left_out += {"an empty turn": len(rows) - len(turns)}
         whole = with_roles(list(turns.values()), found.roles)
         for n, row in enumerate(turns):
             if row in chosen:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from trainables.data.files.columns import plain_name
@@ -32,6 +33,7 @@ class Said(NamedTuple):
     message: Message  # its role is empty where that follows from the speaker
 
 
+@lru_cache(maxsize=1000)
 def compared(speaker: str) -> str:
     """A speaker's name without case, spacing and the punctuation at its end."""
     return plain_name(speaker).rstrip(".:")

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +44,7 @@ class Row:
         value = self.fields.get(name)
         if isinstance(value, list | dict):
             raise self.error(f"`{name}` holds several values. Give one word or number.")
-        text = _INVISIBLE.sub("", self.text(as_text(value)))
-        return unicodedata.normalize("NFC", " ".join(text.split()))
+        return "" if value is None else _tidy(self.text(as_text(value)))
 
     def text(self, content: object) -> str:
         """A turn's text, exactly as it is written."""
@@ -59,6 +59,11 @@ class Row:
         """Our name for the row's split, or else what the row says."""
         name = self.value("split")
         return SPLIT_NAMES.get(name.casefold(), name)
+
+
+@lru_cache(maxsize=1000)  # so that the rows of a dialog or of a class share one string
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
 
 
 def as_text(value: object) -> str:

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 from trainables.data.files.messages import Said, compared
 from trainables.data.records import Dialog
@@ -14,14 +15,14 @@ NAMES = {
 _KNOWN = {name: role for role, names in NAMES.items() for name in names.split()}
 
 
-def roles_of(dialogs: Collection[Sequence[Said]], earlier: Mapping[str, str]) -> dict[str, str]:
+def roles_of(dialogs: Iterable[Sequence[Said]], earlier: Mapping[str, str]) -> dict[str, str]:
     """The role of each speaker, by the name as it is written. `earlier` roles stand.
 
     Where the known names fill one role, the other names take the other, and where they fill both,
     the assistant's. Where none is known, the users are those who open most of their dialogs.
     """
     casts = [[s.speaker for s in said if s.speaker and not s.message.role] for said in dialogs]
-    spelled = {name: compared(name) for cast in casts for name in cast}
+    spelled = {name: compared(name) for name in dict.fromkeys(chain.from_iterable(casts))}
     known = _KNOWN | {compared(name): role for name, role in earlier.items()}
     given = {name: earlier.get(hashed(name)) or known.get(name) for name in set(spelled.values())}
     roles = {name: role for name, role in given.items() if role}

@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ MAX_LINE = 10_000_000  # characters; an example is far shorter, but other column
 # The memory that reading and splitting a file takes at their peak.
 _MEMORY_PER_CHARACTER = 6
 _MEMORY_PER_LINE = 1000
+_RECENT_CELLS = 1000
 _KEYS_READ = (*FIELDS, "role", "content", "from", "value")
 _LONGEST_PYTHON_LIST = 1_000_000  # Python's parser takes hundreds of bytes per character
 _COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
@@ -231,9 +233,18 @@ def parse_cell(row: Row, cell: str) -> Any:
 
 def _parquet_parts(path: Path, columns: Columns, size: int | None) -> Iterator[list[Row]]:
     records = _unpacked(path, "a Parquet file", asdict(columns), size)
-    header = tuple(next(records))
+    names, count = next(records)
+    if size is None and count * _MEMORY_PER_LINE > machine.free_memory():
+        raise MemoryError
+    header, shared = tuple(names), lru_cache(_RECENT_CELLS)(str)  # ids and labels come again
     rows = (
-        Row(path, number, header=header, cells=cells, unit="row")
+        Row(
+            path,
+            number,
+            header=header,
+            cells=tuple(shared(c) if type(c) is str else c for c in cells),
+            unit="row",
+        )
         for number, cells in enumerate(records, start=1)
         if any(cell not in (None, "") for cell in cells)
     )

@@ -23,9 +23,9 @@ SHARE_OF_FREE_MEMORY = 0.25  # what unpacks to more could not be read in the res
 
 
 def parquet_rows(raw: BinaryIO, columns: Columns) -> Iterator[Any]:
-    """The header, and then each row's cells. A column that is not wanted stays empty."""
+    """The header and the number of rows, and then each row's cells. Unwanted ones stay empty."""
     file = pq.ParquetFile(raw, pre_buffer=False, buffer_size=2**20)
-    yield (header := file.schema_arrow.names)
+    yield (header := file.schema_arrow.names), file.metadata.num_rows
     described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     features = described.get("info", {}).get("features", {})
     is_sample = bool(columns.lacking(header))  # for the message that guesses the columns

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 from transformers.pytorch_utils import Conv1D
 
+from trainables.models import placing
 from trainables.models.checkpoint.files import CheckpointError, first_line, weight_files
 from trainables.models.checkpoint.weights import NOT_NEEDED, listed
 from trainables.models.shapes import Lora
@@ -35,9 +36,15 @@ def apply(network: Any, folder: Path, *, merge: bool, is_cut: bool = False) -> N
     try:
         config = _lora_config(folder, network)
         [name] = weight_files(folder, "adapter")
-        saved = load_state_dict(folder / name, map_location=network.device.type)
-        tensors = _renamed(saved, network)
+        saved = load_state_dict(folder / name, map_location=placing.device_of(network).type)
+        tensors, is_offloaded = _renamed(saved, network), placing.is_offloaded(network)
+        if is_offloaded and (merge or config.modules_to_save or _reads_weights(config)):
+            raise CheckpointError(
+                f"is too large for its adapter to be applied here\nElsewhere, {MERGE_IT}"
+            )
         wrapped = peft.PeftModel(network, config)
+        if is_offloaded:
+            _keep_on_the_device(network)
         with warnings.catch_warnings(action="ignore"):
             report: Any = peft.set_peft_model_state_dict(wrapped, tensors)
     except CheckpointError:
@@ -69,6 +76,19 @@ def apply(network: Any, folder: Path, *, merge: bool, is_cut: bool = False) -> N
         wrapped.merge_and_unload()
         network.config.update(tying)
     network.requires_grad_().eval()
+
+
+def _reads_weights(config: Any) -> bool:
+    """Whether the adapter needs its layers' weights to be set up, as DoRA and PiSSA do."""
+    return config.use_dora or config.init_lora_weights not in (True, False, "gaussian")
+
+
+def _keep_on_the_device(network: Any) -> None:
+    """peft puts an adapter beside its layer's weights, which is nowhere if they are offloaded."""
+    for layer in (module for module in network.modules() if hasattr(module, "base_layer")):
+        for name, part in layer.named_children():
+            if name.startswith("lora_"):
+                part.to_empty(device=placing.device_of(layer.base_layer))
 
 
 def add(network: Any, lora: Lora, dropout: float, base: str | None) -> Any:
@@ -130,7 +150,7 @@ def _lora_config(folder: Path, network: Any) -> Any:
             config.target_modules = [n.removeprefix(prefix) for n in config.target_modules or ()]
         for pattern in filter(None, (config.rank_pattern, config.alpha_pattern)):
             pattern |= {name.removeprefix(prefix): value for name, value in pattern.items()}
-    if network.device.type == "meta":  # PiSSA and its kin would decompose weights without data
+    if placing.device_of(network).type == "meta":  # PiSSA and its kin would decompose no data
         config.init_lora_weights = True
     return config
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 
 from huggingface_hub import constants
@@ -10,8 +9,6 @@ from huggingface_hub.file_download import repo_folder_name
 
 from trainables import hashes
 from trainables.models.checkpoint.files import CheckpointError, Part, files_that_matter
-
-Version = tuple[int, ...]
 
 
 def folder_of(path: str, identity: str, *, on_hub: bool) -> Path:
@@ -28,7 +25,7 @@ def files_of(source: Path, part: Part = "model") -> list[Path]:
 
 
 def identity_of(files: Iterable[Path]) -> str:
-    return hashes.combined(_sha256(file, _version(file)) for file in files)
+    return hashes.combined(hashes.once(hashes.sha256, file) for file in files)
 
 
 def folder_identity(folder: Path, part: Part = "model") -> str:
@@ -67,7 +64,7 @@ def _check_cached(files: Iterable[Path]) -> None:
     """
     for file in filter(Path.is_symlink, files):
         name = file.readlink().name
-        if len(name) != 64 or name == _sha256(file, _version(file)).hex():
+        if len(name) != 64 or name == hashes.once(hashes.sha256, file).hex():
             continue
         if name != hashes.git_id(file, "sha256"):  # a small file, where commits have 64 digits
             raise CheckpointError(
@@ -76,21 +73,9 @@ def _check_cached(files: Iterable[Path]) -> None:
             )
 
 
-def _versions(source: Path, part: Part) -> dict[Path, Version]:
+def _versions(source: Path, part: Part) -> dict[Path, hashes.Version]:
     """The version of each of the source's files, or nothing if any has vanished."""
     try:
-        return {file: _version(file) for file in files_of(source, part)}
+        return {file: hashes.version(file) for file in files_of(source, part)}
     except OSError:
         return {}
-
-
-def _version(file: Path) -> Version:
-    """A file's inode, size and times. It includes ctime, which a program cannot set back."""
-    state = file.stat()
-    return state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns
-
-
-@lru_cache(maxsize=4096)
-def _sha256(file: Path, version: Version) -> bytes:
-    """A file's hash, computed once per version and process, however many jobs load the file."""
-    return hashes.sha256(file)

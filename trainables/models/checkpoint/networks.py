@@ -32,7 +32,7 @@ LOADERS = {
     "decoder": AutoModelForCausalLM,
     "encoder": AutoModel,
 }
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def implied(config: Any) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def filled(
     tensors: Mapping[str, Any],
     dtype: str = "fp32",
     layers: int | None = None,
-    device: str | None = None,
+    **placement: Any,
 ) -> tuple[Any, dict[str, Any]]:
     """A network like the empty one with these weights, and transformers' report of the loading.
 
@@ -106,7 +106,7 @@ def filled(
         config=network.config,
         state_dict=tensors,
         dtype=DTYPES[dtype],
-        device_map=device,
+        **placement,
         use_kernels=False,
         output_loading_info=True,
         ignore_mismatched_sizes=True,  # they go into the report, so all faults are named together

@@ -1,6 +1,5 @@
 """Perturbations of what the encoder reads, and the control of an untrained encoder."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,19 +7,18 @@ import torch
 
 from trainables.data.records import Dialog
 from trainables.models.dialog_model import DialogModel
-from trainables.models.text.tokens import Ids, Layout, Source
+from trainables.models.text.tokens import Source
 
 
-def shuffled_source(layout: Layout, turns: Sequence[Ids], random: np.random.Generator) -> Source:
+def shuffled(source: Source, random: np.random.Generator) -> Source:
     """Permute the words within the history and within the current turn, but not the separators.
 
     Truncation comes first, so the model reads the very words that it reads unshuffled.
     """
-    source = layout.source(turns)
-    ids, is_word = np.array(source.ids, int), source.is_word
+    ids, is_word = source.ids.copy(), source.is_word
     for side in (slice(source.border), slice(source.border, None)):
         ids[side][is_word[side]] = random.permutation(ids[side][is_word[side]])
-    return replace(source, ids=ids.tolist())
+    return replace(source, ids=ids)
 
 
 def without_history(dialog: Dialog) -> Dialog:

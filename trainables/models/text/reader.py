@@ -2,20 +2,23 @@
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import tee
+from itertools import accumulate, tee
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from trainables.data.records import Dialog, Message, turns_of
+from trainables.data.records import Dialog, Message, runs_of, turns_of
 from trainables.models.families import Family, family_of, position_limit
 from trainables.models.text.template import Template
 from trainables.models.text.tokens import (
     Ids,
     Layout,
     Reading,
+    Run,
+    Source,
     batches,
     encoded,
     split,
@@ -24,7 +27,6 @@ from trainables.models.text.tokens import (
 )
 
 BREAK = "\n"  # between the turns of plain text
-HEADER = 32  # the tokens at the end of an opening that are never cut: they start the first turn
 
 
 class Passage(NamedTuple):
@@ -64,11 +66,41 @@ class Reader:
 
     def read(self, dialogs: Iterable[Dialog]) -> Iterator[Reading]:
         """Each dialog's layout and the ids of its turns, as an encoder reads it."""
-        if self.template:
-            return map(_fitted, self.template.read(dialogs))
+        return map(
+            _fitted, (self.template.read if self.template else self._read_untemplated)(dialogs)
+        )
+
+    def sources(self, dialogs: Sequence[Dialog]) -> list[Source]:
+        """The same as `read` gives. A dialog is tokenized once for all its beginnings among them,
+        except for those that have other ids when they stand alone.
+        """
+        runs, found, apart = runs_of(dict.fromkeys(dialogs)), dict[Dialog, Source](), {}
+        read = self.template.read_runs if self.template else self._read_runs
+        for run, ((layout, turns), closings) in zip(runs, read(runs), strict=True):
+            counts = [0, *accumulate(message.role != "system" for message in run[-1])]
+            sizes = [0, *accumulate(map(len, turns))]
+            ends = {}
+            for dialog, closing in zip(run, closings, strict=True):
+                if closing is not None:
+                    ends[dialog] = counts[len(dialog)], closing
+                else:  # a template may number the turns, so it has to see them all
+                    beyond = sizes[counts[len(dialog)] - 1] - layout.positions
+                    unread = 0 if self.template else bisect(sizes, beyond) - 2
+                    apart[dialog] = _without_first(unread, dialog)
+            found.update(zip(ends, layout.sources(turns, ends.values()), strict=True))
+        for dialog, (layout, turns) in zip(apart, self.read(apart.values()), strict=True):
+            found[dialog] = layout.source(turns)
+        return [found[dialog] for dialog in dialogs]
+
+    def _read_untemplated(self, dialogs: Iterable[Dialog]) -> Iterator[Reading]:
         whole, again = tee(map(_with_tools, dialogs))
         readings = self._read_texts([m.text for m in dialog] for dialog in whole)
-        return map(_fitted, map(_system_aside, again, readings))
+        return map(_system_aside, again, readings)
+
+    def _read_runs(self, runs: Sequence[Sequence[Dialog]]) -> Iterator[Run]:
+        for run, reading in zip(runs, self._read_untemplated(r[-1] for r in runs), strict=True):
+            layout, whole = reading[0], len(run[-1])
+            yield reading, [None if whole - len(d) in layout.fused else layout.closing for d in run]
 
     def passages(self, dialogs: Iterable[Dialog]) -> Iterator[list[Passage]]:
         """Each dialog as a model predicts it: every turn as it is laid out when it is the last."""
@@ -105,8 +137,29 @@ class Reader:
             for turns, ids, spans in zip(batch, found.input_ids, found.offset_mapping, strict=True):
                 lengths = np.array([len(turn) for turn in turns])
                 ends = np.cumsum(lengths + 1) - 1
-                _, *pieces = map(harmless, split(ids, spans, np.c_[ends - lengths, ends]))
-                yield replace(self.layout, separators=pieces[1::2]), pieces[::2]
+                _, *pieces = map(
+                    harmless, split(ids, spans, np.column_stack([ends - lengths, ends]))
+                )
+                fused = _fused(turns, ends.tolist(), spans)
+                yield replace(self.layout, separators=pieces[1::2], fused=fused), pieces[::2]
+
+
+def _fused(texts: Sequence[str], ends: Sequence[int], spans: Sequence[tuple[int, int]]) -> set[int]:
+    """The texts, counted back from the last, whose end no token shares, or that end in a space."""
+    borders = {end for _, end in spans} if texts[1:] else set()
+    return {
+        len(texts) - number
+        for number, (text, end) in enumerate(zip(texts[:-1], ends, strict=False), 1)
+        if end not in borders or not (text[-1:].strip() and text[-1].isprintable())
+    }
+
+
+def _without_first(count: int, dialog: Dialog) -> Dialog:
+    """The dialog without up to so many of its oldest turns. Its opening stays as it is."""
+    if count <= 0:
+        return dialog
+    turns = [n for n, message in enumerate(dialog) if message.role != "system"]
+    return dialog[: turns[0] + 1] + dialog[turns[count] :]
 
 
 def _with_tools(dialog: Dialog) -> Dialog:
@@ -131,16 +184,8 @@ def _system_aside(dialog: Dialog, reading: Reading) -> Reading:
 
 
 def _fitted(reading: Reading) -> Reading:
-    """Where a dialog is too long, its opening keeps no more than half of the positions."""
     layout, turns = reading
-    opening, half = layout.opening, layout.positions // 2
-    if len(opening) <= half:
-        return reading
-    room, header = max(half, layout.positions - len(layout.joined(turns))), min(HEADER, half // 2)
-    if len(opening) <= room:
-        return reading
-    kept = [*opening[: room - header], *opening[len(opening) - header :]]
-    return replace(layout, opening=kept, is_cut=True), turns
+    return layout.fitted(len(layout.joined(turns))), turns
 
 
 def _plain_layout(tokenizer: Any, positions: int) -> Layout:

@@ -9,9 +9,10 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from difflib import SequenceMatcher
-from itertools import count, groupby, product
+from itertools import accumulate, count, groupby, product
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from trainables.models.text.tokens import (
     Ids,
     Layout,
     Reading,
+    Run,
     batches,
     split,
     tokenize,
@@ -66,16 +68,52 @@ class Template:
         return Layout(layout.opening, layout.separators[:2], layout.closing, self.positions)
 
     def read(self, dialogs: Iterable[Dialog]) -> Iterator[Reading]:
-        for batch in batches(dialogs):
-            rendered = [self._rendered(dialog) for dialog in batch]
-            for dialog, own, tokens in zip(batch, rendered, self._tokens(rendered), strict=True):
-                yield self._reading(dialog, own, *tokens)
+        return (reading for reading, _ in self.read_runs([dialog] for dialog in dialogs))
+
+    def read_runs(self, runs: Iterable[Sequence[Dialog]]) -> Iterator[Run]:
+        for batch in batches(runs):
+            rendered = [self._rendered(run[-1]) for run in batch]
+            for run, own, (ids, spans) in zip(batch, rendered, self._tokens(rendered), strict=True):
+                reading = self._reading(run[-1], own, ids, spans)
+                closings = self._closings(run, own, ids, spans) if run[1:] else ()
+                yield reading, [*closings, reading[0].closing]
+
+    def _closings(
+        self, run: Sequence[Dialog], whole: Rendered, ids: Ids, offsets: np.ndarray
+    ) -> Iterator[Ids | None]:
+        """For each but the last dialog, what closes it in the last one's ids, if anything does.
+
+        Its own text must begin the last one's, and a special token must follow its turn, since
+        nothing after such a token changes the ids before it.
+        """
+        chat = _chat_of(run[-1])
+        counts = [0, *accumulate(message.role != "system" for message in run[-1])]
+        bounds = list(accumulate(map(len, split(ids, offsets, whole.turns))))
+        for dialog in run[:-1]:
+            turn = counts[len(dialog)]
+            is_located = self.tokenizer.is_fast and not whole.spelt
+            text = self._first_text(chat[: len(dialog)]) if is_located else ""
+            first, last = bounds[2 * turn - 1 : 2 * turn + 1]
+            own = (at for at in range(first, last) if offsets[at, 1] <= len(text))
+            ends = [at for at in own if ids[at] in self.special]
+            if not (ends and whole.text.startswith(text)):
+                yield None
+            elif dialog[-1].fields.get("tool_calls"):  # its turn goes on up to the last of them
+                yield None if ends[1:] else [ids[ends[0]]]
+            else:
+                yield ids[first : ends[0] + 1]
+
+    def _first_text(self, chat: Chat) -> str:
+        for system, speakers in product(SYSTEM_FORMS, SPEAKER_FORMS):
+            with suppress(Exception):  # a template may raise anything
+                return self._text(speakers(system(chat)))
+        return ""
 
     def _rendered(self, dialog: Dialog) -> Rendered:
         """The dialog in the first form that the template accepts without losing a turn."""
         reason: Any = "it leaves out turns"
         for messages in dict.fromkeys([dialog, tuple(map(_as_text, dialog))]):
-            chat = [{"role": m.role, "content": m.content, **m.fields} for m in messages]
+            chat = _chat_of(messages)
             turns = [message for message in messages if message.role != "system"]
             marked = _marked(chat, self.spellings)
             for system, speakers in product(SYSTEM_FORMS, SPEAKER_FORMS):
@@ -91,7 +129,8 @@ class Template:
 
     def _text(self, chat: Chat) -> str:
         tools = next((message["tools"] for message in chat if message.get("tools")), None)
-        chat = [{key: value for key, value in m.items() if key != "tools"} for m in chat]
+        if tools:
+            chat = [{key: value for key, value in m.items() if key != "tools"} for m in chat]
         if self.takes_parts:
             chat = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in chat]
         template = _undated(self.tokenizer.get_chat_template(tools=tools))
@@ -141,6 +180,10 @@ class Template:
                     after[n] = after[n][: ends[0] + 1]
         omits = rendered.omits or (len(turns) < len(dialog) and not self.takes_system)
         return Layout(opening, after, after[-1], self.positions, omits=omits), turns
+
+
+def _chat_of(dialog: Dialog) -> Chat:
+    return [{"role": m.role, "content": m.content, **m.fields} for m in dialog]
 
 
 def _flat(tokens: Sequence[Any]) -> Ids:

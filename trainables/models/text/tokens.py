@@ -1,10 +1,9 @@
 """From turns to token ids, with an exact border between the history and the current turn."""
 
 import re
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,25 +11,30 @@ import numpy as np
 T = TypeVar("T")
 Ids = Sequence[int]
 DIALOGS_AT_ONCE = 2000
+HEADER = 32  # the tokens at the end of an opening that are never cut: they start the first turn
 MARKER = re.compile(r"<.*\w.*>|\[.*\w.*\]|__\w+__")  # as `</s>`, `[PAD]` and `__end__`
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Source:
-    """One example as the encoder reads it: the opening, and then `ids`."""
+    """One example as the encoder reads it: the opening, and then `ids`.
+
+    The examples of one dialog have views of the same arrays.
+    """
 
     opening: Ids  # belongs to no turn
-    ids: list[int]
+    ids: np.ndarray
+    is_word: np.ndarray  # for each id, whether it is part of a turn's text and not a separator
     border: int  # `ids[border:]` is the current turn; 0 when there is no history
-    marks: Sequence[int]  # where in `ids` the separators and a template's tokens are
     truncated: bool
 
     @property
-    def is_word(self) -> np.ndarray:
-        """For each id, whether it is part of a turn's text and not a separator."""
-        own = np.ones(len(self.ids), bool)
-        own[list(self.marks)] = False
-        return own
+    def row(self) -> np.ndarray:
+        return np.concatenate([np.array(self.opening, np.int64), self.ids])
+
+    @property
+    def length(self) -> int:
+        return len(self.opening) + len(self.ids)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Layout:
     positions: int
     is_cut: bool = False  # whether the opening has lost tokens
     omits: bool = False  # whether a template has left out a part of the dialog
+    # The messages, counted back from the last, that would have other tokens at the end of a text.
+    fused: Collection[int] = ()
 
     def separator(self, turn: int) -> Ids:
         return self.separators[turn % len(self.separators)]
@@ -51,30 +57,49 @@ class Layout:
     def room(self) -> int:
         return self.positions - len(self.opening)
 
+    def fitted(self, length: int) -> "Layout":
+        """Where `length` more tokens are too many, the opening keeps half of the positions."""
+        opening, half = self.opening, self.positions // 2
+        room, header = max(half, self.positions - length), min(HEADER, half // 2)
+        if len(opening) <= room:
+            return self
+        kept = [*opening[: room - header], *opening[len(opening) - header :]]
+        return replace(self, opening=kept, is_cut=True)
+
     def joined(self, turns: Sequence[Ids]) -> list[int]:
         """All that follows the opening, whatever the position limit."""
-        return replace(self, positions=sys.maxsize).source(turns).ids
+        return list(chain.from_iterable(self._pieces(turns)))
 
     def source(self, turns: Sequence[Ids]) -> Source:
         """Join the turns with separators, and drop the oldest tokens over the position limit."""
+        return next(self.sources(turns, [(len(turns), self.closing)]))
+
+    def sources(self, turns: Sequence[Ids], ends: Iterable[tuple[int, Ids]]) -> Iterator[Source]:
+        """The sources of some beginnings of a dialog. Each is a number of turns and its closing."""
+        sizes = list(map(len, pieces := self._pieces(turns)))
+        bounds = [0, *accumulate(sizes)]
+        every = np.fromiter(chain.from_iterable(pieces), np.int32, bounds[-1])
+        are_words = np.repeat([True, False] * len(turns), sizes)
+        for count, closing in ends:
+            border, end = bounds[2 * count - 2 : 2 * count]
+            layout = self.fitted(length := end + len(closing))
+            start = max(0, length - layout.room)
+            if list(pieces[2 * count - 1][: len(closing)]) == list(closing):
+                ids, is_word = every[start:length], are_words[start:length]
+            else:
+                ids = np.concatenate([every[start:end], np.array(closing, np.int32)])
+                is_word = np.concatenate([are_words[start:end], np.zeros(len(closing), bool)])
+            is_cut = start > 0 or layout.is_cut
+            yield Source(layout.opening, ids, is_word, max(0, border - start), is_cut)
+
+    def _pieces(self, turns: Sequence[Ids]) -> list[Ids]:
         after = [*map(self.separator, range(len(turns) - 1)), self.closing]
-        ids: list[int] = []
-        marks: list[int] = []
-        for turn, separator in zip(turns, after, strict=True):
-            border = len(ids)
-            ids += [*turn, *separator]
-            marks += range(border + len(turn), len(ids))
-        excess = max(0, len(ids) - self.room)
-        return Source(
-            opening=self.opening,
-            ids=ids[excess:],
-            border=max(0, border - excess),
-            marks=[at - excess for at in marks if at >= excess],
-            truncated=excess > 0 or self.is_cut,
-        )
+        return list(chain.from_iterable(zip(turns, after, strict=True)))
 
 
 Reading = tuple[Layout, Sequence[Ids]]  # of one dialog, with its turns
+# Of a run of dialogs: the last one's reading, and each one's closing, or None if its ids differ.
+Run = tuple[Reading, Sequence[Ids | None]]
 
 
 def split(ids: Ids, offsets: Any, turns: np.ndarray) -> list[Ids]:
