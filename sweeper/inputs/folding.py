@@ -43,7 +43,9 @@ def keeps_whole(
     """Whether a task that came without a test split is cross-validated. It notes the reason."""
     if task.folds == "none":
         return False
-    examples, count = splits.sample(splits.in_order(examples), task.limit.train), count_of(task)
+    if task.limit.train:
+        examples = splits.sample(splits.in_order(examples), task.limit.train)
+    count = count_of(task)
     size, classes = len(examples), len(sizes_of((e.label for e in examples), task.target))
     is_large = size > MOST_EXAMPLES or size * classes > MOST_EXAMPLES_TIMES_CLASSES
     reason = obstacle or ("it is large" if is_large and task.folds is None else "")

@@ -12,15 +12,16 @@ import string
 import unicodedata
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
-from itertools import pairwise, takewhile
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby, pairwise, takewhile
 from typing import Literal
 
 from trainables.data.records import Example
 
 MOST_DIALOGS = 10  # what more dialogs share is a stock phrase
 MOST_SHARE = 1 / 20  # of the data, in a group that is not certain
+RECENT_TURNS = 2**15  # a turn comes again in every later history, and is made plain only once
 
 Groups = list[list[int]]  # positions of examples
 Text = tuple[str, ...]  # an example's turns, as they are compared
@@ -34,25 +35,25 @@ _PARTICULARS = re.compile(
 
 def inseparable(examples: Sequence[Example]) -> Groups:
     """The groups that a split of a user's data keeps whole."""
-    texts = _texts(examples, plain)
-    certain, doubtful = _ties(texts, [example.group for example in examples])
-    groups = _joined(_alone(examples), certain)
-    templates = _copies(groups, _texts(examples, _without_particulars))
-    groups = _joined(groups, [*_copies(groups, texts), *_small(templates, examples)])
+    texts = list(_texts(examples, plain))
+    groups, doubtful = _dialogs(texts, [example.group for example in examples])
+    copies = _copies(groups, texts)
+    del texts
+    templates = _copies(groups, _marks(examples, _without_particulars))
+    groups = _joined(groups, [*copies, *_small(templates, examples)])
     return _joined(groups, doubtful, most=min(MOST_DIALOGS, max(2, len(groups) * MOST_SHARE)))
 
 
 def chained(examples: Sequence[Example]) -> Groups:
     """The groups of a built-in dataset: all that a chain of shared ids and repeats connects."""
     ids = [example.group for example in examples]
-    return _joined(_alone(examples), [*_sharing(ids), *_sharing(_wordings(examples))])
+    return _joined(_by_id(ids), _sharing(_wordings(examples)))
 
 
 def dialog_numbers(examples: Sequence[Example]) -> list[int]:
     """A number for each example, which the examples of one dialog share."""
     ids = [example.group for example in examples]
-    certain, doubtful = _ties(_texts(examples, plain), ids)
-    groups = _joined(_alone(examples), certain)
+    groups, doubtful = _dialogs(list(_texts(examples, plain)), ids)
     return numbered(groups if any(ids) else _joined(groups, doubtful, most=MOST_DIALOGS))
 
 
@@ -66,13 +67,12 @@ def repeated(examples: Sequence[Example], known: Sequence[Example]) -> list[bool
 def overlaps(examples: Sequence[Example], known: Sequence[Example]) -> list[Overlap | None]:
     """For each example, the closest way in which `known` has it too."""
     both = [*examples, *known]
-    texts = _texts(both, plain)
-    continuations, _ = _ties(texts, [""] * len(both))
+    continued, _ = _dialogs(list(_texts(both, plain)), [""] * len(both))
     marks: list[tuple[Overlap, Sequence[Hashable]]] = [
-        ("near repeat", _texts(both, _without_particulars)),
-        ("dialog", numbered(_joined(_alone(both), continuations))),
+        ("near repeat", _marks(both, _without_particulars)),
+        ("dialog", numbered(continued)),
         ("dialog", [example.group or n for n, example in enumerate(both)]),
-        ("repeat", texts),
+        ("repeat", _marks(both, plain)),
     ]
     found: dict[int, Overlap] = {}
     for kind, mark in marks:
@@ -83,9 +83,9 @@ def overlaps(examples: Sequence[Example], known: Sequence[Example]) -> list[Over
 
 def overlaps_between(examples: Sequence[Example], groups: Sequence[int]) -> list[Overlap | None]:
     """For each example, the closest way in which another group has it too."""
-    marks: list[tuple[Overlap, list[Text]]] = [
-        ("near repeat", _texts(examples, _without_particulars)),
-        ("repeat", _texts(examples, plain)),
+    marks: list[tuple[Overlap, list[int]]] = [
+        ("near repeat", _marks(examples, _without_particulars)),
+        ("repeat", _marks(examples, plain)),
     ]
     found: dict[int, Overlap] = {}
     for kind, mark in marks:
@@ -134,9 +134,14 @@ def _without_particulars(turn: str) -> str:
     return plain(_PARTICULARS.sub("", turn))
 
 
-def _texts(examples: Sequence[Example], compared: Callable[[str], str]) -> list[Text]:
-    once = cache(compared)  # a turn comes again in every later history
-    return [tuple(map(once, example.turns)) for example in examples]
+def _texts(examples: Sequence[Example], compared: Callable[[str], str]) -> Iterator[Text]:
+    once = lru_cache(RECENT_TURNS)(compared)
+    return (tuple(map(once, example.turns)) for example in examples)
+
+
+def _marks(examples: Sequence[Example], compared: Callable[[str], str]) -> list[int]:
+    """A hash of 64 bits in place of each text, which takes a fifth of the memory."""
+    return list(map(hash, _texts(examples, compared)))
 
 
 def _wordings(examples: Sequence[Example]) -> list[bytes]:
@@ -145,24 +150,32 @@ def _wordings(examples: Sequence[Example]) -> list[bytes]:
     return [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts]
 
 
-def _ties(texts: Sequence[Text], ids: Sequence[str]) -> tuple[Groups, Groups]:
-    """The certain ties and the doubtful ones."""
-    rows: dict[Text, list[int]] = {}
-    for n, text in enumerate(texts):
-        rows.setdefault(text, []).append(n)
-    sure, unsure = _continuations(sorted(rows))
-    certain = _sharing(ids)
-    doubtful = [[n for text in tie for n in rows[text]] for tie in unsure] + _sharing(texts)
-    named = {n: ids[n] for tie in certain for n in tie}  # an id that no other row has says nothing
-    for pair in sure:
-        tie = [n for text in pair for n in rows[text]]
-        is_one_dialog = len({named[n] for n in tie if n in named}) <= 1
-        (certain if is_one_dialog else doubtful).append(tie)
-    return certain, doubtful
+def _dialogs(texts: Sequence[Text], ids: Sequence[str]) -> tuple[Groups, Groups]:
+    """The groups that the certain ties make, and the doubtful ties."""
+    repeats = {texts[tie[0]]: tie for tie in _sharing(texts)}
+    order = sorted(range(len(texts)), key=texts.__getitem__)
+    ordered = [texts[n] for n in order]
+
+    def rows(tie: list[Text]) -> list[int]:
+        return [n for text in tie for n in repeats.get(text) or [order[bisect_left(ordered, text)]]]
+
+    sizes, doubtful, of_two_ids = Counter(ids), list[list[int]](), list[list[int]]()
+
+    def certain() -> Iterator[list[int]]:
+        for tied, is_sure in _continuations([text for text, _ in groupby(ordered)]):
+            tie = rows(tied)
+            # An id that no other row has says nothing.
+            if is_sure and len({ids[n] for n in tie if ids[n] and sizes[ids[n]] > 1}) <= 1:
+                yield tie
+            else:
+                (of_two_ids if is_sure else doubtful).append(tie)
+
+    groups = _joined(_by_id(ids), certain())
+    return groups, [*doubtful, *repeats.values(), *of_two_ids]
 
 
-def _continuations(texts: Sequence[Text]) -> tuple[list[list[Text]], list[list[Text]]]:
-    """Among sorted texts, those that surely continue one another, and those that may.
+def _continuations(texts: Sequence[Text]) -> Iterator[tuple[list[Text], bool]]:
+    """Among sorted texts, those that may continue one another, and whether they surely do.
 
     A text is continued by one that starts with its last turns: with all of them if the history
     grows, and with some if it is a window.
@@ -180,29 +193,29 @@ def _continuations(texts: Sequence[Text]) -> tuple[list[list[Text]], list[list[T
         if end := next((end for end in ends if starting_with(end) not in ([], [text])), None):
             ending_with.setdefault(end, []).append(text)
 
-    sure: list[list[Text]] = []
-    unsure: list[list[Text]] = []
     for turns, earlier in ending_with.items():
         if len(later := starting_with(turns)) > MOST_DIALOGS:
             continue
         if turns in earlier:  # a dialog's start, which belongs to one of these at least
-            sure.append([turns, later[0]])
-        (sure if len(earlier) == len(later) == 1 else unsure).append(earlier + later)
+            yield [turns, later[0]], True
+        yield earlier + later, len(earlier) == len(later) == 1
     branches = (starting_with(history) for history in sorted({t[:-1] for t in longest} - {()}))
-    return sure, unsure + [tie for tie in branches if 1 < len(tie) <= MOST_DIALOGS]
+    yield from ((tie, False) for tie in branches if 1 < len(tie) <= MOST_DIALOGS)
 
 
 def _sharing(marks: Iterable[Hashable]) -> Groups:
     """A tie for each mark that several have. An empty mark ties nothing."""
-    sharers: dict[Hashable, list[int]] = {}
+    firsts: dict[Hashable, int] = {}
+    ties: dict[int, list[int]] = {}
     for n, mark in enumerate(marks):
-        sharers.setdefault(mark, []).append(n)
-    return [tie for mark, tie in sharers.items() if mark and len(tie) > 1]
+        if mark and (first := firsts.setdefault(mark, n)) != n:
+            ties.setdefault(first, [first]).append(n)
+    return sorted(ties.values())
 
 
-def _copies(groups: Groups, texts: Sequence[Text]) -> Groups:
+def _copies(groups: Groups, texts: Sequence[Hashable]) -> Groups:
     """A tie for the groups that have the same texts throughout."""
-    alike = _sharing(frozenset(texts[n] for n in group) for group in groups)
+    alike = _sharing(hash(frozenset(texts[n] for n in group)) for group in groups)
     return [[n for number in numbers for n in groups[number]] for numbers in alike]
 
 
@@ -215,23 +228,42 @@ def _small(ties: Groups, examples: Sequence[Example]) -> Iterable[list[int]]:
             yield tie
 
 
-def _alone(examples: Sequence[Example]) -> Groups:
-    return [[n] for n in range(len(examples))]
+def _by_id(ids: Sequence[str]) -> Groups:
+    groups: dict[str | int, list[int]] = {}
+    for n, name in enumerate(ids):
+        groups.setdefault(name or n, []).append(n)
+    return list(groups.values())
 
 
 def numbered(groups: Groups) -> list[int]:
-    number_of = {n: number for number, group in enumerate(groups) for n in group}
-    return [number_of[n] for n in range(len(number_of))]
+    numbers = [0] * sum(map(len, groups))
+    for number, group in enumerate(groups):
+        for n in group:
+            numbers[n] = number
+    return numbers
 
 
-def _joined(groups: Groups, ties: Groups, most: float = math.inf) -> Groups:
-    """Join groups by the ties, the shortest first, but never more than `most` of them into one."""
-    from scipy.cluster.hierarchy import DisjointSet
+def _joined(groups: Groups, ties: Iterable[list[int]], most: float = math.inf) -> Groups:
+    """Join groups by the ties, the shortest first, but never more than `most` of them into one.
 
-    numbers, joined = numbered(groups), DisjointSet(range(len(groups)))
-    for tie in sorted(ties, key=len):
-        roots = {joined[numbers[n]] for n in tie}
-        if sum(map(joined.subset_size, roots)) <= most:
-            for one, other in pairwise(roots):
-                joined.merge(one, other)
-    return sorted(sorted(n for number in part for n in groups[number]) for part in joined.subsets())
+    SciPy's disjoint sets would take 400 bytes for each group.
+    """
+    numbers = numbered(groups)
+    parents, sizes = list(range(len(groups))), [1] * len(groups)
+
+    def root(number: int) -> int:
+        while parents[number] != number:
+            parents[number] = parents[parents[number]]
+            number = parents[number]
+        return number
+
+    for tie in ties if most == math.inf else sorted(ties, key=len):
+        roots = {root(numbers[n]) for n in tie}
+        if (size := sum(sizes[each] for each in roots)) <= most:
+            sizes[first := min(roots)] = size
+            for each in roots:
+                parents[each] = first
+    joined: dict[int, list[int]] = {}
+    for n, number in enumerate(numbers):
+        joined.setdefault(root(number), []).append(n)
+    return list(joined.values())

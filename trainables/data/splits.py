@@ -5,6 +5,8 @@ import random
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from typing import TypeVar
 
 from trainables.data.labels import Kind, strata
@@ -13,6 +15,8 @@ from trainables.data.related import Groups, chained, inseparable
 
 SEED = 1984
 SHARES: dict[Split, float] = {"test": 0.15, "validation": 0.1}  # each of what is left by then
+
+_TURNS, _THE_REST = attrgetter("turns"), attrgetter("dialog", "label", "group", "reply")
 
 T = TypeVar("T")
 Parts = tuple[list[Example], list[Example]]  # kept and held
@@ -133,7 +137,8 @@ def complete(splits: Splits, draw: HoldOut = hold_out) -> Splits:
 
 def in_order(examples: Sequence[Example]) -> list[Example]:
     """The examples in an order that follows from their content."""
-    return sorted(examples, key=lambda e: (e.turns, e.dialog, e.label, e.group, e.reply))
+    runs = (list(run) for _, run in groupby(sorted(examples, key=_TURNS), _TURNS))
+    return [example for run in runs for example in sorted(run, key=_THE_REST)]
 
 
 def sample(examples: Sequence[T], n: int | None) -> list[T]:

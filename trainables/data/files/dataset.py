@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
 from trainables.data import splits
 from trainables.data.files import classes, dialogs, targets, turn_rows
@@ -65,9 +66,7 @@ def read_task(
         else:
             written = classes.labels_of(accepted, unlabelled, per_turn, note, remedy)
             labels = targets.numbers(written) if target == "number" else written
-        found = _dialogs(
-            name, rows, wanted, context, lambda own: [r for r in own if r in labels], note
-        )
+        found = _dialogs(name, rows, wanted, context, partial(_among, labels), note)
         if roles is not None:
             roles.update(found.roles)
         rows = list(found.of)
@@ -88,6 +87,7 @@ def read_task(
         if is_whole:
             _check_ids(name, examples)
             return {"train": splits.in_order([e for e in examples if e.label not in rare])}
+        del rows, accepted, labels, written, found  # they are most of the memory
         draw = splits.hold_out_dialogs if per_turn else splits.hold_out_by_content
         given = given or {"train": examples}
         return _completed(name, given, draw, at_random and not per_turn, note, rare, target)
@@ -184,6 +184,10 @@ def _dialogs(
             )
     found.describe(name, note)
     return found
+
+
+def _among(chosen: Collection[Row], rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row in chosen]
 
 
 def _given_splits(rows: list[Row], examples: list[Example]) -> Splits:

@@ -68,16 +68,17 @@ def of_turns(
     roles: Mapping[str, str] = {},
 ) -> Dialogs:
     """Each chosen row with the earlier rows of its dialog. The others are history only."""
-    found, chosen = Dialogs(), {row for rows in dialogs for row in choose(rows)}
+    found = Dialogs()
 
     def spoken(rows: list[Row]) -> dict[Row, Said]:
+        chosen = set(choose(rows))
         turns = {row: said_by(row, row.value("speaker"), _own_text(row)) for row in rows}
         return {row: s for row, s in turns.items() if row in chosen or s.message.text.strip()}
 
     found.roles = roles_of((list(spoken(rows).values()) for rows in dialogs), roles)
     remedy = "Give `context` a number of turns, or check the `dialog_id`."
     for rows in dialogs:
-        turns = spoken(rows)
+        turns, chosen = spoken(rows), set(choose(rows))
         found.left_out += {"an empty turn": len(rows) - len(turns)}
         whole = with_roles(list(turns.values()), found.roles)
         for n, row in enumerate(turns):
