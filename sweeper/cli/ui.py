@@ -1,4 +1,4 @@
-"""`ui`: MLflow's own UI on loopback, with a link to each sweep's table of runs."""
+"""`ui`: MLflow's own UI on loopback, with a link to each sweep's best probes."""
 
 import os
 import re
@@ -56,7 +56,8 @@ def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: str | None = None) 
         lines = []
         for name in names:
             if found := experiments.find(MlflowClient(uri), out / name, destination):
-                lines.append(f"{name}: {site.rstrip('/')}{views.route(found.experiment_id)}")
+                route = views.route(found.experiment_id, found.tags)
+                lines.append(f"{name}: {site.rstrip('/')}{route}")
             if (report := out / name / "report.html").exists():
                 lines.append(f"  report: {report}")
         if destination.is_server:

@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Experiment, ViewType
 
 from sweeper.tracking.destination import Destination
-from sweeper.tracking.views import PREFIX, VIEW
+from sweeper.tracking.views import CELLS, PREFIX
 from sweeper.writing import write_whole
 
 SPACE, OWNER = "sweeper.space", "sweeper.folder"  # tags, which outlast a change of name
@@ -33,7 +33,7 @@ def find(client: MlflowClient, folder: Path, destination: Destination) -> Experi
     search = partial(client.search_experiments, ViewType.ALL, order_by=["creation_time DESC"])
     for each in everything(search):
         is_named_so = each.artifact_location.endswith(f"/artifacts/{quote(folder.name)}")
-        is_untagged = is_named_so and PREFIX + VIEW in each.tags  # as the first release left it
+        is_untagged = is_named_so and PREFIX + CELLS in each.tags  # older ones have no SPACE
         is_of_space = each.tags[SPACE] == folder.name if SPACE in each.tags else is_untagged
         if is_of_space and (each.tags.get(OWNER) == owner or is_at_home(each, folder)):
             return each

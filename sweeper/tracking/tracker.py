@@ -3,15 +3,17 @@
 import logging
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
+from sweeper.report.analysis import Analysis
 from sweeper.report.tables.csv_files import TABLES
 from sweeper.results.outcome import Outcome
 from sweeper.tracking import background
+from sweeper.tracking.best import best_runs
 from sweeper.tracking.destination import Destination
 from sweeper.tracking.runs import Run, runs_of
 from trainables.jobs import digest
@@ -46,11 +48,12 @@ class Tracker:
     def update(self, outcome: Outcome) -> None:
         """Begin to write an unfinished sweep, unless the last update is still being written."""
         if not self._writing or self._writing.done():
-            self._send(self._runs(outcome))
+            self._send(self._allowed(runs_of(outcome)))
 
     def finish(self, outcome: Outcome) -> None:
         """Write all runs, attach the folder's files, and wait until that is done."""
-        runs, tracked = self._runs(outcome), self.folder / ".tracked"
+        runs = self._allowed([*runs_of(outcome), *best_runs(Analysis(outcome))])
+        tracked = self.folder / ".tracked"
         names = ATTACHED if self.destination.takes_text else WITHOUT_TEXT
         files = [self.folder / name for name in names]
         is_local = not self.destination.uri
@@ -68,10 +71,8 @@ class Tracker:
         if self.trouble:
             yield f"MLflow is behind, and will catch up once it can be written to: {self.trouble}"
 
-    def _runs(self, outcome: Outcome) -> list[Run]:
-        return [
-            run if self.destination.takes_text else run.without_text() for run in runs_of(outcome)
-        ]
+    def _allowed(self, runs: Iterable[Run]) -> list[Run]:
+        return [run if self.destination.takes_text else run.without_text() for run in runs]
 
     def _send(self, runs: Sequence[Run], files: Sequence[Path] = ()) -> None:
         self._wait()

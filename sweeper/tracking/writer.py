@@ -17,7 +17,7 @@ from mlflow.entities import Metric, Param, RunTag, ViewType
 from sweeper.report.ownership import our_files
 from sweeper.tracking import database, experiments, views
 from sweeper.tracking.destination import Destination
-from sweeper.tracking.runs import Run
+from sweeper.tracking.runs import BEST, Run
 from trainables.jobs import digest
 from trainables.permissions import allowed_in, restrict
 
@@ -26,9 +26,7 @@ PARENT, NOTE = "mlflow.parentRunId", "mlflow.note.content"
 LONGEST = 5000  # letters of a tag or a parameter, which any server takes
 LINK = "[Open the report]()."
 EXPLAINED = (
-    f"`mean` is a cell's test score, averaged over its seeds. {LINK} A cell is one model, probed "
-    "for one task by one method, and its tag `metric` names the score. **Views** has the cells, "
-    "their replicates and searches, and the dialog training."
+    f"{LINK} Choose by `rank` or `Validation`; `mean` is the test score. **Views** has the tables."
 )
 
 
@@ -83,7 +81,7 @@ class Writer:
         for run in experiments.everything(search):
             info, tags = run.info, run.data.tags
             is_whole, is_deleted = info.status != "RUNNING", info.lifecycle_stage == "deleted"
-            # The first release replaced a deleted run, so a key may have a deleted one too.
+            # A run that was replaced is deleted, and has the key of its successor.
             if KEY in tags and not (is_deleted and tags[KEY] in found):
                 metrics = {name for name in run.data.metrics if "/" not in name}
                 known = _Known(info.run_id, info.start_time, tags, is_whole, is_deleted, metrics)
@@ -94,12 +92,28 @@ class Writer:
         """Write the runs that are new or changed."""
         self._tag_experiment(views.tags_of(runs))
         for run in runs:
+            if run.role == BEST:
+                self._retire_if_outdated(run)
             self._update(run)
         if summary := self.known.get("summary"):
             page = f"#/experiments/{self.experiment}/runs/{summary.id}/artifacts/report.html"
             linked = partial(re.sub, r"(?<=\[Open the report\]\()[^)]*", page)
             self._tag_experiment({NOTE: linked(self.tags.get(NOTE, EXPLAINED))})
             self.client.set_tag(summary.id, NOTE, linked(summary.tags.get(NOTE, LINK)))
+
+    def _retire_if_outdated(self, best: Run) -> None:
+        """Delete a best probe's run if it has changed or sunk, and keep its tags for the next.
+
+        MLflow lists the newest run first, and cannot change a run's start, params or curves.
+        """
+        if not (known := self.known.get(best.key)):
+            return
+        others = (each for each in self.known.values() if each.tags.get("role") != BEST)
+        has_sunk = any(each.started > known.started for each in others)
+        if has_sunk or known.tags.get(CONTENT) != digest(vars(best)):
+            if not known.is_deleted:
+                self.client.delete_run(known.id)
+            self._inherited[best.key] = self.known.pop(best.key).tags
 
     def _update(self, run: Run) -> None:
         tags = {KEY: run.key, CONTENT: digest(vars(run)), "role": run.role, **_texts(run.tags)}
@@ -122,8 +136,8 @@ class Writer:
                 return
             self.client.update_run(known.id, "RUNNING")  # until it is fully written
         # A metric cannot be deleted, so one that the run no longer has becomes NaN.
-        values = dict.fromkeys(known.metrics, math.nan)
-        values |= {name: value for name, value in run.metrics.items() if value is not None}
+        values = {name: value for name, value in run.metrics.items() if value is not None}
+        values |= dict.fromkeys(known.metrics - values.keys(), math.nan)
         metrics = [Metric(name, value, now, 0) for name, value in values.items()]
         for epoch, point in () if known.is_whole else run.curve:
             # A curve's times are fixed, so that writing it again adds no second copy.
