@@ -57,7 +57,7 @@ def ui(*, out: Path = RUNS, port: Port = 5000, tracking_uri: str | None = None) 
         for name in names:
             if found := experiments.find(MlflowClient(uri), out / name, destination):
                 route = views.route(found.experiment_id, found.tags)
-                lines.append(f"{name}: {site.rstrip('/')}{route}")
+                lines.append(f"{name}: {site.rstrip('/')}/{route}")
             if (report := out / name / "report.html").exists():
                 lines.append(f"  report: {report}")
         if destination.is_server:

@@ -39,6 +39,7 @@ def best_runs(analysis: Analysis) -> Iterator[Run]:
             },
             tags=tags_of(cell),
             curve=_by_layer(cell, analysis),
+            dataset=(cell.task.name, cell.task.digest),
         )
 
 

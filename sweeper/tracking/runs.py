@@ -17,7 +17,7 @@ STATUS = {"complete": "FINISHED", "pending": "SCHEDULED", "failed": "FAILED"}
 BEST = "best"  # the role of the runs that are kept at the top of MLflow's table
 # MLflow's plots open on the param and the metric that sort first, which the capitals see to.
 # Its parallel coordinates open on the metric that was logged first.
-LAYER, VALIDATION = "Layer", "Validation"
+LAYER, RANK, VALIDATION = "Layer", "Rank", "Validation"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +32,7 @@ class Run:
     tags: Mapping[str, object] = field(default_factory=dict)
     curve: Sequence[tuple[int, Mapping[str, float]]] = ()  # by epoch or by layer
     seconds: float = 0
+    dataset: tuple[str, str] | None = None  # a task's name and digest, for MLflow's default column
 
     def without_text(self) -> "Run":
         """A copy without the tags that can quote a task: an error, and what --set gave."""
@@ -95,6 +96,7 @@ def tags_of(cell: Cell) -> dict[str, str]:
     tags = {
         "data": ", ".join(flag for flag in DATA_CAVEATS if flag in flags) or "complete",
         "metric": cell.task.metric,
+        "mlflow.source.name": cell.at.model,  # a default column, which params and metrics are not
     }
     if corpus := next((model.corpus for model in cell.models.values()), None):
         tags["corpus"] = ", ".join(caveats_of(corpus)) or "complete"
@@ -135,8 +137,13 @@ def _cell(merged: Cell, name: str, rank: int | None) -> Iterator[Run]:
     cell = merged.outcome
     metrics: dict[str, float | None] = {}
     if merged.complete:  # a mean over only some replicates must not be ranked with the others
-        metrics = {VALIDATION: merged.validation, "val_loss": merged.mean_of("val_loss")}
-        metrics |= {"rank": rank, "mean": merged.mean, "sd": merged.sd, "n": len(merged.scored)}
+        # The rank comes first, since regressions are chosen by their loss and not by their score.
+        metrics = {
+            RANK: rank,
+            VALIDATION: merged.validation,
+            "val_loss": merged.mean_of("val_loss"),
+        }
+        metrics |= {"mean": merged.mean, "sd": merged.sd, "n": len(merged.scored)}
         metrics |= {k: v for k, v in merged.fit().items() if k in MEASURES}
         if cell.winner:  # metrics and not params, since a wider search may find another winner
             metrics |= {f"best_{k}": v for k, v in cell.winner._asdict().items()}
@@ -149,6 +156,7 @@ def _cell(merged: Cell, name: str, rank: int | None) -> Iterator[Run]:
         metrics=metrics,
         tags=tags_of(merged) | ({"failure": cell.reason} if cell.reason else {}),
         seconds=cell.seconds,
+        dataset=(merged.task.name, merged.task.digest),
     )
     for trial in [*cell.search, *cell.replicates]:
         part, role, params = _point(trial), "search", params_of(merged)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sweeper.space.coordinates import Coordinates
-from sweeper.tracking.runs import BEST, LAYER, VALIDATION, Run
+from sweeper.tracking.runs import BEST, LAYER, RANK, VALIDATION, Run
 
 PREFIX = "mlflow.sharedViewState."
 CELLS = "cells"
@@ -42,8 +42,8 @@ def tags_of(runs: Sequence[Run]) -> dict[str, str]:
         CELLS: View(
             "Cells",
             "cell",
-            "metrics.`rank`",
-            ("rank", VALIDATION, "val_loss", "mean", "sd", "perplexity"),
+            f"metrics.`{RANK}`",
+            (RANK, VALIDATION, "val_loss", "mean", "sd", "perplexity"),
             at,
             ("metric",),
         ),
@@ -92,11 +92,11 @@ def tags_of(runs: Sequence[Run]) -> dict[str, str]:
 
 
 def route(experiment: str, tags: Mapping[str, str]) -> str:
-    """The URL path of the best probes, or of the cells while there are none."""
+    """The URL fragment of the best probes, or of the cells while there are none."""
     query = "workflowType=machine_learning"  # or MLflow opens on its GenAI view
     if view := next((view for view in (BEST, CELLS) if PREFIX + view in tags), None):
         query += f"&viewStateShareKey={view}"
-    return f"/#/experiments/{experiment}/runs?{query}"
+    return f"#/experiments/{experiment}/runs?{query}"
 
 
 def _state(view: View, letters: int) -> dict[str, Any]:

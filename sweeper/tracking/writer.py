@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag, ViewType
 
 from sweeper.report.ownership import our_files
 from sweeper.tracking import database, experiments, views
@@ -24,9 +24,11 @@ from trainables.permissions import allowed_in, restrict
 KEY, CONTENT = "sweeper.key", "sweeper.content"  # tags: which run it is, and what it last held
 PARENT, NOTE = "mlflow.parentRunId", "mlflow.note.content"
 LONGEST = 5000  # letters of a tag or a parameter, which any server takes
-LINK = "[Open the report]()."
+LONGEST_DATASET, LONGEST_DIGEST = 500, 36
+SCORES, REPORT = "Show the scores", "Open the report"  # links, wherever a description has them
 EXPLAINED = (
-    f"{LINK} Choose by `rank` or `Validation`; `mean` is the test score. **Views** has the tables."
+    f"[{SCORES}](). [{REPORT}](). `Rank` 1 is a model's best probe on validation data, and `mean` "
+    "is its test score."
 )
 
 
@@ -97,9 +99,10 @@ class Writer:
             self._update(run)
         if summary := self.known.get("summary"):
             page = f"#/experiments/{self.experiment}/runs/{summary.id}/artifacts/report.html"
-            linked = partial(re.sub, r"(?<=\[Open the report\]\()[^)]*", page)
-            self._tag_experiment({NOTE: linked(self.tags.get(NOTE, EXPLAINED))})
-            self.client.set_tag(summary.id, NOTE, linked(summary.tags.get(NOTE, LINK)))
+            links = {REPORT: page, SCORES: views.route(self.experiment, self.tags)}
+            self._tag_experiment({NOTE: _linked(self.tags.get(NOTE, EXPLAINED), links)})
+            note = _linked(summary.tags.get(NOTE, f"[{REPORT}]()."), links)
+            self.client.set_tag(summary.id, NOTE, note)
 
     def _retire_if_outdated(self, best: Run) -> None:
         """Delete a best probe's run if it has changed or sunk, and keep its tags for the next.
@@ -145,6 +148,10 @@ class Writer:
         params = [Param(*pair) for pair in _texts(run.params).items()]
         changed = [RunTag(*pair) for pair in tags.items() - known.tags.items()]
         self.client.log_batch(known.id, metrics, params, changed, synchronous=True)
+        if run.dataset:
+            name, content = run.dataset
+            dataset = Dataset(name[:LONGEST_DATASET], content[:LONGEST_DIGEST], "code", "{}")
+            self.client.log_inputs(known.id, [DatasetInput(dataset)])
         self.client.set_terminated(known.id, run.status, known.started + duration)
         known.tags, known.metrics, known.is_whole = known.tags | tags, set(values), True
 
@@ -195,6 +202,13 @@ def write(
         writer.supersede_all_but(runs)
         writer.attach(files)
     return writer.notes
+
+
+def _linked(text: str, links: Mapping[str, str]) -> str:
+    """The Markdown text, with its links of these labels pointing to these addresses."""
+    for label, address in links.items():
+        text = re.sub(rf"(?<=\[{label}\]\()[^)]*", address, text)
+    return text
 
 
 def _texts(values: Mapping[str, object]) -> dict[str, str]:

@@ -44,7 +44,7 @@ def test_it_appears_in_the_table_the_report_mlflow_and_predict(tmp_path, checkpo
     own = {
         run.data.tags["role"]: run for run in runs if run.data.params.get("method") == "centroid"
     }
-    assert own.keys() == {"cell", "replicate"}
+    assert own.keys() - {"best"} == {"cell", "replicate"}
     assert own["cell"].data.metrics["mean"] == mean
     rows = result.predictions(method="centroid")
     assert result.predict(rows.text, method="centroid") == rows.predicted.tolist()

@@ -76,7 +76,7 @@ def test_a_point_is_paused_until_its_rung_is_complete_and_mlflow_follows(planned
             (
                 run.data.tags["pruned"],
                 run.info.status,
-                run.info.run_name.partition("dropout 0.3")[2],
+                run.info.run_name.partition("dropout 0.3")[2].partition(" / ")[0],
             )
             for run in runs
             if run.data.tags["role"] == "search" and "superseded" not in run.data.tags

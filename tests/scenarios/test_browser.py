@@ -71,14 +71,16 @@ def choose(page, view):
 def test_the_link_shows_whole_names_and_leads_to_every_view(served, page):
     page.goto(served.link)
     page.locator("[data-component-id='mlflow.assistant.chat_panel.close']").click()
-    shows(page, 4, "mean")
+    shows(page, 2, "mean")
     names = page.locator(".ag-row a", has_text=" / ")
     assert not any(names.evaluate_all("all => all.map(a => a.scrollWidth > a.clientWidth)"))
-    expect(page.get_by_text("test score, averaged over its seeds")).to_be_in_viewport()
-    choose(page, "Replicates: each seed")
+    expect(page.get_by_text("best probe on validation data")).to_be_in_viewport()
+    choose(page, "Cells")
+    shows(page, 4, "Rank")
+    choose(page, "Replicates")
     shows(page, 20, "test_accuracy")
-    choose(page, "Searches: each point")
-    shows(page, 8, "val_accuracy")
+    choose(page, "Searches")
+    shows(page, 8, "Validation")
     choose(page, "Dialog training and weights")
     shows(page, 2, "perplexity")
     weights = page.locator(".ag-row [col-id='tags.`weights`']").first.inner_text()
@@ -87,12 +89,14 @@ def test_the_link_shows_whole_names_and_leads_to_every_view(served, page):
     shows(page, 1, "cells")
 
 
-def test_the_bare_address_leads_to_the_runs(served, page):
+def test_the_bare_address_lists_the_best_probes_first_and_links_to_their_scores(served, page):
     page.goto(served.uri)
     page.get_by_text("Model training").first.click()
     page.get_by_text("small", exact=True).first.click()
-    choose(page, "Cells: mean test score")
-    shows(page, 4, "mean")
+    expect(page.locator(".ag-row[row-index='0'] a", has_text="best: ")).to_be_visible()
+    with page.expect_popup() as opened:
+        page.get_by_text("Show the scores").click()
+    shows(opened.value, 2, "mean")
 
 
 def test_the_report_opens_from_the_ui_with_its_table_and_figures(served, page):
@@ -106,26 +110,29 @@ def test_the_report_opens_from_the_ui_with_its_table_and_figures(served, page):
     expect(page.get_by_text("report.zip")).to_be_visible()
 
 
-def test_the_link_lands_on_the_cells_and_they_can_be_compared(served, page):
+def test_cells_are_compared_by_their_rank_and_layer(served, page):
     page.goto(served.link)
+    choose(page, "Cells")
     expect(page.get_by_text("4 matching runs")).to_be_visible()
-    expect(page.locator(".ag-header").get_by_text("mean", exact=True)).to_be_visible()
     page.locator(".ag-header-select-all input:visible").first.check()
     page.get_by_role("button", name="Compare").click()
     expect(page.get_by_text(re.compile("Comparing 4 Runs"))).to_be_visible()
-    expect(page.get_by_role("tab", name="Scatter Plot")).to_be_visible()
-    for figure in ("perplexity", "mean", "dialog_training"):
-        expect(page.get_by_text(figure, exact=True).last).to_be_attached()
+    plot = page.get_by_role("tabpanel")
+    expect(plot.get_by_text("Rank", exact=True).first).to_be_visible()
+    page.get_by_role("tab", name="Scatter Plot").click()
+    expect(plot.locator(".xtitle")).to_have_text("Layer")
+    expect(plot.locator(".ytitle")).to_have_text("Rank")
 
 
 @pytest.mark.parametrize(("role", "count"), [("search", 2), ("replicate", 5)])
 def test_a_filter_finds_the_runs_of_one_cell(served, page, role, count):
     page.goto(served.link)
-    expect(page.get_by_text("4 matching runs")).to_be_visible()
+    expect(page.get_by_text("2 matching runs")).to_be_visible()
     cell = "params.representation = 'states' and params.dialog_training = 'ordered'"
     box = page.get_by_placeholder("metrics.")
     box.fill(f"tags.role = '{role}' and {cell}")
     box.press("Enter")
+    expect(page.locator(".ag-row a", has_text="best: ")).to_have_count(0)
     expect(page.get_by_text(f"{count} matching runs")).to_be_visible()
     page.locator(".ag-header-select-all input:visible").first.check()
     page.get_by_role("button", name="Compare").click()
@@ -145,7 +152,7 @@ def test_a_sweep_tracks_to_a_server(served, tmp_path):
     assert not (tmp_path / "runs/mlflow.db").exists()
     client, runs = mlflow_runs(None, "remote", served.uri)
     [summary] = (run for run in runs if run.data.tags["role"] == "summary")
-    assert len(runs) == 7
+    assert len(runs) == 8
     archive = client.download_artifacts(summary.info.run_id, "report.zip", str(tmp_path))
     names = set(zipfile.ZipFile(archive).namelist())
     assert {"remote/report.html", "remote/results.csv", "remote/tables/accuracy.tex"} <= names

@@ -18,6 +18,7 @@ from spaces import MODEL, space
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables.csv_files import write_tables
+from sweeper.tracking.best import best_runs
 from sweeper.tracking.runs import runs_of
 
 pytestmark = pytest.mark.slow
@@ -98,7 +99,8 @@ def test_a_sweep_gives_the_same_table_whenever_it_is_killed(tmp_path):
     assert results == (tmp_path / "unbroken/results.csv").read_text()
     _, runs = mlflow_runs(out, "small")
     keys = sorted(run.data.tags["sweeper.key"] for run in runs)
-    assert keys == sorted(run.key for run in runs_of(collect(unbroken)))
+    outcome = collect(unbroken)
+    assert keys == sorted(run.key for run in [*runs_of(outcome), *best_runs(Analysis(outcome))])
     assert {run.info.status for run in runs} == {"FINISHED"}
     assert not still_running(agents, 90)
 

@@ -48,7 +48,7 @@ def test_a_changed_space_supersedes_runs_and_changing_back_restores_them(tmp_pat
     published(tmp_path)
     client, runs = mlflow_runs(tmp_path / "out", "small")
     first = roles(runs)
-    assert first == {"finetune": 1, "cell": 1, "search": 2, "replicate": 2, "summary": 1}
+    assert first == {"finetune": 1, "cell": 1, "search": 2, "replicate": 2, "summary": 1, "best": 1}
     replicate = next(run for run in runs if run.data.tags["role"] == "replicate")
     cell = only(runs, "cell").info
     children = (run.info for run in runs if "mlflow.parentRunId" in run.data.tags)
@@ -83,7 +83,7 @@ def test_a_moved_folder_resumes_reports_and_opens_its_artifacts(tmp_path):
         only(runs, "summary").info.run_id, "report.html", str(tmp_path)
     )
     assert Path(copy).read_bytes() == (after / "small/report.html").read_bytes()
-    assert len(runs) == 7
+    assert len(runs) == 8
     assert only(runs, "cell").data.tags[NOTE] == "a good cell"
     assert client.get_experiment_by_name("small").tags[NOTE] == "for the paper"
     assert len(client.search_experiments(filter_string="name LIKE 'small%'")) == 2
