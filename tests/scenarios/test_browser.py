@@ -63,6 +63,11 @@ def shows(page, count, column):
     expect(top).to_be_in_viewport()
 
 
+def close_assistant(page):
+    """It opens on a first visit, and covers the scores."""
+    page.locator("[data-component-id='mlflow.assistant.chat_panel.close']").click()
+
+
 def choose(page, view):
     page.get_by_test_id("saved-views-trigger").click()
     page.get_by_text(view, exact=True).click()
@@ -70,7 +75,7 @@ def choose(page, view):
 
 def test_the_link_shows_whole_names_and_leads_to_every_view(served, page):
     page.goto(served.link)
-    page.locator("[data-component-id='mlflow.assistant.chat_panel.close']").click()
+    close_assistant(page)
     shows(page, 2, "mean")
     names = page.locator(".ag-row a", has_text=" / ")
     assert not any(names.evaluate_all("all => all.map(a => a.scrollWidth > a.clientWidth)"))
@@ -91,6 +96,7 @@ def test_the_link_shows_whole_names_and_leads_to_every_view(served, page):
 
 def test_the_bare_address_lists_the_best_probes_first_and_links_to_their_scores(served, page):
     page.goto(served.uri)
+    close_assistant(page)
     page.get_by_text("Model training").first.click()
     page.get_by_text("small", exact=True).first.click()
     expect(page.locator(".ag-row[row-index='0'] a", has_text="best: ")).to_be_visible()
