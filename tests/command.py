@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from sweeper.report.analysis import Analysis
 from sweeper.tracking.destination import Destination
 from sweeper.tracking.tracker import ATTACHED, Tracker
 
@@ -65,7 +66,7 @@ def track(outcome, folder):
     for name in ATTACHED:
         (folder / name).touch()
     with Tracker(folder, Destination()) as tracker:
-        tracker.finish(outcome)
+        tracker.finish(Analysis(outcome))
     assert not tracker.trouble
 
 

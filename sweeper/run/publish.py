@@ -52,7 +52,7 @@ class Publisher:
         """Write the files and then MLflow. `answered` is called between, as MLflow is slow."""
         answered(analysis := self.files(redraw=redraw))
         with self.tracker:
-            self.tracker.finish(analysis.outcomes[0])
+            self.tracker.finish(analysis)
         return analysis
 
     def files(self, *, redraw: bool = False, with_report: bool = True) -> Analysis:

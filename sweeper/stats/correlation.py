@@ -12,7 +12,8 @@ import numpy as np
 from scipy import special, stats
 
 from sweeper.results.linked import linked
-from sweeper.stats.merged import AVERAGE, Cell, Merged, TrainedModel
+from sweeper.stats.best import CHOSEN, best_of
+from sweeper.stats.merged import AVERAGE, Cell, Merged, TrainedModel, grouped
 from sweeper.stats.significance import LEVEL
 from trainables.models.readout import Readout
 from trainables.probes.methods import Metric
@@ -82,13 +83,23 @@ class Correlation:
 
 def correlate(merged: Merged) -> list[Correlation]:
     probed: dict[Setting, list[tuple[TrainedModel, Cell]]] = defaultdict(list)
-    for cell in merged.probes:
+    for cell in (*merged.probes, *_best_layers(merged)):
         for model in cell.models.values():
             if model.outcome.group and model.corpus:
                 at = cell.at
                 setting = Setting(model.corpus.name, at.method, at.representation, at.perturbation)
                 probed[setting].append((model, cell))
     return [row for setting, own in probed.items() for row in _rows(setting, own)]
+
+
+def _best_layers(merged: Merged) -> Iterator[Cell]:
+    """Models differ in depth, so where layers are probed, each model's best one stands for it."""
+    correlated = (cell for cell in merged.probes if cell.model and cell.model.group)
+    own = (c for c in correlated if c.complete and c.at.perturbation == "none")
+    for cells in grouped(own, lambda cell: cell.at._replace(representation="")).values():
+        if len({cell.readout.layer for cell in cells} - {None}) > 1:
+            best = best_of(cells)
+            yield replace(best, at=best.at._replace(representation=CHOSEN))
 
 
 def tokenizers(models: Sequence[TrainedModel]) -> int:
@@ -245,6 +256,7 @@ def settings(rows: Sequence[Correlation]) -> list[Setting]:
             row.setting.perturbation != "none",
             -len(row.tasks),
             -row.n,
+            row.setting.representation != CHOSEN,
             Readout.of(row.setting.representation).vectors != "states",
             row.setting.representation != "states",
         )
@@ -253,10 +265,11 @@ def settings(rows: Sequence[Correlation]) -> list[Setting]:
 
 
 def headlines(rows: Sequence[Correlation]) -> list[Correlation]:
-    """The rows on the leading measure: each probe's average over tasks, or its only task."""
+    """The rows on the leading measure: the best layer's, or else each probe's average over tasks."""
     averaged = {row.setting for row in rows if len(row.tasks) > 1}
     leading = [row for row in distinct(rows) if row.leading]
-    return [row for row in leading if row.task == AVERAGE or row.setting not in averaged]
+    best = [row for row in leading if row.setting.representation == CHOSEN]
+    return best or [row for row in leading if row.task == AVERAGE or row.setting not in averaged]
 
 
 def distinct(rows: Sequence[Correlation]) -> list[Correlation]:

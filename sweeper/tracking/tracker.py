@@ -50,9 +50,10 @@ class Tracker:
         if not self._writing or self._writing.done():
             self._send(self._allowed(runs_of(outcome)))
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, analysis: Analysis) -> None:
         """Write all runs, attach the folder's files, and wait until that is done."""
-        runs = self._allowed([*runs_of(outcome), *best_runs(Analysis(outcome))])
+        [outcome] = analysis.outcomes
+        runs = self._allowed([*runs_of(outcome), *best_runs(analysis)])
         tracked = self.folder / ".tracked"
         names = ATTACHED if self.destination.takes_text else WITHOUT_TEXT
         files = [self.folder / name for name in names]
