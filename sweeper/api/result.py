@@ -47,6 +47,12 @@ class SweepResult:
         done = sum(cell.state == "complete" for cell in cells)
         return f"<SweepResult {self.name}: {done} of {len(cells)} cells complete>"
 
+    def _repr_html_(self) -> str:
+        """A notebook shows the opening of the report."""
+        from sweeper.report.page import opening
+
+        return opening(self._analysis)
+
     @property
     def complete(self) -> bool:
         """Whether every cell and every perplexity has its result."""

@@ -12,6 +12,7 @@ from sweeper.plan.plan import Plan
 from sweeper.plan.stopwatch import Stopwatch
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables.terminal import render
+from sweeper.report.text.answer import answer
 from sweeper.results.folder import LOG
 from sweeper.results.outcome import Outcome
 from sweeper.run.listener import Listener, Tallies
@@ -43,6 +44,9 @@ class Progress(Listener):
         with meter.bars:
             yield meter.update
         self.say(plan_text.effort(plan, time.monotonic() - started, workers))
+
+    def answered(self, analysis: Analysis) -> None:
+        self.screen.print(answer(analysis).sentence, style="bold")
 
     def published(self, plan: Plan, publisher: Publisher, outcome: Outcome) -> None:
         results = plan.results

@@ -5,13 +5,14 @@ from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
+from sweeper.report import chance
 from sweeper.space.coordinates import Coordinates
 from sweeper.stats.best import best_of, leader
 from sweeper.stats.contrasts import ASKED, WORDS, Contrast, candidates
-from sweeper.stats.correlation import Correlation, correlate
+from sweeper.stats.correlation import Correlation, correlate, settings
 from sweeper.stats.differences import Comparisons, Difference, Gap
-from sweeper.stats.merged import Cell, Merged, grouped
-from sweeper.stats.mistakes import confusion
+from sweeper.stats.merged import AVERAGE, Cell, Merged, grouped
+from sweeper.stats.mistakes import confusion, lacks_negatives
 from sweeper.stats.significance import Welch, welch_tests
 from trainables.probes.methods import Metric
 
@@ -27,6 +28,18 @@ class BestProbe(NamedTuple):
     over_words: Difference | None
     over_asking: Difference | None
     over_majority: Gap | None
+    guessing: float
+    is_readable: bool  # whether it clearly beats guessing
+
+    @property
+    def score(self) -> Gap:
+        return Gap(self.scored.mean or 0, self.low, self.high)
+
+    @property
+    def baselines(self) -> dict[str, Difference]:
+        """Its leads over the baselines that read the text, by their plain names."""
+        pairs = {"counting words": self.over_words, "asking the model": self.over_asking}
+        return {name: pair for name, pair in pairs.items() if pair}
 
 
 class Analysis(Merged):
@@ -65,13 +78,34 @@ class Analysis(Merged):
         )
         baselines = (c for c in self.cells.values() if c.at.method == "majority" and c.complete)
         majorities, found = {cell.at.task: cell for cell in baselines}, []
-        for key, cells in candidates(self).items():
+        for key, cells in (every := candidates(self)).items():
             scored, majority = best_of(cells), majorities.get(key[1])
             lead = self._comparisons.alone(scored, majority) if majority else None
             low, high = self.interval(scored)
             over = words.get(key), asked.get(key), lead
-            found.append(BestProbe(scored, leader(cells), len(cells), low, high, *over))
+            bar = chance.guessing(scored)
+            verdict = bar, chance.is_above(scored.mean or 0, low, bar, len(every))
+            found.append(BestProbe(scored, leader(cells), len(cells), low, high, *over, *verdict))
         return found
+
+    @cached_property
+    def contenders(self) -> dict[str, list[BestProbe]]:
+        """Each task's best probes, without snapshots and shuffled models if it has others."""
+
+        def is_control(probe: BestProbe) -> bool:
+            return bool(probe.scored.snapshot) or probe.scored.at.dialog_training == "shuffled"
+
+        found = grouped(self.best_probes, lambda probe: probe.scored.at.task)
+        return {
+            task: [probe for probe in found[task] if not is_control(probe)] or found[task]
+            for task in self.tasks
+            if task in found
+        }
+
+    def recall(self, cell: Cell) -> Gap | None:
+        """What a detector catches at 1% false alarms, if there are enough negatives to show it."""
+        is_shown = cell.task.positive and not lacks_negatives(cell)
+        return self.estimate(cell, "recall_at_1") if is_shown else None
 
     def estimate(self, cell: Cell, metric: Metric) -> Gap | None:
         """A complete cell's score under any metric, with its interval."""
@@ -88,6 +122,13 @@ class Analysis(Merged):
     @cached_property
     def correlations(self) -> list[Correlation]:
         return correlate(self)
+
+    @cached_property
+    def main_correlation(self) -> Correlation | None:
+        """The one that gets a verdict. It is never chosen by its r."""
+        wanted = [(first, "all", AVERAGE) for first in settings(self.correlations)[:1]]
+        rows = (row for row in self.correlations if (row.setting, row.group, row.task) in wanted)
+        return next((row for row in rows if row.leading), None)
 
     @cached_property
     def best(self) -> dict[str, Cell]:

@@ -8,7 +8,7 @@ from sweeper.writing import write_whole
 
 RECORD = ".report-files"  # a line for each file that we wrote
 
-# The first releases kept no record. They always wrote this file, and only the names below.
+# A folder of store format 1 has no such list. It always has this file, and only the names below.
 _CONFUSION = b"model,dialog_training,task,method,representation,perturbation,label,prediction,count"
 _FIRST_NAMES = re.compile(
     r"""

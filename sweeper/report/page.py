@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,23 +14,22 @@ from PIL import Image
 
 from sweeper.report import cards
 from sweeper.report.analysis import Analysis
-from sweeper.report.plots import charts
+from sweeper.report.plots import charts, figures
 from sweeper.report.plots.canvas import Picture
-from sweeper.report.tables import sheets, typeset
+from sweeper.report.tables import typeset
 from sweeper.report.tables.csv_files import TABLES
 from sweeper.report.tables.sheets import Field, Sheet
 from sweeper.report.text import checks, wording
-from sweeper.report.text.caveats import caveats
+from sweeper.report.text.answer import CAPTIONS, answer
+from sweeper.report.text.caveats import caveats, stamp
 from sweeper.report.text.escaping import shown
 from sweeper.report.text.findings import questions
-from sweeper.report.text.terms import Explainer
+from sweeper.report.text.notices import Notice
 from sweeper.space import yaml_text
-from sweeper.stats.correlation import distinct, headlines, settings
-from sweeper.stats.merged import caveats_of
 from sweeper.version import our_version
 
 COLOURS = 64  # of a figure in the page
-WIDEST_COLUMN = 24  # characters; a longer name wraps
+NAME_ROOM, HEAD_ROOM = 14, 10  # characters; longer names and heads wrap
 
 
 def page(
@@ -42,32 +41,18 @@ def page(
     text: bool,
 ) -> str:
     """The page. `taken` names the files that it would link to, but that are the user's."""
-    warnings, explainer = checks.warnings(analysis, "serious", "warning"), Explainer()
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sweeper.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "embedded": _embedded,
-        "yaml": _yaml,
-        "keys": _with_keys,
-        "new_terms": lambda html: explainer.new_in(re.sub("<[^>]*>", " ", html)),
-    }
-    environment.tests["starting"] = str.startswith
+    warnings, environment = checks.warnings(analysis, "serious", "warning"), _environment()
     detail = cards.FULL if len(analysis.probes) <= cards.MOST_IN_FULL else cards.BRIEF
     environment.globals |= {
         "wording": wording,
         "charts": charts,
         "sketch": partial(cards.sketch, most=detail.epochs),
         "characters": _characters,
-        "caveats_of": caveats_of,
         "taken": taken,
         "numbers": {cell.at: number for number, cell in enumerate(analysis.probes, 1)},
     }
     page = environment.get_template("report.html.jinja").render(
+        _opening(analysis, pictures.get("answer"), warnings),
         analysis=analysis,
         questions=questions(analysis),
         caveats=caveats(analysis),
@@ -76,9 +61,6 @@ def page(
         detail=detail,
         tables=tables,
         pictures=pictures,
-        settings=settings(analysis.correlations),
-        headlines=sheets.correlations(headlines(analysis.correlations), analysis),
-        correlations=sheets.correlations(distinct(analysis.correlations), analysis),
         readings={
             cell.at.model: cell.model.reading.text
             for cell in analysis.probes
@@ -91,11 +73,46 @@ def page(
     return shown(page)
 
 
-def _embedded(png: bytes) -> str:
-    """A PNG as a data URI. It is reduced to a palette, which takes a third of the bytes."""
-    smaller = io.BytesIO()
-    Image.open(io.BytesIO(png)).convert("RGB").quantize(COLOURS).save(smaller, format="png")
-    return f"data:image/png;base64,{base64.b64encode(smaller.getvalue()).decode()}"
+def opening(analysis: Analysis) -> str:
+    """The answer and its picture alone, for a notebook."""
+    parts = _opening(
+        analysis, figures.answer_picture(analysis), checks.warnings(analysis, "serious")
+    )
+    return shown(_environment().get_template("opening.html.jinja").render(parts))
+
+
+def _opening(
+    analysis: Analysis, picture: Picture | None, warnings: Sequence[Notice]
+) -> dict[str, Any]:
+    own, reservations = answer(analysis), []
+    if not all(sweep.complete for sweep in analysis.outcomes):
+        reservations.append("Some results are still missing.")
+    if caveat := stamp(analysis, of_fit=own.kind == "correlation"):
+        reservations.append(f"This is not a full run: {caveat.lower()}.")
+    reservations += [f"{notice.title}." for notice in warnings if notice.level == "serious"][:1]
+    caption = CAPTIONS.get(own.kind)
+    return {"answer": own, "picture": picture, "caption": caption, "reservations": reservations}
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("sweeper.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"tiles": _tiles, "yaml": _yaml, "keys": _with_keys}
+    environment.tests["starting"] = str.startswith
+    return environment
+
+
+def _tiles(picture: Picture) -> Iterator[str]:
+    """Each panel as a data URI. It is reduced to a palette, which takes a third of the bytes."""
+    whole = Image.open(io.BytesIO(picture.png)).convert("RGB")
+    for box in picture.boxes:
+        whole.crop(box).quantize(COLOURS).save(tile := io.BytesIO(), format="png")
+        yield f"data:image/png;base64,{base64.b64encode(tile.getvalue()).decode()}"
 
 
 def _with_keys(text: str) -> Markup:
@@ -104,13 +121,16 @@ def _with_keys(text: str) -> Markup:
 
 
 def _characters(sheet: Sheet) -> int:
-    """The approximate width of a row in characters, by which a wide table is scaled for print."""
+    """The approximate width that a row needs, in characters."""
 
     def width(field: Field) -> int:
         parts = len(field.text), len(field.small)
-        return min(max(parts) if sheet.stacked else sum(parts), WIDEST_COLUMN)
+        return max(parts) if sheet.stacked else sum(parts)
 
-    return sum(2 + max(map(width, column)) for column in sheet.columns)
+    columns = zip(sheet.heads[sheet.names :], sheet.columns[sheet.names :], strict=False)
+    return NAME_ROOM + sum(
+        3 + max(min(len(head), HEAD_ROOM), *map(width, fields)) for head, fields in columns
+    )
 
 
 def _yaml(space: Mapping[str, Any]) -> str:

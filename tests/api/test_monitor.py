@@ -84,6 +84,7 @@ def test_one_call_trains_on_one_file_and_tests_on_another_beside_both_baselines(
     assert "Which describes the last message: fine or rude?" in notes
     page = (result.folder / "report.html").read_text()
     assert all(part in page for part in ('id="transfer"', 'id="scores-roc"', "false alarms."))
+    assert "<h1" in page and "Trained on " in page.partition("<h1")[2].partition("</h1>")[0]
 
 
 def test_each_metric_is_scikit_learns_on_the_predictions(result):

@@ -10,7 +10,7 @@ from records import cell, data, outcome, replicate
 from spaces import space
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.plots import panels
+from sweeper.report.plots import canvas
 from sweeper.report.plots.charts import MOST_LABELS, confusion_map, probe_training
 from sweeper.report.report import write_report
 from sweeper.run.bundles import bundled
@@ -58,13 +58,11 @@ def test_a_heat_map_averages_seeds_frames_the_winner_and_marks_what_was_pruned(h
 
 
 def test_the_page_and_the_figure_say_pruned(halved, tmp_path, monkeypatch):
-    drawn, render = {}, panels.render
-    monkeypatch.setattr(
-        panels, "render", lambda f, title: render(drawn.setdefault(title, f), title)
-    )
+    drawn, render = [], canvas.render
+    monkeypatch.setattr(canvas, "render", lambda figure: drawn.append(figure) or render(figure))
     report = write_report(Analysis(collect(halved)), tmp_path)
     assert report.read_text().count("<small>pruned</small>") == 2
-    (axes,) = drawn["Validation accuracy over the search of each task's best cell"].axes
+    (axes,) = next(f.axes for f in drawn if "over the search" in f.texts[0].get_text())
     assert sum(text.get_text().endswith("pruned") for text in axes.texts) == 2
 
 

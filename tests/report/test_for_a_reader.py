@@ -1,6 +1,5 @@
-"""The report's terms, examples and figures."""
+"""The report's examples and figures."""
 
-import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -10,12 +9,9 @@ import pytest
 from records import (
     cell,
     data,
-    findings,
-    full_sweep,
     lis_table,
     model,
     outcome,
-    printed,
     replicate,
     trial,
 )
@@ -26,28 +22,8 @@ from sweeper.report.plots.canvas import shortened
 from sweeper.report.plots.controls import by_layer
 from sweeper.report.report import write_report
 from sweeper.report.text.caveats import stamp
-from sweeper.report.text.notices import NOTICES
-from sweeper.report.text.terms import TERMS
 from sweeper.space.coordinates import Point
 from sweeper.stats.mistakes import mistakes
-
-
-def test_a_term_is_explained_once_in_the_part_where_it_first_occurs(tmp_path):
-    sweep = full_sweep([model("a"), model("b", 30)], ["trec"], examples=40)
-    parts = write_report(Analysis(sweep), tmp_path).read_text().split("<section")[1:]
-    explained = []
-    for part in parts:
-        explained += re.findall("<div><dt>(.*?)</dt>", part)
-        text = re.sub("<[^>]*>", " ", part)
-        assert {term for term in TERMS if re.search(TERMS[term][0], text)} <= set(explained)
-    assert len(explained) == len(set(explained))
-    assert {"MSP", "states", "cell", "replicate"} <= set(explained)
-    assert "MCC" not in explained
-
-
-@pytest.mark.parametrize("key", [key for key in NOTICES if NOTICES[key].level != "caveat"])
-def test_a_warning_names_a_key(key):
-    assert re.search("`[a-z]", NOTICES[key].remedy)
 
 
 def test_a_cell_says_which_warnings_are_of_its_dialog_training(tmp_path):
@@ -77,12 +53,6 @@ def test_examples_stay_text_and_can_be_left_out(tmp_path):
     assert "secret" not in page
 
 
-def test_models_outside_the_correlation_are_named_with_the_key():
-    sweep = outcome([cell()], models=[model(group=None)])
-    for text in (" ".join(findings(Analysis(sweep))), printed(sweep, 300)):
-        assert "leaves out m. Set `correlate: true`" in text
-
-
 def test_a_limited_corpus_stamps_only_what_shows_perplexity():
     limited = Analysis(outcome([cell()], corpora=[data("dailydialog", limited=True)]))
     assert (stamp(limited), stamp(limited, of_fit=True)) == ("", "Limited corpus")
@@ -109,7 +79,7 @@ def test_names_that_differ_in_the_middle_are_told_apart():
 
 def drawn(text):
     with canvas.styled():
-        return canvas.render(canvas.blank(1, text, ""), "")
+        return canvas.tiled(text, "", [canvas.Tile("", lambda axes: None)])
 
 
 def test_a_figure_draws_chinese_if_a_font_has_it_and_says_what_none_has():

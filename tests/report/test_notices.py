@@ -25,7 +25,7 @@ def one(**changes):
 
 
 def task(**changes):
-    return outcome([], tasks=[data(**changes)])
+    return outcome([], tasks=[data(**{"built_in": False} | changes)])
 
 
 def trained(**changes):
@@ -39,13 +39,6 @@ def gap(embeddings, states):
 def untrained(*fits):
     models = [model(f"m{i}", dialog_training="none", fit=own) for i, own in enumerate(fits)]
     return outcome([], models=models)
-
-
-def two_groups(accuracies):
-    sweep = line_up([10, 11, 12, 30, 31, 32], accuracies)
-    groups = ["pretrained"] * 3 + ["scratch"] * 3
-    models = [replace(m, group=group) for m, group in zip(sweep.models, groups, strict=True)]
-    return replace(sweep, models=models)
 
 
 def reading(*marks):
@@ -87,10 +80,10 @@ CASES = {
             untrained(fit(2, unknown_share=0.4)),
         ),
     ],
-    "A probe predicts one class": [
+    "A best probe predicts one class": [
         (
             one(replicates=[STUCK, replicate(90, 2)]),
-            f"{CELL}: 1 of 2 replicates",
+            CELL,
             one(replicates=[STUCK], perturbation="permuted-labels"),
         ),
     ],
@@ -104,14 +97,11 @@ CASES = {
     "Most test labels never occur in training": [
         (task(unseen_labels=51), "trec: 51 of 100 test examples", task(unseen_labels=50)),
     ],
-    "A probe is no better than majority": [
-        (one(accuracies=[49, 51]), f"{CELL}: 50.0 against 50.0", one(accuracies=[50, 51])),
-    ],
-    "A replicate diverged": [(one(accuracies=[70, None]), f"{CELL}: 1 of 2", one())],
-    "The winner is at the edge of the grid": [
+    "A training diverged": [(one(accuracies=[70, None]), f"{CELL}: 1 of 2", one())],
+    "The best setting is at the edge of the search": [
         (
             one(winner=Point(1e-2, 0.4)),
-            f"{CELL}: the highest learning rate (0.01) and the highest dropout (0.4)",
+            f"{CELL}: the highest learning rate (0.01)",
             one(winner=Point(1e-3, 0)),
         ),
         (
@@ -121,43 +111,36 @@ CASES = {
         ),
         (
             trained(training=GRID, chosen=GRID[1].key),
-            "dialog training of m: the lowest learning rate (0.0001)",
+            "m: the lowest learning rate (0.0001) in dialog training",
             trained(training=GRID[1:2], chosen=GRID[1].key),
         ),
     ],
     "The best epoch is the last one allowed": [
         (
             one(replicates=[replicate(70, best_epoch=20), replicate(70, 2)]),
-            f"{CELL}: epoch 20 in 1 of 2 replicates",
+            f"{CELL}: epoch 20 in 1 of 2 runs",
             one(replicates=[replicate(70, best_epoch=19)]),
         ),
         (
             trained(training=[trial(key="x", best_epoch=20)], chosen="x"),
-            "dialog training of m: epoch 20",
+            "m: epoch 20 of dialog training",
             trained(training=[trial(key="x"), trial(best_epoch=20)], chosen="x"),
         ),
     ],
-    "A gap has no verdict": [(gap([80], [60]), "m, ordered: mlp, trec", gap([80, 81], [60, 61]))],
-    "A gap is inside the noise": [
-        (
-            gap([71.0, 71.1, 71.2], [70.0, 70.1, 70.2]),
-            "m, ordered: mlp, trec: embeddings minus states is +1.0 (-1.8 to +3.8)",
-            gap([71, 73, 75], [70, 72, 74]),
-        ),
-    ],
+    "A difference cannot be judged": [(gap([80], [60]), "trec", gap([80, 81], [60, 61]))],
     "Inputs were truncated": [(one(truncated=3), "m, trec: 3 examples", one())],
     "Test examples occur in training": [
-        (outcome([], tasks=[data(test_in_train=7)]), "trec: 7 of 100 test examples", one()),
-        (outcome([], corpora=[data("d", test_in_train=9)]), "d: 9 of 100 test examples", one()),
+        (
+            task(test_in_train=7),
+            "trec: 7 of 100 test examples",
+            task(test_in_train=7, built_in=True),
+        ),
     ],
     "Test labels never occur in training": [
-        (outcome([], tasks=[data(unseen_labels=2)]), "trec: 2 of 100 test examples", one()),
-    ],
-    "Perplexities come from different tokenizers": [
         (
-            untrained(fit(9), fit(8, tokenizer="bytes")),
-            "dailydialog: 2 tokenizers among m0, m1",
-            untrained(fit(9), fit(8)),
+            task(unseen_labels=2),
+            "trec: 2 of 100 test examples",
+            task(unseen_labels=2, built_in=True),
         ),
     ],
     "Only some perplexities include first turns": [
@@ -167,22 +150,14 @@ CASES = {
             untrained(fit(9, first_turns=True), fit(8, first_turns=True)),
         ),
     ],
-    "A tokenizer loses case or words": [
-        (untrained(fit(9, loses_case=True)), "m0: it loses case", untrained(fit(9))),
-        (untrained(fit(9, unknown_share=0.02)), "m0: 2% of its tokens are unknown", one()),
+    "Only some tokenizers lose case": [
+        (untrained(fit(9, loses_case=True), fit(9)), "m0", untrained(fit(9, loses_case=True))),
     ],
-    "A dialog model was trained only once": [
+    "A compared model was trained only once": [
         (
             line_up([10, 20], [70, 80]),
-            "a, ordered",
+            "a",
             outcome([], models=[model(name, model_seed=seed) for name in "ab" for seed in (0, 1)]),
-        ),
-    ],
-    "A pooled correlation and its groups differ in sign": [
-        (
-            two_groups([80, 81, 82, 60, 61, 62]),
-            "mlp on states, trec: pooled r is -0.99",
-            two_groups([82, 81, 80, 62, 61, 60]),
         ),
     ],
 }
@@ -215,11 +190,6 @@ def test_a_case_knows_all_its_cells():
     sweep = outcome([cell(method=method, truncated=3) for method in ("mlp", "msp")])
     [case] = found(sweep)["Inputs were truncated"]
     assert [at.method for at in case.cells] == ["mlp", "msp"]
-
-
-def test_a_share_of_nearly_all_stays_readable():
-    [case] = found(untrained(fit(9, unknown_share=0.999)))["A tokenizer loses case or words"]
-    assert case.text == "m0: 99.9% of its tokens are unknown"
 
 
 def test_the_plan_words_a_notice_as_the_report_does():

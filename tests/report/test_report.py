@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from dataclasses import replace
 from html.parser import HTMLParser
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from records import cell, data, full_sweep, model, outcome, trial
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.report import write_report
+from sweeper.report.tables import sheets
 from sweeper.report.tables.csv_files import TABLES
 from sweeper.report.tables.sheets import Field, Section, Sheet
 from sweeper.report.tables.typeset import latex
@@ -68,7 +70,7 @@ def awkward(tmp_path_factory):
 
 def test_the_page_is_self_contained_and_its_links_land(whole):
     page = Page(whole)
-    assert len(page.having("src")) == 5
+    assert len(page.having("src")) == 2 + 2 * 3 + 3 * 2  # the answer, the fits and the differences
     assert all(source.startswith("data:image/png") for source in page.having("src"))
     links = {link for link in page.having("href") if not link.startswith("data:")}
     files = {path.relative_to(whole.parent).as_posix() for path in whole.parent.glob("*/*")}
@@ -81,12 +83,12 @@ def test_the_page_has_every_part(whole):
     assert page.having("class").count("heat confusion") == 12
     assert [tag for tag, _ in page.tags].count("svg") == 12 * 2 + 1
     provenance = ["file: tickets.csv", "2.13.0", "org/name@abc123", "digest of sgd", "90 s,"]
-    for expected in [*provenance, "37,000,000", "Authors of trec", "Li et al., Table 1", "too few"]:
+    for expected in [*provenance, "37,000,000", "Authors of trec", "Li et al., Table 1", "Too few"]:
         assert expected in page.text
 
 
 def test_figures_are_saved_as_pdf_and_png(whole):
-    names = {"fit-mlp-on-embeddings", "fit-mlp-on-states"}
+    names = {"answer", "fit-mlp-on-embeddings", "fit-mlp-on-states"}
     names |= {"difference-embeddings-minus-states", "difference-ordered-minus-shuffled"}
     names |= {"difference-one-model-minus-another"}
     names |= {f"diagnostic-{kind}" for kind in ("search", "curves", "dialog-training", "confusion")}
@@ -169,6 +171,23 @@ def test_figures_stay_in_line_whatever_their_deviations(tmp_path):
     boxes = subprocess.check_output(["pdftotext", "-bbox", tmp_path / "paper.pdf", "-"], text=True)
     lefts = [float(x) for x in re.findall(r'xMin="([\d.]+)"[^>]*>82.1<', boxes)]
     assert lefts == pytest.approx([lefts[0]] * 3, abs=0.1)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_correlations_stay_legible_in_a_narrow_article(tmp_path):
+    trained = product("abcd", ("ordered", "shuffled"))
+    models = [
+        model(name, 9 + n, order, group="pretrained") for n, (name, order) in enumerate(trained)
+    ]
+    tasks = ["dailydialog-emotion", "scenariosa-turns"]
+    analysis = Analysis(full_sweep(models, tasks, ["mlp"], 30, kinds=["states"]))
+    table = latex(sheets.correlations(analysis.correlations, analysis), [])
+    body = table[table.index(r"\centering") : table.index(r"\resizebox")] + r"\sbox0{"
+    body += table[table.index(r"\begin{tabular}") : table.index(r"\caption")]
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "a.tex").write_text(rf"{preamble}{body}\typeout{{width \the\wd0}}\end{{document}}")
+    log = subprocess.check_output(["pdflatex", "-halt-on-error", "a.tex"], cwd=tmp_path, text=True)
+    assert 9 * 345 / float(re.search(r"width ([\d.]+)pt", log)[1]) > 8  # points, once it is shrunk
 
 
 def test_a_sweep_with_no_finished_cell_has_a_report(tmp_path):

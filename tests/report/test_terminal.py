@@ -22,7 +22,7 @@ def test_the_table_has_means_marks_majority_average_and_perplexity():
     ]
     lines = [" ".join(line.split()) for line in printed(outcome(cells)).splitlines()]
     head = lines.index("trec sgd average")
-    assert lines[2].startswith("On trec, the best probe of m has a test accuracy of 72.0")
+    assert lines[0] == "The labels of trec can be read from m."
     assert lines[head + 2 : head + 6] == [
         "majority 50.0 50.0 50.0",
         "m, ordered perplexity 20.0, 2.000 bits per byte",
@@ -85,9 +85,9 @@ def test_caveats_are_said_where_they_apply(caveat):
 def test_headline_correlations_or_the_reason_for_none():
     text = " ".join(printed(line_up([10, 20, 30, 40], [80, 60, 70, 50])).split())
     assert "mlp on states against perplexity trec scratch 4 -0.80 -1.00 to +0.70 0.200" in text
-    assert "0.200 -0.80 0.333 (1)" in text
-    assert "(1) Too few independent models for a verdict." in text
-    assert "fewer than three models" in printed(line_up([10, 20], [80, 60]))
+    assert "0.200 -0.80 0.333 1" in text
+    assert "(1) Too few unrelated models to show a relation." in text
+    assert "Two models are too few for a correlation." in printed(line_up([10, 20], [80, 60]))
 
 
 def test_names_are_neither_markup_nor_control_codes():

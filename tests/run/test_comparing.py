@@ -63,6 +63,7 @@ def test_twins_differ_under_their_own_formats_with_warnings_and_not_as_plain_tex
     assert "<|start|>" not in plan
     assert "format: plain`" not in plan
     assert "<code>format: plain" not in page
+    assert "read the text differently" not in page
 
 
 def test_the_format_chat_needs_a_template_and_changes_no_key(twins, tmp_path):
@@ -104,10 +105,7 @@ def test_compare_has_layers_and_both_baselines_for_the_models_put_into_it(compar
     assert pairs["model", "base", "llama"] == 6
     assert pairs["model", "base", "bag-of-words"] == 1
     assert pairs["perturbation", "none", "no-history"] == 5
-    assert (
-        "On synthetic-topic, the difference between"
-        in (compared.folder / "report.html").read_text()
-    )
+    assert "Which model is better?" in (compared.folder / "report.html").read_text()
 
 
 def test_words_find_what_only_the_history_tells_and_lose_it_without(compared):

@@ -14,9 +14,7 @@ from records import cell, data, findings, outcome, replicate
 import sweeper
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames
-from sweeper.report.text import wording
 from sweeper.space import question
-from sweeper.stats.differences import Gap
 from trainables.data.folds import folds_of
 from trainables.probes.inputs import Labelled
 from trainables.probes.ladders import LADDERS
@@ -81,7 +79,7 @@ def test_the_answer_leads_with_the_best_probe_beside_the_words_and_the_majority(
     assert row["words"] > 80 > 50 > row["majority"]
     assert row["over_words"] == pytest.approx(row["mean"] - row["words"])
     assert row["over_words_low"] < row["over_words"] < row["over_words_high"]
-    for figure in ("mean", "low", "high", "words", "majority"):
+    for figure in ("mean", "low", "high", "words"):
         assert f"{row[figure]:.1f}" in findings(answer)[0]
 
 
@@ -190,10 +188,3 @@ def test_a_cell_is_not_compared_with_itself_under_another_name(checkpoint, tmp_p
         "states",
     ]
     assert {at.perturbation for at in places} == {"none"}
-
-
-def test_a_gap_within_the_noise_says_who_leads_and_by_how_much_at_most_either_way():
-    assert wording.lead(("the probe", "the baseline"), Gap(-4.5, -10.1, 1.1)) == (
-        "the baseline leads by 4.5 points, which is within the noise: in truth the baseline may "
-        "lead by up to 10.1, or the probe by up to 1.1"
-    )

@@ -60,29 +60,35 @@ def test_a_number_leads_to_its_cell_and_back_returns_to_the_table(browser, addre
     expect(card).to_contain_text(f"Its test accuracy is {figure}")
     page.go_back()
     expect(number).to_be_in_viewport()
+    last = page.locator("#accuracy-table td a").last
+    last.click()
+    card.get_by_text("Back to the table").click()
+    expect(last).to_be_in_viewport()
     page.locator("#accuracy-table").get_by_text("failed").click()
     expect(card).to_contain_text("it ran out of memory")
 
 
 def test_a_warning_leads_to_its_cells_and_they_lead_to_it(browser, address):
     page = opened(browser, address)
-    warning = page.locator(".caution", has_text="edge of the grid")
-    expect(warning.locator("code").first).to_have_text("search.learning_rate")
+    warning = page.locator(".caution", has_text="edge of the search")
+    expect(warning).to_contain_text("search.learning_rate")
     warning.locator("summary").click()
     warning.locator("li a").first.click()
-    page.locator("article:visible").get_by_text("edge of the grid").click()
+    page.locator("article:visible").get_by_text("edge of the search").click()
     expect(warning).to_be_in_viewport()
 
 
-def test_a_phone_keeps_the_row_names_in_view_and_figures_legible(browser, address):
-    page = opened(browser, address, 390)
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
-    last = page.locator("#accuracy-table tr").last
-    last.locator("td").last.scroll_into_view_if_needed()
-    assert page.locator("#accuracy-table .scroll").evaluate("box => box.scrollLeft") > 0
-    expect(last.locator("th")).to_be_in_viewport(ratio=0.99)
-    smallest_text = 6.5 / (7 * 72)  # of a figure's width
-    assert page.locator("img").first.bounding_box()["width"] * smallest_text > 10
+@pytest.mark.parametrize("width", [390, 800, 1280])
+def test_the_answer_is_on_the_first_screen_and_no_table_or_figure_is_cut(browser, address, width):
+    page = opened(browser, address, width)
+    for part in ("h1", "#answer img"):
+        expect(page.locator(part).first).to_be_in_viewport(ratio=0.99)
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    overflows = "boxes => boxes.map(box => box.scrollWidth - box.clientWidth)"
+    assert set(page.locator(".fit").evaluate_all(overflows)) == {0}
+    smallest_text = 7 / (3.5 * 72)  # of a panel's width
+    assert page.locator("img").first.bounding_box()["width"] * smallest_text > 9.5
 
 
 @pytest.mark.parametrize(("scheme", "is_dark"), [("light", False), ("dark", True)])
@@ -105,13 +111,12 @@ def test_chinese_labels_stand_upright(browser, address):
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
-def test_the_printed_page_has_every_column_and_every_folded_part(browser, address, tmp_path):
+def test_the_printed_page_is_short_and_has_every_column(browser, address, tmp_path):
     page = opened(browser, address)
     row = page.locator("#accuracy-table tr").last.inner_text().split()
     page.pdf(path=tmp_path / "page.pdf", format="A4", margin={"left": "1cm", "right": "1cm"})
     text = subprocess.check_output(["pdftotext", "-raw", tmp_path / "page.pdf", "-"], text=True)
     printed = "".join(text.split())
-    assert "".join(row) in printed
-    assert "".join([*SEVEN, "average"]) in printed
-    assert "afterHolm'sadjustment" in printed
-    assert printed.count("Someexamplesthatitgetswrong") == 41
+    assert all(part in printed for part in [*row, *SEVEN, "average"])
+    assert "Someexamplesthatitgetswrong" not in printed
+    assert text.count("\f") <= 4

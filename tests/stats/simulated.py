@@ -10,7 +10,7 @@ import numpy as np
 from records import cell, data, findings, model, outcome, replicate
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.text.comparisons import model_findings
+from sweeper.report.text.answer import answer
 from sweeper.stats.differences import average
 
 ANSWERS = np.array(["wrong", "right"], object)
@@ -112,8 +112,8 @@ def bold_verdicts(sweep):
 
 
 def model_verdicts(sweep):
-    [text] = model_findings(Analysis(sweep))
-    return "is ahead" in text, "b is ahead of a" in text
+    text = answer(Analysis(sweep)).sentence
+    return "is the better model" in text, text.startswith("b is the better model")
 
 
 def correlation_verdicts(sweep):

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from records import cell, data, outcome, printed, replicate
+from records import cell, data, findings, outcome, printed, replicate
 from sklearn import metrics as reference
 
 from sweeper.inputs.pinned import Reading
 from sweeper.report.analysis import Analysis
 from sweeper.report.tables import frames, sheets
-from sweeper.report.text.comparisons import model_findings
-from sweeper.report.text.findings import best_findings
+from sweeper.report.text.models import model_findings
 from sweeper.stats import jackknife, noise
 from trainables.probes.metrics import COUNTED, Tally
 
@@ -124,16 +123,15 @@ def test_several_models_are_compared_task_by_task():
     sweep = two_models(scores, validation=["states"])
     analysis = Analysis(sweep)
     first, second = model_findings(analysis)
-    assert first.startswith("On p, the difference between b and a is within the noise.")
-    assert "With mlp on states, their best probe on validation data," in first
-    assert "Of the 2 probes that both have, a is ahead with 1 (mlp on layer-1)." in first
-    assert second.startswith("On q, b is ahead of a by more than the noise.")
-    assert "is 90.0 and 50.0, a difference of 40.0 points (95% interval +2" in second
-    assert "average" not in " ".join([*best_findings(analysis), first, second])
+    assert first.startswith("On p, b leads a by 1.0 points (95% interval -")
+    assert second.startswith("On q, b beats a by 40.0 points (95% interval +2")
+    assert "higher with a than with b in 1 of 3 comparisons, and lower in 1" in " ".join(
+        findings(analysis)
+    )
     sheet = sheets.differences(analysis)
     [models] = (own for own in sheet.sections if own.title == "One model minus another")
     assert (sheet.heads[-1], {row[-1].text for row in models.rows}) == ("average", {"-"})
-    assert "On q, b is ahead of a" in printed(sweep)
+    assert printed(sweep).startswith("b is the better model on q.")
 
 
 def test_each_model_is_judged_by_its_own_best_probe():
@@ -143,9 +141,7 @@ def test_each_model_is_judged_by_its_own_best_probe():
         for (m, r), s in scores.items()
     ]
     [text] = model_findings(Analysis(outcome(cells)))
-    assert text.startswith("On trec, b is ahead of a by more than the noise.")
-    assert "mlp on layer-4 and mlp on layer-1" in text
-    assert "a is ahead with 1 (mlp on layer-1)" in text
+    assert text.startswith("On trec, b beats a by 18.0 points")
     best = (
         frames.comparisons(Analysis(outcome(cells)))
         .query("differs_in == 'model and probe'")
@@ -155,15 +151,6 @@ def test_each_model_is_judged_by_its_own_best_probe():
     assert frames.comparisons(Analysis(outcome(cells))).query(
         "differs_in == 'model'"
     ).difference.tolist() == [25]
-
-
-def test_among_three_models_the_clear_pairs_are_named():
-    scores = {"a": 60, "b": 61, "c": 90}
-    cells = [cell([s] * 3, model=name, dialog_training="none") for name, s in scores.items()]
-    [text] = model_findings(Analysis(outcome(cells)))
-    assert text.startswith("On trec, 2 of the 3 pairs of models differ by more than the noise")
-    assert "c is ahead of a by 30.0 points" in text
-    assert "b is ahead" not in text
 
 
 def test_a_lead_between_models_that_read_differently_says_so():

@@ -29,7 +29,7 @@ def test_the_command_measures_stores_reports_and_tracks_use(folder):
     said = " ".join(sweep(*command, cwd=folder).stdout.split())
     assert "Of that, measuring use takes about" in said
     assert "model uses the label of turns when it replies." in said
-    assert "no verdict says that a label is not used" in said
+    assert "Only the first words of a reply are scored" in said
     result = sweeper.load("model-turns-use", folder / "runs")
     [row] = result.use.itertuples()
     assert (row.model, row.task, row.blocks, row.verdict) == ("model", "turns", "all", "used")
@@ -37,6 +37,7 @@ def test_the_command_measures_stores_reports_and_tracks_use(folder):
     pd.testing.assert_frame_equal(
         pd.read_csv(result.folder / "use.csv"), result.use, check_dtype=False
     )
+    assert "model uses the label of turns when it replies.</h1>" in result._repr_html_()
     assert 'id="use"' in (result.folder / "report.html").read_text()
     _, runs = mlflow_runs(folder / "runs", result.name)
     [run] = (run.data for run in runs if run.data.tags["role"] == "use")

@@ -2,12 +2,13 @@
 
 import io
 import math
+import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
 from os.path import commonprefix
+from typing import NamedTuple
 
 import matplotlib.style
 from matplotlib import font_manager
@@ -20,33 +21,47 @@ from rich.cells import cell_len
 from sweeper.report.text.escaping import one_line
 from sweeper.stats.merged import grouped
 
-WIDTH = 7.0  # inches: the text width of a two-column paper
+TILE = 3.5  # inches: a column of a paper, which is still legible on a phone
+DPI = 200
+LINE = 0.135  # inches: the height of a line of text
+LETTERS = 56  # that fit on a line of a tile
+MOST_TILES = 12
 # Okabe and Ito's blue and orange differ in lightness too, and colour is never the only cue.
 BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#6b7280"
 STYLE = {
     "text.parse_math": False,  # a name may hold dollar signs
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "font.size": 7.5,
-    "axes.titlesize": 7.5,
     "axes.titley": 1.0,  # spares Matplotlib a search for the title's place
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "xtick.labelsize": 6.5,
-    "ytick.labelsize": 6.5,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
     "xtick.major.size": 2,
     "ytick.major.size": 2,
     "legend.frameon": False,
 }
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     description: str
     png: bytes
     pdf: bytes
-    missing: str = ""  # characters that are drawn as boxes, for want of a font
+    missing: str  # characters that are drawn as boxes, for want of a font
+    boxes: Sequence[tuple[int, int, int, int]]  # of its tiles, in the PNG's pixels
+
+
+class Tile(NamedTuple):
+    """One panel, with its own title and key, so that a narrow page can stack the panels."""
+
+    title: str
+    draw: Callable[[Axes], None]
+    height: float = 1.7  # of its axes; this and the margins are in inches
+    left: float = 0.5
+    below: float = 0.42
+    keys: int = 0  # lines to leave free for `key`
 
 
 @contextmanager
@@ -57,58 +72,53 @@ def styled() -> Iterator[None]:
         yield
 
 
-def blank(height: float, title: str, stamp: str) -> Figure:
-    figure = Figure(figsize=(WIDTH, height))
-    figure.text(0.01, 1 - 0.08 / height, short(title, 100), va="top", fontsize=9.5)
-    figure.text(0.99, 0.05 / height, stamp, ha="right", va="bottom", color="#9a3412")
-    return figure
-
-
-def place(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
-    """Add axes at a position in inches from the top left. A layout engine would draw twice."""
-    across, down = figure.get_size_inches()
-    axes = figure.add_axes(
-        (left / across, 1 - (top + height) / down, width / across, height / down)
+def wrapped(text: str) -> str:
+    return "\n".join(
+        textwrap.wrap(one_line(text), LETTERS * len(text) // max(cell_len(text), 1) or 1)
     )
-    axes.locator_params(nbins=4)
-    return axes
 
 
-@dataclass(frozen=True)
-class Tiles:
-    """Small multiples; sizes are in inches, and the margins leave room for labels."""
-
-    count: int
-    columns: int
-    pitch: float  # the height of a row
-    left: float = 0.5
-    above: float = 0.35
-    below: float = 0.4
-
-    @property
-    def height(self) -> float:
-        return math.ceil(self.count / self.columns) * self.pitch
-
-    def axes(self, figure: Figure, top: float) -> Iterator[Axes]:
-        step = WIDTH / self.columns
-        size = step - self.left - 0.12, self.pitch - self.above - self.below
-        for index in range(self.count):
-            row, column = divmod(index, self.columns)
-            yield place(
-                figure, column * step + self.left, top + row * self.pitch + self.above, *size
-            )
+def key(axes: Axes) -> None:
+    """The names of the lines, above the axes."""
+    axes.legend(loc="lower left", bbox_to_anchor=(-0.1, 1), borderpad=0, labelspacing=0.25)
 
 
-def render(figure: Figure, description: str) -> Picture:
+def tiled(title: str, stamp: str, tiles: Sequence[Tile]) -> Picture:
+    """A figure of two tiles to a row. Its layout is fixed, since an engine would draw twice."""
+    title += f" ({MOST_TILES} of {len(tiles)} panels)" if tiles[MOST_TILES:] else ""
+    tiles, header = tiles[:MOST_TILES], wrapped(title) + (f"\n{wrapped(stamp)}" if stamp else "")
+    names = [wrapped(short(tile.title, 2 * LETTERS)) for tile in tiles]
+    above = [LINE * (len(n.splitlines()) + t.keys + 1) for n, t in zip(names, tiles, strict=True)]
+    heights = [top + tile.height + tile.below for top, tile in zip(above, tiles, strict=True)]
+    start, pitch = LINE * (len(header.splitlines()) + 1), max(heights)
+    width, height = TILE * min(2, len(tiles)), start + pitch * math.ceil(len(tiles) / 2)
+    figure, boxes = Figure(figsize=(width, height)), []
+    figure.text(0.08 / width, 1 - 0.06 / height, header, va="top", color=GREY)
+    for n, tile in enumerate(tiles):
+        x, y = TILE * (n % 2), start + pitch * (n // 2)
+        figure.text(
+            (x + 0.08) / width, 1 - (y + 0.04) / height, names[n], va="top", weight="bold", size=7
+        )
+        corner = (x + tile.left) / width, 1 - (y + above[n] + tile.height) / height
+        axes = figure.add_axes((*corner, (TILE - tile.left - 0.15) / width, tile.height / height))
+        axes.locator_params(nbins=5)
+        tile.draw(axes)
+        left, top, right, bottom = (int(DPI * side) for side in (x, y, x + TILE, y + heights[n]))
+        boxes.append((left, top, right, bottom - 1))
+    return Picture(title, *render(figure), boxes)
+
+
+def render(figure: Figure) -> tuple[bytes, bytes, str]:
+    """The PNG, the PDF, and the characters that no font has."""
     fonts, missing = _choose_fonts(figure)
     png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=200)
+    figure.savefig(png, format="png", dpi=DPI)
     # Only TrueType outlines can be embedded as Type 42, and only they have this table's version 1.
     tables = (font.get_sfnt_table("maxp") for font in fonts)
     is_truetype = all(table and table["version"][0] == 1 for table in tables)
     with matplotlib.rc_context({} if is_truetype else {"pdf.fonttype": 3}):
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(description, png.getvalue(), pdf.getvalue(), missing)
+    return png.getvalue(), pdf.getvalue(), missing
 
 
 def _choose_fonts(figure: Figure) -> tuple[list[FT2Font], str]:

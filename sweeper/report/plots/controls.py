@@ -1,19 +1,21 @@
-"""Figures that the papers lack: accuracy by layer, and accuracy during training."""
+"""Draws the score by layer and during training, beside counting words and guessing."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import cycle
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, blank, render, shortened
+from sweeper.report.chance import guessing
+from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tile, key, shortened, tiled
 from sweeper.report.text import wording
 from sweeper.report.text.caveats import stamp
+from sweeper.space.cells import TF_IDF
 from sweeper.stats.merged import Cell, Subject, grouped
 
-MOST_PANELS = 12
 MOST_LINES = 8
-KEY_LINE = 0.16  # inches
 COLOURS = (BLUE, ORANGE, "#009e73", "#000000")
 MARKERS = "os^Dv<>P"
 
@@ -31,10 +33,10 @@ Panels = Mapping[str, Mapping[str, list[Spot]]]  # by task, then by the name of 
 
 def control_pictures(analysis: Analysis) -> Iterator[tuple[str, Picture]]:
     if panels := by_layer(analysis):
-        title = f"{wording.capitalized(wording.metric_name(analysis))} by layer"
+        title = "The score by layer, ± its standard deviation over seeds"
         yield "control-layers", _draw(panels, analysis, title, "layer")
     if panels := during_training(analysis):
-        title = "Snapshots during fine-tuning, numbered by epoch (not independent: no correlation)"
+        title = "The score during fine-tuning, with snapshots numbered by epoch"
         yield "control-dynamics", _draw(panels, analysis, title, "perplexity")
 
 
@@ -82,30 +84,32 @@ def _panels(spots: Iterable[Spot]) -> Panels:
 
 
 def _draw(panels: Panels, analysis: Analysis, title: str, measure: str) -> Picture:
-    tasks = list(panels)[:MOST_PANELS]
-    names = list(dict.fromkeys(name for task in tasks for name in panels[task]))
-    if len(names) > MOST_LINES or len(panels) > MOST_PANELS:
-        title += "; the table has more"
-    styles = dict(zip(names[:MOST_LINES], zip(cycle(COLOURS), MARKERS), strict=False))
-    tiles = Tiles(len(tasks), columns=min(3, len(tasks)), pitch=2.3, above=0.25, below=0.45)
-    top = 0.4 + KEY_LINE * ((len(styles) + 1) // 2)
-    figure = blank(top + tiles.height + 0.2, title, stamp(analysis, of_fit=measure != "layer"))
-    keys, titles = shortened(styles, 55), shortened(tasks, 30)
-    handles: dict[str, Any] = {}
-    for axes, task in zip(tiles.axes(figure, top), tasks, strict=True):
-        for name in (name for name in styles if name in panels[task]):
+    names = shortened(
+        list(dict.fromkeys(n for own in panels.values() for n in own))[:MOST_LINES], 50
+    )
+    styles = dict(zip(names, zip(cycle(COLOURS), MARKERS), strict=False))
+    plain = (c for c in analysis.probes if c.complete and c.at.perturbation == "none")
+    words = {cell.at.task: cell.mean for cell in plain if cell.at.representation == TF_IDF}
+
+    def draw(task: str, axes: Axes) -> None:
+        for name in (name for name in names if name in panels[task]):
             spots, (colour, marker) = panels[task][name], styles[name]
-            xs, ys = [s.x for s in spots], [fmean(s.cell.scores()) for s in spots]
-            spread = [spot.cell.sd or 0 for spot in spots]
-            handles[keys[name]] = axes.errorbar(
-                xs, ys, spread, color=colour, marker=marker, markersize=3.5, linewidth=0.9
-            )
+            xs, ys = [spot.x for spot in spots], [spot.cell.mean or 0 for spot in spots]
+            axes.errorbar(xs, ys, [spot.cell.sd or 0 for spot in spots], color=colour, lw=0.9)
+            axes.plot(xs, ys, marker, color=colour, markersize=3.5, label=f" {names[name]}")
             for spot, y in zip(spots, ys, strict=True):
                 axes.annotate(spot.note, (spot.x, y), (3, 3), textcoords="offset points", c=GREY)
-        axes.set_title(titles[task], loc="left")
-        axes.set(xlabel=measure, ylabel=f"{wording.axis_name(analysis.tasks[task].metric)} ± sd")
+        if (mean := words.get(task)) is not None:
+            axes.axhline(mean, color=GREY, linestyle="--", linewidth=0.9, label=" counting words")
+        cell = next(iter(panels[task].values()))[0].cell
+        axes.axhline(guessing(cell), color=GREY, linestyle=":", linewidth=0.9, label=" guessing")
+        axes.set(xlabel=measure, ylabel=wording.axis_name(cell.task.metric))
         axes.locator_params("x", integer=measure == "layer", nbins=6)
         axes.margins(0.08)
-    corner = (0.05, 1 - 0.28 / figure.get_figheight())
-    figure.legend(handles.values(), list(handles), loc="upper left", bbox_to_anchor=corner, ncols=2)
-    return render(figure, title)
+        key(axes)
+
+    if any(name not in names for own in panels.values() for name in own):
+        title += f" (the first {MOST_LINES} lines)"
+    keys = len(names) + 1 + bool(words)
+    tiles = [Tile(task, partial(draw, task), keys=keys) for task in panels]
+    return tiled(title, stamp(analysis, of_fit=measure != "layer"), tiles)

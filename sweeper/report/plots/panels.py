@@ -1,12 +1,13 @@
 """Draws searches, curves and confusion matrices as small multiples, for a paper's appendix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, blank, render, shortened
+from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tile, shortened, tiled
 from sweeper.report.plots.charts import (
     Chart,
     HeatMap,
@@ -15,68 +16,41 @@ from sweeper.report.plots.charts import (
     probe_training,
 )
 from sweeper.report.text import caveats, wording
-from sweeper.stats.merged import Cell
-
-MOST_TILES = 12
-Panels = Sequence[tuple[str, HeatMap | Chart]]  # each with its title
 
 
 def diagnostic_pictures(analysis: Analysis) -> Iterator[tuple[str, Picture]]:
     """Diagnostics of each task's best cell and each dialog model. The page covers every cell."""
-    best = analysis.best
-    trained = {wording.trained_name(m, analysis): m for m in analysis.models.values()}
-    briefly = shortened([*trained, *(line for c in analysis.probes for line in _title(c))], 30)
-    titles = {task: "\n".join(map(briefly.__getitem__, _title(best[task]))) for task in best}
-    probes = [(titles[task], probe_training(cell)) for task, cell in best.items()]
-    dialogs = [(briefly[name], dialog_training(model)) for name, model in trained.items()]
-    kinds: dict[str, tuple[str, Panels]] = {
+    titles = {task: wording.cell_name(cell) for task, cell in analysis.best.items()}
+    probes = {titles[task]: probe_training(cell) for task, cell in analysis.best.items()}
+    dialogs = {
+        wording.trained_name(m, analysis): dialog_training(m) for m in analysis.models.values()
+    }
+    matrices = {titles[task]: confusion_map(n) for task, n in analysis.confusions.items()}
+    kinds = {
         "search": (
             f"Validation {wording.metric_name(analysis)} over the search of each task's best cell",
-            [(title, own.search) for title, own in probes if own.search],
+            [Tile(n, partial(_search, t.search), 1.2, 0.7) for n, t in probes.items() if t.search],
         ),
         "curves": (
             "Training of each task's best cell (dot: the chosen epoch)",
-            [(title, own.charts[0]) for title, own in probes if own.charts],
+            [Tile(n, partial(_chart, t.charts[0]), 1.2) for n, t in probes.items() if t.charts],
         ),
         "dialog-training": (
             "Dialog training (dashed: training data; solid: validation; dot: the chosen epoch)",
-            [(title, own.charts[0]) for title, own in dialogs if own.charts],
+            [Tile(n, partial(_chart, t.charts[0]), 1.2) for n, t in dialogs.items() if t.charts],
         ),
         "confusion": (
             "Predictions (across) in percent of each label (down), for each task's best cell",
-            [(titles[task], confusion_map(n)) for task, n in analysis.confusions.items()],
+            [Tile(n, partial(_confusion, grid), 2, 1.2, 0.9) for n, grid in matrices.items()],
         ),
     }
-    for name, (title, panels) in kinds.items():
-        if panels:
+    for name, (title, tiles) in kinds.items():
+        if tiles:
             stamp = caveats.stamp(analysis, of_fit=name == "dialog-training")
-            picture = _tiled(panels, title, stamp, long_labels=name == "confusion")
-            yield f"diagnostic-{name}", picture
+            yield f"diagnostic-{name}", tiled(title, stamp, tiles)
 
 
-def _title(cell: Cell) -> list[str]:
-    return [cell.at.task, wording.model_name(cell.subject), wording.probe_name(cell.at)]
-
-
-def _tiled(panels: Panels, title: str, stamp: str, long_labels: bool) -> Picture:
-    count = min(len(panels), MOST_TILES)
-    title += f" ({count} of {len(panels)})" if count < len(panels) else ""
-    tiles = (
-        Tiles(count, columns=2, pitch=3.3, left=1.15, above=0.5, below=0.85)
-        if long_labels
-        else Tiles(count, columns=3, pitch=2.0, left=0.65, above=0.5)
-    )
-    figure = blank(tiles.height + 0.5, title, stamp)
-    for axes, (name, panel) in zip(tiles.axes(figure, 0.3), panels, strict=False):
-        axes.set_title(name, loc="left")
-        if isinstance(panel, Chart):
-            _chart(axes, panel)
-        else:
-            _heat_map(axes, panel, long_labels)
-    return render(figure, title)
-
-
-def _chart(axes: Axes, chart: Chart) -> None:
+def _chart(chart: Chart, axes: Axes) -> None:
     for line in chart.lines:
         epochs, values = zip(*line.points, strict=True)
         chosen = [epochs.index(line.best_epoch)] if line.best_epoch in epochs else []
@@ -86,7 +60,18 @@ def _chart(axes: Axes, chart: Chart) -> None:
     axes.set(xlabel="epoch", ylabel=chart.title)
 
 
-def _heat_map(axes: Axes, grid: HeatMap, long_labels: bool) -> None:
+def _search(grid: HeatMap, axes: Axes) -> None:
+    _heat_map(grid, axes)
+    axes.set(xlabel=grid.across, ylabel=grid.down)
+
+
+def _confusion(grid: HeatMap, axes: Axes) -> None:
+    _heat_map(grid, axes)
+    for label in axes.get_xticklabels():
+        label.set(rotation=45, ha="right", rotation_mode="anchor")
+
+
+def _heat_map(grid: HeatMap, axes: Axes) -> None:
     shades = [[square.shade for square in row] for row in grid.squares]
     axes.pcolormesh(shades, cmap="Blues", vmin=0, vmax=1.1)
     for y, row in enumerate(grid.squares):
@@ -103,8 +88,3 @@ def _heat_map(axes: Axes, grid: HeatMap, long_labels: bool) -> None:
     for axis, names in ((axes.xaxis, grid.columns), (axes.yaxis, grid.rows)):
         axis.set_ticks([i + 0.5 for i in range(len(names))], [briefly[name] for name in names])
     axes.invert_yaxis()
-    if long_labels:
-        for label in axes.get_xticklabels():
-            label.set(rotation=45, ha="right", rotation_mode="anchor")
-    else:
-        axes.set(xlabel=grid.across, ylabel=grid.down)

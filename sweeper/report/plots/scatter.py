@@ -1,82 +1,65 @@
-"""Draws fit against score: the task average large, and each task small.
+"""Draws fit against score. No line is fitted, since one through a few points looks like proof."""
 
-No line is fitted, since a line through a handful of points looks like proof.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from rich.cells import cell_len
 
 from sweeper.report.analysis import Analysis
-from sweeper.report.plots import canvas
-from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tiles, shortened
+from sweeper.report.plots.canvas import BLUE, GREY, ORANGE, Picture, Tile, key, shortened, tiled
 from sweeper.report.text import wording
 from sweeper.report.text.caveats import stamp
-from sweeper.stats.correlation import ENOUGH_MODELS, Correlation
+from sweeper.report.text.escaping import for_file_name
+from sweeper.stats.correlation import Correlation, settings
 from sweeper.stats.merged import Subject
 
-MARKERS = {"scratch": ("o", BLUE), "pretrained": ("s", ORANGE)}
-MOST_NAMES = 14  # beside their points; the key names every model
-MOST_PANELS = 16
-KEY_LINE = 0.15  # inches
+MARKERS = {
+    "scratch": ("o", BLUE, "trained from scratch"),
+    "pretrained": ("s", ORANGE, "pretrained"),
+}
+MOST_SCATTERS = 6  # drawing is the slow part of a report
 
 
-def fit_against_score(rows: Sequence[Correlation], analysis: Analysis) -> Picture:
-    """Draw the pooled correlations of one setting and measure. The average is last in `rows`."""
-    *tasks, average = rows
-    tasks = [row for row in tasks if row.points]
-    main = average if average.points and len(rows) > 2 else max(tasks, key=lambda row: row.n)
-    small = [row for row in tasks if row is not main][:MOST_PANELS]
-    models = {point.model.subject: point.model for row in tasks for point in row.points}
-    # Numbered over all models, so that each keeps its number from figure to figure.
-    scored = dict.fromkeys(model.subject for model, _ in analysis.fits)
-    numbers = {subject: number for number, subject in enumerate(scored, 1)}
-    whole = {own: wording.short_name(own, analysis) for own in scored if own in models}
-    briefly, titles = shortened(whole.values(), 36), shortened(map(wording.task_name, rows), 22)
-    names = {subject: briefly[name] for subject, name in whole.items()}
-
-    tiles = Tiles(len(small), columns=4, pitch=1.65, left=0.42, above=0.38, below=0.25)
-    upper = max(3.2, 1.1 + KEY_LINE * len(names))
-    measure = wording.MEASURES[main.measure]
-    title = f"{measure.capitalize()} against {wording.METRICS[main.metric]}: "
-    title += wording.setting_name(main.setting, analysis)
-    figure = canvas.blank(upper + tiles.height + 0.2, title, stamp(analysis, of_fit=True))
-
-    large = canvas.place(figure, 0.55, 0.65, 4.1, upper - 1.1)
-    large.set(xlabel=f"{measure} (lower is a better fit)", ylabel=wording.axis_name(main.metric))
-    _panel(large, main, titles, numbers, size=11)
-    if main.n <= MOST_NAMES:
-        _name_points(large, main, names)
-    for axes, row in zip(tiles.axes(figure, upper), small, strict=True):
-        crowded = row.n > MOST_NAMES
-        _panel(axes, row, titles, {} if crowded else numbers, size=4 if crowded else 8.5)
-    groups = [g for g in MARKERS if any(model.outcome.group == g for model in models.values())]
-    _key(figure, groups, [f"{numbers[own]}  {name}" for own, name in names.items()])
-    return canvas.render(figure, title)
+def fit_pictures(analysis: Analysis) -> Iterator[tuple[str, Picture]]:
+    """A figure for each probe, with the average over tasks first."""
+    pooled = [r for r in analysis.correlations if r.group == "all" and r.leading]
+    families = ([row for row in pooled if row.setting == s] for s in settings(pooled))
+    drawable = (rows for rows in families if any(row.n > 1 for row in rows))
+    names: set[str] = set()
+    for number, (*tasks, average) in enumerate(islice(drawable, MOST_SCATTERS), 1):
+        probe = wording.setting_name(average.setting, analysis)
+        name = f"fit-{for_file_name(probe)}"
+        names.add(name := name + (f"-{number}" if name in names else ""))
+        rows = [row for row in ([average, *tasks] if average.tasks[1:] else tasks) if row.points]
+        tiles = [fit_tile(row, analysis, named=row is rows[0]) for row in rows]
+        title = f"{wording.MEASURES[average.measure].capitalize()} against the score of {probe}"
+        yield name, tiled(title, stamp(analysis, of_fit=True), tiles)
 
 
-def _panel(
-    axes: Axes,
-    row: Correlation,
-    titles: Mapping[str, str],
-    numbers: Mapping[Subject, int],
-    size: float,
-) -> None:
-    for group, (marker, colour) in MARKERS.items():
-        own = [point for point in row.points if point.model.outcome.group == group]
-        fits, scores = [point.fit for point in own], [point.score for point in own]
-        axes.plot(fits, scores, marker, color=colour, markersize=size, mec="white", mew=0.5)
-    for model, _, fit, score in row.points if numbers else ():
-        ink = "white" if model.outcome.group == "scratch" else "black"
-        number = str(numbers[model.subject])
-        axes.text(fit, score, number, ha="center", va="center_baseline", color=ink, size=size * 0.6)
-    axes.margins(0.14)
-    r = "no r" if row.pearson_r is None else f"r = {row.pearson_r:+.2f}"
-    few = " (too few)" if row.independent < ENOUGH_MODELS else ""
-    axes.set_title(f"{titles[wording.task_name(row)]}\n{r}, n = {row.n}{few}", loc="left", size=7)
+def fit_tile(row: Correlation, analysis: Analysis, *, named: bool) -> Tile:
+    """Only one panel needs the names, as a model stands equally far to the right in all."""
+    groups = [g for g in MARKERS if any(point.model.outcome.group == g for point in row.points)]
+
+    def draw(axes: Axes) -> None:
+        for group in groups:
+            marker, colour, label = MARKERS[group]
+            own = [(p.fit, p.score) for p in row.points if p.model.outcome.group == group]
+            axes.plot(*zip(*own, strict=True), marker, color=colour, markersize=5, label=label)
+        axes.margins(0.14)
+        axes.set_xlabel(f"error in predicting dialogs ({wording.MEASURES[row.measure]})")
+        axes.set_ylabel(wording.axis_name(row.metric))
+        key(axes)
+        if named:
+            whole = {
+                p.model.subject: wording.short_name(p.model.subject, analysis) for p in row.points
+            }
+            briefly = shortened(whole.values(), 26)
+            _name_points(axes, row, {subject: briefly[name] for subject, name in whole.items()})
+
+    r = "" if row.pearson_r is None else f": correlation {row.pearson_r:+.2f}"
+    return Tile(wording.task_name(row) + r, draw, 2, keys=len(groups))
 
 
 def _name_points(axes: Axes, row: Correlation, names: Mapping[Subject, str]) -> None:
@@ -87,7 +70,7 @@ def _name_points(axes: Axes, row: Correlation, names: Mapping[Subject, str]) -> 
     taken = [(x - 0.02, x + 0.02, y) for x, y in spots]
     for point, (x, y) in zip(row.points, spots, strict=True):
         name = names[point.model.subject]
-        width = 0.0135 * cell_len(name)
+        width = 0.02 * cell_len(name)
         places = [
             (left, left + width, y + step * line)
             for step in (0, 1, -1, 2, -2)
@@ -100,7 +83,7 @@ def _name_points(axes: Axes, row: Correlation, names: Mapping[Subject, str]) -> 
             if all(right < a or left > b or abs(level - c) > 0.9 * line for a, b, c in taken)
         ]
         if not free:
-            continue  # the key names it
+            continue
         left, right, level = free[0]
         taken.append(free[0])
         anchor, side = (left, "left") if left > x else (right, "right")
@@ -108,11 +91,3 @@ def _name_points(axes: Axes, row: Correlation, names: Mapping[Subject, str]) -> 
         if level != y:
             leader = Line2D([x, anchor], [y, level], color=GREY, linewidth=0.5, zorder=1)
             axes.add_artist(leader).set_transform(axes.transAxes)
-
-
-def _key(figure: Figure, groups: Sequence[str], lines: Sequence[str]) -> None:
-    height = figure.get_figheight()
-    handles = [Line2D([], [], marker=MARKERS[g][0], color=MARKERS[g][1], ls="") for g in groups]
-    corner = (0.69, 1 - 0.5 / height)
-    figure.legend(handles, groups, loc="upper left", bbox_to_anchor=corner, ncols=2, handlelength=1)
-    figure.text(0.705, 1 - 0.85 / height, "\n".join(lines), va="top", size=7, linespacing=1.4)

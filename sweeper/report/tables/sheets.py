@@ -15,17 +15,13 @@ from sweeper.stats.differences import Gap, average
 from sweeper.stats.merged import AVERAGE, Cell, Subject, grouped, mean_and_sd, overlaps, unseen
 from sweeper.stats.mistakes import class_scores
 
-LEGEND = (
-    "mean ± standard deviation over replicates. Bold: ahead of all the model's other rows (of the "
-    "column, for a model with one row) by more than the noise of test dialogs and seeds, adjusted "
-    "for the number of comparisons. *: Li's mark for the higher of embeddings and states (Welch's "
-    "p < 0.05), which sees seed noise only and is no verdict."
-)
+BOLD = "Bold: clearly ahead of the model's other rows, or of the column if it has only one."
+STAR = "*: Li's mark for the higher of embeddings and states, which allows only for seeds."
 FOLDS = (
-    "Under folds, ± is only the spread over draws of the folds; summary.csv has each cell's "
-    "interval. The highest cell is partly the luckiest, so quote the score of best.csv."
+    "Under folds, ± is only the spread over their draws. The highest score is partly the luckiest, "
+    "so quote the best probe's."
 )
-UNFINISHED = "†: an unfinished cell; the mean of its scored replicates is in no statistic."
+UNFINISHED = "†: unfinished, and so in no statistic."
 
 
 class Field(NamedTuple):
@@ -118,12 +114,21 @@ def accuracy(analysis: Analysis) -> Sheet:
         Section(wording.model_name(subject), list(map(row, rows)), _mean_fit(subject, analysis))
         for subject, rows in _by_model(analysis.probes).items()
     ]
-    caption = [f"{_scale(analysis)}: {LEGEND}"]
-    if any(task.folds for task in tasks):
-        caption.append(FOLDS)
-    if any(cell.scored and not cell.complete for cell in analysis.probes):
-        caption.append(UNFINISHED)
+    marks = {
+        BOLD: analysis.leaders,
+        STAR: any(test.starred for test in analysis.tests.values()),
+        FOLDS: any(task.folds for task in tasks),
+        UNFINISHED: any(cell.scored and not cell.complete for cell in analysis.probes),
+    }
+    caption = [f"{_scale(analysis)}, ± its standard deviation over seeds."]
+    caption += [meaning for meaning, is_used in marks.items() if is_used]
     caption += [wording.overlap(task) for task in tasks if overlaps(task)]
+    caption += [
+        f"In {task.name}, {wording.counted(task.unseen_labels, 'test label')} cannot be predicted, "
+        "for want of a training example."
+        for task in tasks
+        if task.unseen_labels
+    ]
     return Sheet(" ".join(caption), ["method", "representation", *heads.values()], 2, sections)
 
 
@@ -210,15 +215,18 @@ def fits(analysis: Analysis) -> Sheet:
         )[: len(heads)]
     caption = (
         "Fit to the test dialogs. Unseen only: perplexity without the dialogs that also occur in "
-        "training. Perplexities compare only under one tokenizer."
+        "training. Perplexities compare only under one tokenizer, and bits per byte under any. "
+        "Unknown tokens and a loss of case flatter both."
     )
+    if uncased := [model.name for model, fit in analysis.fits if fit.loses_case]:
+        caption += f" Case is lost by {wording.listed(uncased)}."
     corpora = analysis.scored_on.items()
     return Sheet(caption, heads, 2, [Section(c, [rows[m.slot] for m in own]) for c, own in corpora])
 
 
 def correlations(rows: Sequence[Correlation], analysis: Analysis) -> Sheet:
     notes = list(dict.fromkeys(note for row in rows for note in wording.notes(row)))
-    marks = {note: f"({n})" for n, note in enumerate(notes, 1)}
+    marks = {note: str(n) for n, note in enumerate(notes, 1)}
 
     def line(row: Correlation) -> list[Field]:
         return _row(
@@ -230,7 +238,7 @@ def correlations(rows: Sequence[Correlation], analysis: Analysis) -> Sheet:
             p_value(row.pearson_p),
             number(row.spearman_r, "+.2f"),
             p_value(row.spearman_p),
-            "".join(marks[note] for note in wording.notes(row)),
+            ",".join(marks[note] for note in wording.notes(row)),
         )
 
     settings = grouped(rows, lambda row: (row.setting, wording.MEASURES[row.measure]))
@@ -239,11 +247,10 @@ def correlations(rows: Sequence[Correlation], analysis: Analysis) -> Sheet:
         for (setting, measure), own in settings.items()
     ]
     caption = (
-        f"Fit against test {wording.metric_name(analysis)}, one point per model and dialog "
-        "training, with its model seeds averaged. Pearson's r with its interval and p; Spearman's "
-        "rho with its permutation p. Negative: a better fit, a higher score. The p-values are not "
-        "adjusted for the number of rows, so a small one alone is no finding."
-    ) + "".join(f" {mark} {wording.capitalized(note)}." for note, mark in marks.items())
+        f"Fit against test {wording.metric_name(analysis)} over n models: Pearson's r and "
+        "Spearman's rho. Negative: a better fit, a higher score. The p-values are not adjusted for "
+        "the number of rows."
+    ) + "".join(f" ({mark}) {wording.capitalized(note)}." for note, mark in marks.items())
     heads = ["task", "models", "n", "r", "95% interval", "p", "rho", "p", "note"]
     return Sheet(caption, heads, 2, sections)
 
@@ -263,18 +270,15 @@ def differences(analysis: Analysis) -> Sheet:
         sections.append(Section(wording.capitalized(wording.contrast_name(contrast)), lines))
     judged = sum(pair.gap.judged for pair in analysis.differences)
     caption = (
-        f"Differences in points of {wording.metric_name(analysis)}. The 95% intervals cover the "
-        "noise of test dialogs and of seeds, and are adjusted for "
-        f"{wording.counted(judged, 'comparison')}; bold where one excludes zero. There is none "
-        "where too few seeds or test dialogs leave the noise unknown. An average covers the tasks "
-        "shown in its row, and its bounds are the means of theirs. Models are compared task by "
-        "task only."
+        f"Differences in points of {wording.metric_name(analysis)}, with 95% intervals that are "
+        f"adjusted for {wording.counted(judged, 'comparison')}. Bold: the interval excludes zero. "
+        "An average's bounds are the means of its tasks' bounds."
     )
     return Sheet(caption, ["", *columns], 1, sections, stacked=True)
 
 
 def _gap(gap: Gap) -> Field:
-    bounds = f"[{gap.low:+.1f}, {gap.high:+.1f}]" if gap.judged else ""
+    bounds = wording.interval(gap.low, gap.high, "+.1f") if gap.judged else ""
     return Field(f"{gap.size:+.1f}", gap.clear, small=bounds)
 
 

@@ -1,4 +1,4 @@
-"""What a run prints when it ends: the table, which model is better, correlations and warnings."""
+"""What a run prints when it ends: the answer, its findings, the table and the warnings."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,11 +11,12 @@ from sweeper.report.analysis import Analysis
 from sweeper.report.tables import sheets
 from sweeper.report.tables.sheets import Field, Sheet
 from sweeper.report.text import wording
+from sweeper.report.text.answer import answer
 from sweeper.report.text.caveats import caveats
 from sweeper.report.text.checks import warnings
-from sweeper.report.text.comparisons import model_findings
 from sweeper.report.text.escaping import one_line
-from sweeper.report.text.findings import best_findings
+from sweeper.report.text.findings import best_findings, correlation_findings
+from sweeper.report.text.models import model_findings
 from sweeper.report.text.use import use_findings
 from sweeper.stats.correlation import headlines
 
@@ -26,14 +27,17 @@ STYLES = {"failed": "red", "pending": "dim"}
 
 
 def render(analysis: Analysis) -> RenderableType:
-    answers = *best_findings(analysis), *use_findings(analysis)
+    kinds = use_findings, best_findings, model_findings, correlation_findings
+    findings = (finding for kind in kinds for finding in kind(analysis))
+    rows = [row for row in headlines(analysis.correlations) if row.pearson_r is not None]
     return Group(
-        _text(f"{analysis.title}: {wording.progress(analysis)}", "bold"),
+        _text(answer(analysis).sentence, "bold"),
         *(_text(str(caveat), "yellow") for caveat in caveats(analysis)),
-        *(line for answer in answers for line in (Text(), _text(answer))),
+        *(line for finding in findings for line in (Text(), _text(finding))),
+        Text(),
+        _text(f"{analysis.title}: {wording.progress(analysis)}", "bold"),
         _Fitted(sheets.accuracy(analysis)),
-        *(line for answer in model_findings(analysis) for line in (_text(answer), Text())),
-        *_correlations(analysis),
+        *([_Fitted(sheets.correlations(rows, analysis))] if rows else []),
         *_warnings(analysis),
     )
 
@@ -41,18 +45,6 @@ def render(analysis: Analysis) -> RenderableType:
 def _text(text: str, style: str = "") -> Text:
     """One line as a `Text`, because Rich would read markup in a plain string."""
     return Text(one_line(text), style)
-
-
-def _correlations(analysis: Analysis) -> Iterator[RenderableType]:
-    rows, score = headlines(analysis.correlations), wording.metric_name(analysis)
-    if not rows:
-        yield _text(wording.no_correlation(analysis))
-    if found := [row for row in rows if row.pearson_r is not None]:
-        yield _text(f"The models' fit against their {score}", "bold")
-        yield _Fitted(sheets.correlations(found, analysis))
-    lacking = (note for row in rows if row.pearson_r is None for note in wording.notes(row))
-    if reasons := wording.listed(lacking):
-        yield _text(f"No {'other ' if found else ''}correlation of fit with {score}: {reasons}.")
 
 
 def _warnings(analysis: Analysis) -> Iterator[Text]:

@@ -13,7 +13,7 @@ def matrix(analysis: Analysis) -> Sheet:
         if cell is None:
             return Field(wording.MISSING)
         low, high = analysis.interval(cell)
-        bounds = "" if math.isnan(low) else f"[{low:.1f}, {high:.1f}]"
+        bounds = "" if math.isnan(low) else wording.interval(low, high, ".1f")
         return Field(wording.number(cell.mean), small=bounds)
 
     trained = {task.transfer[0] for task in analysis.tasks.values() if task.transfer}

@@ -61,7 +61,7 @@ def latex(sheet: Sheet, caveats: Sequence[str], label: str = "") -> str:
 def _float(sheet: Sheet, body: Sequence[str], caption: str, label: str) -> str:
     lines = [
         r"\begin{table*}[tp]",
-        r"\centering\small",
+        r"\centering\small\setlength{\tabcolsep}{3pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrinks, never grows
         rf"\begin{{tabular}}{{{sheet.align}}}",
         r"\toprule",

@@ -1,6 +1,6 @@
 """Finds the cases of each warning, by examining every cell, model, dataset and comparison once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.text import fairness, wording
@@ -8,12 +8,10 @@ from sweeper.report.text.notices import Case, Found, Level, Notice, notices
 from sweeper.results.answers import answers
 from sweeper.results.outcome import DataOutcome, Trial
 from sweeper.space.coordinates import Point
-from sweeper.stats.contrasts import EMBEDDINGS
-from sweeper.stats.correlation import tokenizers
 from sweeper.stats.merged import Cell, TrainedModel, grouped
 from sweeper.stats.mistakes import lacks_negatives
 
-Faults = Iterator[tuple[str, str]]  # of one thing: the key of a notice, and the text of its case
+Faults = Iterator[tuple[str, str, tuple[str, ...]]]  # a notice, its case, and the keys to change
 
 
 def warnings(analysis: Analysis, *levels: Level) -> list[Notice]:
@@ -25,102 +23,124 @@ def warnings(analysis: Analysis, *levels: Level) -> list[Notice]:
 
 def _in_cells(analysis: Analysis) -> Found:
     for cell in analysis.probes:
-        for key, text in _of_probe(cell):
-            yield key, Case(f"{wording.cell_name(cell)}: {text}", (cell.at,))
+        for key, text, keys in _of_probe(cell):
+            yield key, Case(f"{wording.cell_name(cell)}: {text}", (cell.at,), keys)
         if cut := cell.outcome.truncated:  # alike for all of a model's probes, so named without one
             text = f"{cell.at.model}, {cell.at.task}: {wording.counted(cut, 'example')}"
             yield "truncated", Case(text, (cell.at,))
         if cell.task.metric == "recall_at_1" and cell.scored and lacks_negatives(cell):
             yield "negatives", Case(cell.at.task, (cell.at,))
+    for cell in (probe.leader for probe in analysis.best_probes):
+        is_stuck = any(len(answers(run.predictions).classes) == 1 for run in cell.scored)
+        if is_stuck and cell.outcome.settings.get("class_weight") != "balanced":
+            yield "one_prediction", Case(wording.cell_name(cell), (cell.at,))
 
 
 def _of_probe(cell: Cell) -> Faults:
-    replicates = wording.counted(len(cell.scored), "replicate")
+    runs = wording.counted(len(cell.scored), "run")
     if lost := sum(run.diverged for run in cell.replicates):
-        yield "diverged", f"{lost} of {len(cell.replicates)}"
-    if edges := _edges(cell.outcome.search, cell.outcome.winner):
-        yield "edge", edges
+        yield (
+            "diverged",
+            f"{lost} of {len(cell.replicates)}",
+            (_key(cell, "search", "learning_rate"),),
+        )
+    for axis, text in _edges(cell.outcome.search, cell.outcome.winner):
+        yield "edge", text, (_key(cell, "search", axis),)
     if capped := [run for run in cell.scored if run.best_epoch == run.max_epochs]:
-        yield "cap", f"epoch {capped[0].max_epochs} in {len(capped)} of {replicates}"
-    if cell.at.perturbation == "permuted-labels" or cell.is_asked:  # it is meant to learn nothing
-        return
-    if stuck := sum(len(answers(run.predictions).classes) == 1 for run in cell.scored):
-        yield "one_prediction", f"{stuck} of {replicates}"
-    mean, majority = cell.mean, cell.task.majority
-    if cell.complete and mean is not None and majority is not None and mean < majority + 1e-4:
-        yield "majority", f"{mean:.1f} against {majority:.1f}"
+        text = f"epoch {capped[0].max_epochs} in {len(capped)} of {runs}"
+        yield "cap", text, (_key(cell, "probe", "max_epochs"),)
 
 
-def _edges(trials: Sequence[Trial], winner: Point | None) -> str:
-    found = []
+def _key(cell: Cell, part: str, name: str) -> str:
+    """The key that decides a setting: the model's own, the method's own, or the space's."""
+    methods = (own for own in cell.sweep.space.get("methods", ()) if isinstance(own, Mapping))
+    entries = [("models", cell.model.spec)] if cell.model else []
+    entries += [("methods", own) for own in methods if own["name"] == cell.at.method]
+    for kind, entry in entries:
+        if (entry.get(part) or {}).get(name) is not None:
+            return f"{kind}.{entry['name']}.{part}.{name}"
+    return f"{part}.{name}"
+
+
+def _edges(trials: Sequence[Trial], winner: Point | None) -> Iterator[tuple[str, str]]:
     for axis, value in (winner._asdict() if winner else {}).items():
         tried = {getattr(trial.point, axis) for trial in trials if trial.point}
         # Of two values each is at an edge, and there is nothing below a dropout of 0.
         if len(tried) > 2 and value != 0 and value in (min(tried), max(tried)):
             end = "lowest" if value == min(tried) else "highest"
-            found.append(f"the {end} {axis.replace('_', ' ')} ({value:g})")
-    return " and ".join(found)
+            yield axis, f"the {end} {axis.replace('_', ' ')} ({value:g})"
 
 
 def _in_models(analysis: Analysis) -> Found:
     whole = {model.subject for model in analysis.models.values() if not model.outcome.snapshot}
     for model in analysis.models.values():
-        name, fit = wording.trained_name(model, analysis), model.outcome.fit
+        name = wording.trained_name(model, analysis)
         cells = tuple(cell.at for cell in analysis.probes if cell.subject == model.subject)
-        for key, text in _of_training(model):
-            yield key, Case(f"dialog training of {name}: {text}", cells, is_of_training=True)
+        own = model.outcome.snapshot[0] if model.outcome.snapshot else model.outcome.name
+        for key, text, keys in _of_model(model):
+            keys = tuple(f"models.{own}.{each}" for each in keys)
+            yield key, Case(f"{name}: {text}", cells, keys, is_of_training=key in ("edge", "cap"))
         if len(whole) > 1 and model.subject in whole and analysis.is_trained_once(model.subject):
-            yield "one_training", Case(wording.model_name(model.subject), cells)
-        if fit and fit.vocabulary and fit.perplexity > fit.vocabulary:
-            figure = format(fit.perplexity, ",.1f" if fit.perplexity < 1e9 else ".2g")
-            yield "perplexity", Case(f"{name}: {figure} with {fit.vocabulary:,} tokens", cells)
-        if fit and fit.unknown_share > 0.5:
-            text = f"{model.name}: {fit.unknown_share:.0%} of the tokens of {fit.corpus}"
-            yield "unknown", Case(text, cells)
+            yield "one_training", Case(name, cells)
 
 
-def _of_training(model: TrainedModel) -> Faults:
-    if run := model.chosen_run:
-        if edges := _edges(model.outcome.training, run.point):
-            yield "edge", edges
-        if run.best_epoch == run.max_epochs:
-            yield "cap", f"epoch {run.max_epochs}"
+def _of_model(model: TrainedModel) -> Faults:
+    run, fit = model.chosen_run, model.outcome.fit
+    for axis, text in _edges(model.outcome.training, run.point if run else None):
+        yield "edge", f"{text} in dialog training", (f"finetune.search.{axis}",)
+    if run and run.best_epoch == run.max_epochs:
+        yield "cap", f"epoch {run.max_epochs} of dialog training", ("finetune.epochs",)
+    if fit and fit.vocabulary and fit.perplexity > fit.vocabulary:
+        figure = format(fit.perplexity, ",.1f" if fit.perplexity < 1e9 else ".2g")
+        keys = ("finetune.search.learning_rate",) if run else ("path", "tokenizer")
+        yield "perplexity", f"{figure} with {fit.vocabulary:,} tokens", keys
+    if fit and fit.unknown_share > 0.5:
+        key = "tokenizer" if model.outcome.checkpoint else "vocabulary"
+        yield "unknown", f"{fit.unknown_share:.0%} of the tokens of {fit.corpus}", (key,)
 
 
 def _in_data(analysis: Analysis) -> Found:
     """A corpus affects only perplexities, so its cases have no cells."""
     for data in analysis.data:
         cells = tuple(cell.at for cell in analysis.probes if cell.task is data)
-        yield from ((key, Case(text, cells)) for key, text in _of_test_split(data, analysis))
+        for key, text, keys in _of_test_split(data, analysis):
+            yield key, Case(f"{data.name}: {text}", cells, keys)
 
 
 def _of_test_split(data: DataOutcome, analysis: Analysis) -> Faults:
+    """Nobody can mend a publisher's splits, so the tables' captions tell of those."""
+
+    def source(split: str) -> tuple[str]:
+        """What holds the number of the split's examples down."""
+        limits = {sweep.limit for sweep in analysis.outcomes}
+        if data.limited and (data.counts.get(split) or total) in limits:
+            return ("--limit",)
+        name = data.transfer[split == "test"] if data.transfer else data.name
+        return (f"tasks.{name}.{'limit' if data.limited else 'file'}",)
+
     total = data.counts["test"]
-    for key, n in (("seen", data.test_in_train), ("new_labels", data.unseen_labels)):
-        text = f"{data.name}: {n:,} of {wording.counted(total, 'test example')}"
+    seen = 0 if data.built_in else data.test_in_train
+    new = 0 if data.built_in and not data.limited else data.unseen_labels
+    for key, n in (("seen", seen), ("new_labels", new)):
         if n:
-            yield key, text
-        if 2 * n > total:
-            yield f"mostly_{key}", text
+            text = f"{n:,} of {wording.counted(total, 'test example')}"
+            yield f"mostly_{key}" if 2 * n > total else key, text, source("train")
     is_task = data is analysis.tasks.get(data.name)
     if is_task and len(classes := answers(data.test_labels).classes) == 1:
-        yield "one_label", f"{data.name}: every test label is {classes[0]}"
+        yield "one_label", f"every test label is {classes[0]}", source("test")
 
 
 def _in_perplexities(analysis: Analysis) -> Found:
-    for corpus, models in analysis.scored_on.items():
-        if (n := tokenizers(models)) > 1:
-            names = wording.listed(model.name for model in models)
-            yield "tokenizers", Case(f"{corpus}: {n} tokenizers among {names}")
     without = {fit.corpus for _, fit in analysis.fits if not fit.first_turns}
+    cased = {
+        fit.corpus for model, fit in analysis.fits if model.outcome.group and not fit.loses_case
+    }
     for model, fit in analysis.fits:
         if fit.first_turns and fit.corpus in without:
             text = f"{model.name} is scored on the first turns of {fit.corpus} too"
             yield "first_turns", Case(text)
-        if fit.loses_case:
-            yield "lossy", Case(f"{model.name}: it loses case")
-        if share := fit.unknown_share:
-            yield "lossy", Case(f"{model.name}: {wording.percent(share)} of its tokens are unknown")
+        if fit.loses_case and model.outcome.group and fit.corpus in cased:
+            yield "case", Case(model.name)
 
 
 def _in_comparisons(analysis: Analysis) -> Found:
@@ -129,14 +149,5 @@ def _in_comparisons(analysis: Analysis) -> Found:
         for text in fairness.unlike_readers(fairness.models_of(cells)):
             yield "readers", Case(text, tuple(cell.at for cell in cells))
     for pair in analysis.differences:
-        gap, test = pair.gap, analysis.tests.get(pair.one.at)
-        where = f"{wording.pair_name(pair)}, {pair.one.at.task}"
-        if not gap.judged:
-            yield "unjudged", Case(where, pair.sides)
-        elif pair.contrast is EMBEDDINGS and not gap.clear and test and test.significant:
-            size = f"{gap.size:+.1f} ({wording.interval(gap.low, gap.high, '+.1f')})"
-            yield "star", Case(f"{where}: embeddings minus states is {size}", pair.sides)
-    for row in analysis.correlations:
-        if row.leading and "reversed" in row.notes:
-            where = f"{wording.setting_name(row.setting, analysis)}, {wording.task_name(row)}"
-            yield "reversed", Case(f"{where}: pooled r is {row.pearson_r:+.2f}")
+        if not pair.gap.judged:
+            yield "unjudged", Case(pair.one.at.task, pair.sides)

@@ -1,32 +1,28 @@
-"""The report's opening sentences, each computed from the numbers."""
+"""The findings that follow the answer, each computed from the numbers."""
 
 from collections.abc import Iterator
 from statistics import fmean, median
 
 from sweeper.report.analysis import Analysis, BestProbe
 from sweeper.report.text import wording
-from sweeper.report.text.comparisons import contrast_findings, model_findings
+from sweeper.report.text.comparisons import contrast_findings
+from sweeper.report.text.models import model_findings
 from sweeper.report.text.use import use_findings
 from sweeper.stats import published
-from sweeper.stats.correlation import ENOUGH_MODELS, Correlation, settings
-from sweeper.stats.differences import Gap
-from sweeper.stats.merged import AVERAGE, Cell, overlaps
-from sweeper.stats.mistakes import lacks_negatives
-from sweeper.stats.significance import LEVEL
+from sweeper.stats.correlation import ENOUGH_MODELS
+from sweeper.stats.merged import overlaps
 
 MOST_ANSWERS = 8
 
 
 def questions(analysis: Analysis) -> dict[str, list[str]]:
     """The findings, under the questions that they answer."""
-    if not any(cell.complete for cell in analysis.probes):
-        return {"": ["No probe has finished, so there is nothing to conclude yet."]}
     asked = {
-        "How well can each task be probed?": best_findings(analysis),
         "Does the model use the label when it replies?": use_findings(analysis),
+        "How well can each task be read?": best_findings(analysis),
         "Which model is better?": model_findings(analysis),
         "What changes the score?": contrast_findings(analysis),
-        "Do models that predict dialogs better score higher?": _correlation(analysis),
+        "Do models that predict dialogs better score higher?": correlation_findings(analysis),
         "Do the figures match the papers'?": _against_papers(analysis),
     }
     return {question: own for question, answers in asked.items() if (own := list(answers))}
@@ -34,98 +30,62 @@ def questions(analysis: Analysis) -> dict[str, list[str]]:
 
 def best_findings(analysis: Analysis) -> Iterator[str]:
     """A paragraph for each model and task, or only for each task's leader if there are many."""
-    probes = analysis.best_probes
-    if len(probes) > MOST_ANSWERS:
-        probes = [probe for probe in probes if probe.leader is analysis.best[probe.leader.at.task]]
-    for probe in sorted(probes, key=lambda own: list(analysis.tasks).index(own.leader.at.task)):
-        yield " ".join(_best_probe(probe, analysis))
+    is_many = sum(map(len, analysis.contenders.values())) > MOST_ANSWERS
+    for probes in analysis.contenders.values():
+        for probe in [max(probes, key=lambda own: own.leader.validation)] if is_many else probes:
+            yield " ".join(_best_probe(probe, analysis))
 
 
 def _best_probe(probe: BestProbe, analysis: Analysis) -> Iterator[str]:
     cell, task = probe.scored, probe.scored.task
     model, name = wording.short_name(cell.subject, analysis), wording.probe_name(probe.leader.at)
-    score = wording.estimate(Gap(cell.mean or 0, probe.low, probe.high))
-    if task.target == "number":
-        score += ", out of 100"
-    elif task.majority is not None:
-        score += f", where the majority scores {task.majority:.1f}"
-    where = f"On {task.name}"
-    if task.transfer:
-        where = "Trained on {} and tested on {}".format(*task.transfer)
-    metric = wording.METRICS[task.metric]
-    yield f"{where}, the best probe of {model} has a test {metric} of {score}."
-    if pair := probe.over_words:
-        lead = wording.lead(("the probe", "the word baseline"), pair.gap)
-        yield f"The words alone score {pair.other.mean:.1f}, so {lead}."
-    if pair := probe.over_asking:
-        lead = wording.lead(("the probe", "asking"), pair.gap)
-        yield f"Asking the model scores {pair.other.mean:.1f}, so {lead}."
-    if cell is not probe.leader:
-        yield f"Each fold chose among {probe.among:,} probes, and the best overall is {name}."
-    elif probe.among > 1:
-        yield f"Of {probe.among:,} probes, validation data chose {name}."
-    else:
-        yield f"That probe is {name}."
+    chosen = name if cell is probe.leader else f"chosen in each fold; overall {name}"
+    yield (
+        f"On {task.name}, the best probe of {model} ({chosen}) has a test "
+        f"{wording.METRICS[task.metric]} of {wording.estimate(probe.score)}, where guessing scores "
+        f"{probe.guessing:.1f}."
+    )
+    for baseline, pair in probe.baselines.items():
+        sides = "the probe", f"{baseline} ({pair.other.mean:.1f})"
+        yield f"{wording.capitalized(wording.lead(sides, pair.gap))}."
     if overlaps(task):
         yield wording.unseen_score(cell)
-    yield from _as_a_detector(cell, analysis)
+    if task.positive and (area := analysis.estimate(cell, "auroc")):
+        yield f"As a detector of `{task.positive}`, its AUROC is {wording.estimate(area)}."
+    if recall := analysis.recall(cell):
+        caught, alarms = wording.estimate(recall, "%"), cell.false_alarms
+        yield f"Set for 1% false alarms, it catches {caught} with {alarms:.1f}% false alarms."
 
 
-def _as_a_detector(cell: Cell, analysis: Analysis) -> Iterator[str]:
-    if not (cell.task.positive and (area := analysis.estimate(cell, "auroc"))):
-        return
-    yield f"As a detector of `{cell.task.positive}`, its AUROC is {wording.estimate(area)}."
-    if not lacks_negatives(cell) and (recall := analysis.estimate(cell, "recall_at_1")):
+def correlation_findings(analysis: Analysis) -> Iterator[str]:
+    """Nothing, unless several models have a perplexity."""
+    scored = {model.subject: model for model, _ in analysis.fits if not model.outcome.snapshot}
+    outside = [model.name for model in scored.values() if model.outcome.group is None]
+    row = analysis.main_correlation
+    if len(scored) < 3:
+        yield from ["Two models are too few for a correlation."] if len(scored) == 2 else []
+    elif len(scored) - len(outside) < 3:
         yield (
-            f"At a threshold that was set for 1% false alarms, it catches "
-            f"{wording.estimate(recall, '%')}, with {cell.false_alarms:.1f}% false alarms."
+            "A correlation takes three models, and by default only those trained on dialogs. Set "
+            f"`correlate: true` on {wording.listed(outside)}."
         )
-
-
-def _correlation(analysis: Analysis) -> Iterator[str]:
-    if not (probes := settings(analysis.correlations)):
-        yield wording.no_correlation(analysis)
-        return
-    *groups, pooled = [
-        row
-        for row in analysis.correlations
-        if row.setting == probes[0] and row.task == AVERAGE and row.leading
-    ]
-    probe = wording.setting_name(pooled.setting, analysis)
-    subject = f"{wording.MEASURES[pooled.measure]} and {wording.METRICS[pooled.metric]} "
-    subject += f"({probe}, {wording.task_name(pooled)})"
-    if pooled.pearson_r is None:
-        yield f"No correlation between {subject} can be given: {wording.notes(pooled)[0]}."
-        return
-    bounds = wording.interval(pooled.pearson_low, pooled.pearson_high)
-    interval = "" if pooled.pearson_low is None else f" (95% interval {bounds})"
-    within = "".join(
-        f", and at {row.pearson_r:+.2f} among the {row.n} {row.group} ones"
-        for row in groups
-        if row.pearson_r is not None and row.n < pooled.n
-    )
-    yield (
-        f"Across {pooled.n} models, {subject} correlate at r = {pooled.pearson_r:+.2f}"
-        f"{interval}{within}. {_verdict(pooled)}"
-    )
-
-
-def _verdict(row: Correlation) -> str:
-    if row.established:
-        better = "higher" if (row.pearson_r or 0) < 0 else "lower"
-        return f"Models that predict dialogs better score {better}."
-    if row.independent < min(row.n, ENOUGH_MODELS):
-        return (
-            "Related models, such as ordered and shuffled versions of one, count once, which "
-            f"leaves {row.independent}: too few to establish a relation."
-        )
-    if row.n < ENOUGH_MODELS:
-        return f"{row.n} points are too few to establish a relation."
-    if "reversed" in row.notes:
-        return "Within groups the sign is the opposite, so the pooled figure misleads."
-    tests = {"Pearson's": row.pearson_p, "Spearman's": row.spearman_p}
-    doubts = [f"{name} p is {p:.2f}" for name, p in tests.items() if p and p >= LEVEL]
-    return f"This may be chance: {' and '.join(doubts) or 'r and rho differ in sign'}."
+    elif row and row.pearson_r is None:
+        yield f"No correlation can be computed: {wording.notes(row)[0]}."
+    elif row:
+        bounds = wording.interval(row.pearson_low, row.pearson_high)
+        interval = "" if row.pearson_low is None else f" (95% interval {bounds})"
+        said = [
+            f"Across {row.n} models, {wording.MEASURES[row.measure]} and "
+            f"{wording.METRICS[row.metric]} ({wording.setting_name(row.setting, analysis)}, "
+            f"{wording.task_name(row)}) correlate at r = {row.pearson_r:+.2f}{interval}."
+        ]
+        if row.independent < ENOUGH_MODELS:
+            said += [
+                f"A relation takes {ENOUGH_MODELS} unrelated models to show, not {row.independent}."
+            ]
+        else:
+            said += [wording.relation(row)]
+        yield " ".join(said)
 
 
 def _against_papers(analysis: Analysis) -> Iterator[str]:

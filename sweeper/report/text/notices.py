@@ -6,15 +6,18 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from sweeper.report.text.wording import listed
 from sweeper.space.coordinates import Coordinates
 from sweeper.stats.merged import grouped
 
 Level = Literal["caveat", "serious", "warning"]
+MOST_KEYS = 6
 
 
 class Case(NamedTuple):
     text: str
     cells: tuple[Coordinates, ...] = ()
+    keys: tuple[str, ...] = ()  # those that hold it back, as `--set` takes them
     is_of_training: bool = False  # it concerns the dialog training of these cells' model
 
 
@@ -36,7 +39,7 @@ _CAVEATS = {
     "partial": ("The data is partial", "The files do not have the publisher's counts."),
     "limited": ("The data is limited to a sample", ""),
     "sampled_corpus": ("Dialog training or scoring used a sample of the corpus", ""),
-    "rehearsal": ("This is a rehearsal", ""),
+    "rehearsal": ("The run had a --limit", ""),
     "overridden": ("Settings were overridden", ""),
     "cut_decoder": ("A decoder was cut", ""),
     "separator": (
@@ -46,121 +49,86 @@ _CAVEATS = {
     ),
 }
 # A figure cannot be taken at face value. The terminal and the page show these.
+# In a remedy, {} stands for the keys that its cases name.
 _SERIOUS = {
     "perplexity": (
         "A perplexity is above the vocabulary's size",
-        "Guessing every token at random would do better. Check the model's `path`, `tokenizer` and "
-        "`separator`, and `finetune.search.learning_rate`.",
+        "Guessing every token would do better. Fix {}.",
     ),
     "unknown": (
         "Most tokens are unknown to a model",
-        "Its perplexity is that of predicting the unknown token. Check that the model's "
-        "`tokenizer` suits the language, or raise its `vocabulary`.",
+        "Its perplexity is that of predicting the unknown token. Fix {}.",
     ),
     "readers": (
         "Compared models read the text differently",
-        "A difference between them may come from the separators or the chat template, and not from "
-        "the weights. Set `format: plain` to give every model the same text.",
+        "A difference may come from the separators or the chat template, and not from the weights. "
+        "Set `format: plain` to give every model the same text.",
     ),
     "one_prediction": (
-        "A probe predicts one class",
-        "Its score only reflects that class's share of the test split. Give it more training data "
-        "or, if it is trained by Adam, a higher `probe.max_epochs`.",
-    ),
-    "majority": (
-        "A probe is no better than majority",
-        "It shows nothing about the representation. Before you conclude that the model lacks the "
-        "information, try more training data, and other `methods` and `representations`.",
+        "A best probe predicts one class",
+        "Its score only reflects that class's share. Set `probe.class_weight: balanced`.",
     ),
     "one_label": (
         "A test split has one class",
-        "Accuracy on it does not show that classes are told apart. Raise the task's `limit`, or "
-        "put more test data in its `file`.",
+        "It cannot show that classes are told apart. Get more test examples through {}.",
     ),
     "negatives": (
         "Too few negatives to show 1% false alarms",
-        "That takes 300 of them in the data that sets the threshold, and 300 in the test data. Add "
-        "examples, or set `metric: auroc`.",
+        "That takes 300 to set the threshold, and 300 to test it. Add examples, or set "
+        "`metric: auroc`.",
     ),
     "mostly_seen": (
         "Most test examples occur in training",
-        "The figures measure memorization. Quote the score on unseen examples, or split the task's "
-        "`file` so that each dialog is on one side.",
+        "The score measures memorization. Split the `file` so that each dialog is on one side.",
     ),
     "mostly_new_labels": (
         "Most test labels never occur in training",
-        "The accuracy is mostly errors that no probe could avoid. Check that the splits in the "
-        "task's `file` spell their labels alike.",
+        "No probe can predict them. Spell the labels alike in all splits, or get more training "
+        "examples through {}.",
     ),
 }
 # A reviewer would raise these. The page shows them.
 _WARNINGS = {
-    "diverged": (
-        "A replicate diverged",
-        "It is in no mean, and its cell is unfinished. Lower `search.learning_rate`.",
-    ),
+    "diverged": ("A training diverged", "It is in no mean, and its cell is unfinished. Lower {}."),
     "edge": (
-        "The winner is at the edge of the grid",
-        "A better point may lie outside. Add values to `search.learning_rate` or `search.dropout`, "
-        "or for dialog training to `finetune.search`. Only the new points will run.",
+        "The best setting is at the edge of the search",
+        "A better one may lie outside. Add values beyond it to {}; only those will run.",
     ),
     "cap": (
         "The best epoch is the last one allowed",
-        "Training was still improving, so the figure may be too low. Raise `probe.max_epochs`, or "
-        "for dialog training `finetune.epochs`.",
-    ),
-    "star": (
-        "A gap is inside the noise",
-        "It has a star, which sees only the noise of seeds, but other test dialogs could reverse "
-        "it. Do not quote the star. More `seeds`, or a higher `limit` of the task, narrow the "
-        "interval.",
+        "Training was still improving, so the figure may be too low. Raise {}.",
     ),
     "unjudged": (
-        "A gap has no verdict",
-        "Its noise cannot be measured from one seed or one test dialog. Raise `seeds`, or give the "
-        "task more dialogs.",
+        "A difference cannot be judged",
+        "One seed or one test dialog gives no interval. Raise `seeds`, or add dialogs.",
     ),
     "truncated": (
         "Inputs were truncated",
-        "These examples lost their oldest tokens to the model's position limit. A model that is "
-        "trained here takes more with `scratch.positions`. For a file with a row per turn, a lower "
-        "`context` gives all models the same text.",
+        "They lost their oldest tokens. Raise `scratch.positions` for a model that is trained "
+        "here, or lower the `context` of a task's file.",
     ),
     "seen": (
         "Test examples occur in training",
-        "They can be answered from memory, which flatters the figures. Quote `mean_unseen` beside "
-        "a task's score, and `perplexity_unseen` for a corpus, or remove them from your own "
-        "`file`. A built-in dataset keeps its publisher's splits.",
+        "They can be answered from memory. Quote the figure for unseen examples too, or split the "
+        "`file` so that each dialog is on one side.",
     ),
     "new_labels": (
         "Test labels never occur in training",
-        "No probe can predict them, and they count as errors. Raise the task's `limit`, or add "
-        "training examples of them to its `file`.",
-    ),
-    "tokenizers": (
-        "Perplexities come from different tokenizers",
-        "They cannot be compared. Quote bits per byte, which is the column `bits_per_byte`.",
+        "No probe can predict them. Get more training examples through {}.",
     ),
     "first_turns": (
         "Only some perplexities include first turns",
-        "They are measured on other text than the rest, so neither they nor their bits per byte "
-        "can be compared or correlated with it. Give all models the same `finetune.first_turns`.",
+        "They are measured on other text than the rest, so they cannot be compared. Give all "
+        "models the same `finetune.first_turns`.",
     ),
-    "lossy": (
-        "A tokenizer loses case or words",
-        "Its model predicts an easier text, which flatters both measures of fit. Raise the "
-        "`vocabulary` of a model that is trained here, or set `correlate: false` on it.",
+    "case": (
+        "Only some tokenizers lose case",
+        "Their models predict an easier text, which flatters their fit. Set `words.keep_case: "
+        "true` for models trained from scratch, and `correlate: false` on others.",
     ),
     "one_training": (
-        "A dialog model was trained only once",
-        "Replicates vary the probe alone, so a comparison between models rests on one training run "
-        "each. With `finetune.seeds` at 3 or more, differences cover the noise of training too. A "
-        "correlation gains nothing from seeds, only from more models.",
-    ),
-    "reversed": (
-        "A pooled correlation and its groups differ in sign",
-        "It reflects the gap between scratch and pretrained models. Quote the groups, or set "
-        "`correlate: false` on the models of one of them.",
+        "A compared model was trained only once",
+        "The intervals leave out the luck of that training. Set `finetune.seeds` to 3 or more.",
     ),
 }
 NOTICES = {
@@ -174,9 +142,14 @@ def notices(found: Iterable[tuple[str, Case]]) -> list[Notice]:
     """The notices that have a case, in the order above. Cases of one text become one."""
     by_key = grouped(found, lambda each: each[0])
     return [
-        NOTICES[key]._replace(cases=tuple(_merged(case for _, case in by_key[key])))
+        _filled(NOTICES[key], tuple(_merged(case for _, case in by_key[key])))
         for key in sorted(by_key, key=list(NOTICES).index)
     ]
+
+
+def _filled(notice: Notice, cases: tuple[Case, ...]) -> Notice:
+    keys = listed((f"`{key}`" for case in cases for key in case.keys), MOST_KEYS)
+    return notice._replace(cases=cases, remedy=notice.remedy.format(keys))
 
 
 def _merged(cases: Iterable[Case]) -> Iterator[Case]:

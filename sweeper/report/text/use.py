@@ -5,19 +5,47 @@ from typing import Any
 
 from sweeper.report.analysis import Analysis
 from sweeper.report.text import wording
+from sweeper.results.outcome import UseOutcome
 from sweeper.stats.merged import Subject
 
+NEVER_UNUSED = "This test can show that a label is used, but never that it is not."
 LIMITS = (
-    "This shows only whether the first words of a reply depend on what is linear about the label "
-    "in the turn's states. Whatever goes with the label, such as a question mark, is erased with "
-    "it, and no verdict says that a label is not used."
+    "Only what is linear about the label is erased, with whatever goes with it, such as a question "
+    "mark. Only the first words of a reply are scored. A lead of 0.1 nats makes them about 10% "
+    "more likely."
 )
+VERDICTS = {
+    "used": "{model} uses the label of {task} when it replies.",
+    "no evidence": "There is no evidence that {model} uses the label of {task} when it replies.",
+    "replies do not differ": "Whether {model} uses the label of {task} cannot be seen, because it "
+    "shows no clear preference for the replies that fit the label.",
+}
+
+
+def model_of(use: UseOutcome, analysis: Analysis) -> str:
+    return wording.short_name(Subject(use.model, use.dialog_training), analysis)
+
+
+def _verdict(use: UseOutcome, analysis: Analysis) -> str:
+    return VERDICTS[use.figures["verdict"]].format(model=model_of(use, analysis), task=use.task)
+
+
+def use_headline(analysis: Analysis) -> str:
+    uses = analysis.uses
+    if len(uses) == 1:
+        return _verdict(uses[0], analysis)
+    if used := sum(use.figures["verdict"] == "used" for use in uses):
+        return (
+            f"The model uses the label when it replies in {used} of the {len(uses)} cases tested."
+        )
+    return (
+        f"None of the {len(uses)} cases tested shows that the model uses the label when it replies."
+    )
 
 
 def use_findings(analysis: Analysis) -> Iterator[str]:
     for use in analysis.uses:
-        model = wording.short_name(Subject(use.model, use.dialog_training), analysis)
-        yield " ".join([*_verdict(model, use.task, use.figures), *_erasure(use.figures)])
+        yield " ".join([_verdict(use, analysis), *_measures(use.figures), *_erasure(use.figures)])
     if analysis.uses:
         yield LIMITS
 
@@ -27,21 +55,12 @@ def _nats(name: str, figures: Mapping[str, Any]) -> str:
     return f"{figures[name]:.3f} nats (95% interval {bounds})"
 
 
-def _verdict(model: str, task: str, figures: Mapping[str, Any]) -> Iterator[str]:
-    preference, removed = _nats("preference", figures), _nats("removed", figures)
-    if figures["verdict"] == "replies do not differ":
-        yield f"To {model}, the replies in {task} do not differ by label, so no use can show."
-        yield f"It prefers those that follow a turn's own class by {preference}."
-        return
-    if figures["verdict"] == "used":
-        yield f"{model} uses the label of {task} when it replies."
-    else:
-        yield f"There is no evidence that {model} uses the label of {task} when it replies."
+def _measures(figures: Mapping[str, Any]) -> Iterator[str]:
+    preference = _nats("preference", figures)
     yield f"It prefers the replies that follow a turn's own class by {preference}."
-    yield f"Erasing the label removes {removed} more of that than erasing permuted labels does."
-    if figures["verdict"] != "used":
-        most = max(0, figures["removed_high"])
-        yield f"So a use of up to {most:.3f} nats could have been missed."
+    if figures["verdict"] != "replies do not differ":
+        removed = _nats("removed", figures)
+        yield f"Erasing the label removes {removed} more of that than erasing permuted labels does."
 
 
 def _erasure(figures: Mapping[str, Any]) -> Iterator[str]:

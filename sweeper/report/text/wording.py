@@ -14,6 +14,7 @@ from sweeper.stats.differences import Gap
 from sweeper.stats.merged import Cell, Subject, TrainedModel, unseen
 
 MISSING = "-"
+UNJUDGED = "cannot be judged from one seed or one test dialog"
 METRICS = {
     "accuracy": "accuracy",
     "macro_f1": "macro-F1",
@@ -47,7 +48,7 @@ _NOTES: dict[Note, str] = {
     "few_points": "fewer than three models",
     "flat_fit": "no variance in {fit}",
     "flat_score": "no variance in {score}",
-    "few_models": "too few independent models for a verdict",
+    "few_models": "too few unrelated models to show a relation",
     "related": "related models count once in p and the interval",
     "mixed": "tokenizers differ",
     "reversed": "the pooled sign differs from the groups'",
@@ -59,17 +60,20 @@ def number(value: float | None, spec: str = ".1f") -> str:
     return MISSING if value is None else format(value, spec)
 
 
-def percent(share: float) -> str:
-    """The share with two digits, or with more where two would round it to 100%."""
-    return f"{100 * share:.{2 if share < 0.995 else 5}g}%"
-
-
 def p_value(p: float | None) -> str:
     return "<0.001" if p is not None and p < 0.001 else number(p, ".3f")
 
 
+def bound(value: float, spec: str) -> str:
+    """The end of an interval, which is never rounded to zero: its sign is the verdict."""
+    if value and not float(format(value, spec)):
+        side = "above" if value > 0 else "below"
+        return f"{value:+.1g}" if abs(value) >= 1e-4 else f"just {side} 0"
+    return format(value, spec)
+
+
 def interval(low: float | None, high: float | None, spec: str = "+.2f") -> str:
-    return MISSING if low is None else f"{number(low, spec)} to {number(high, spec)}"
+    return MISSING if low is None or high is None else f"{bound(low, spec)} to {bound(high, spec)}"
 
 
 def estimate(gap: Gap, unit: str = "") -> str:
@@ -83,19 +87,25 @@ def points(gap: Gap) -> str:
 
 
 def lead(sides: Sequence[str], gap: Gap) -> str:
-    """Who is ahead, and by how much at most either way. `gap` is the first side less the second."""
-    (first, second), size, low, high = sides, gap.size, gap.low, gap.high
-    if size < 0:
-        first, second, size, low, high = second, first, -size, -high, -low
-    ahead = f"{first} leads by {size:.1f} points"
-    if not gap.judged:
-        return f"{ahead}, of which the noise is unknown"
+    """Who is ahead, and by how much. `gap` is the first side less the second."""
+    first, second = sides
+    if gap.size < 0:
+        first, second, gap = second, first, Gap(-gap.size, -gap.high, -gap.low)
     if gap.clear:
-        return f"{ahead}, which is beyond the noise (95% interval {low:.1f} to {high:.1f})"
-    return (
-        f"{ahead}, which is within the noise: in truth {first} may lead by up to {high:.1f}, or "
-        f"{second} by up to {-low:.1f}"
-    )
+        return f"{first} beats {second} by {points(gap)}"
+    doubt = "may be chance" if gap.judged else UNJUDGED
+    return f"{first} leads {second} by {points(gap)}, which {doubt}"
+
+
+def relation(row: Correlation) -> str:
+    """The verdict on a correlation of enough models."""
+    if row.established:
+        way = "higher" if (row.pearson_r or 0) < 0 else "lower"
+        return f"Models that predict dialogs better score {way} when they are probed."
+    said = "These models do not show that predicting dialogs better goes with a higher score"
+    if "reversed" in row.notes:
+        return f"{said}: among models of one kind, the trend is the opposite of that over all."
+    return f"{said}."
 
 
 def duration(seconds: float) -> str:
@@ -114,6 +124,19 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(unique[:most]) + rest
 
 
+def tasks(names: Sequence[str], analysis: Analysis, joined: str = "and") -> str:
+    """Some of the tasks, in a few words."""
+    if len(names) <= 2:
+        return f" {joined} ".join(names)
+    if len(names) < len(analysis.tasks):
+        return f"{len(names)} of the {len(analysis.tasks)} tasks"
+    return f"{'all' if joined == 'and' else 'any of the'} {len(names)} tasks"
+
+
+def tested_on(task: DataOutcome) -> str:
+    return task.transfer[1] if task.transfer else task.name
+
+
 def capitalized(text: str) -> str:
     """Capitalize only the first letter, since `str.capitalize` would turn GloVe into Glove."""
     return text[:1].upper() + text[1:]
@@ -125,7 +148,7 @@ def metric_name(analysis: Analysis) -> str:
 
 
 def axis_name(metric: str) -> str:
-    return "test accuracy (%)" if metric == "accuracy" else f"test {METRICS[metric]} (x 100)"
+    return f"score ({METRICS[metric]})"
 
 
 def model_name(subject: Subject) -> str:
@@ -134,9 +157,10 @@ def model_name(subject: Subject) -> str:
 
 def short_name(subject: Subject, analysis: Analysis) -> str:
     """A model's name, with its dialog training only where a reader would not assume it."""
-    has_twin = sum(other.model == subject.model for other in analysis.trainings) > 1
-    is_shuffled = subject.dialog_training == "shuffled"
-    return model_name(subject) if has_twin or is_shuffled else subject.model
+    if subject.dialog_training == "shuffled":
+        return f"{subject.model} (shuffled)"
+    has_twin = subject.dialog_training != "none" and (subject.model, "none") in analysis.trainings
+    return f"{subject.model} (fine-tuned)" if has_twin else subject.model
 
 
 def trained_name(model: TrainedModel, analysis: Analysis) -> str:
@@ -220,23 +244,6 @@ def unseen_score(cell: Cell) -> str:
         f"On the {counted(unseen(cell.task), 'test example')} of {cell.task.counts['test']:,} not "
         f"seen in training, it is {cell.mean_unseen:.1f}."
     )
-
-
-def no_correlation(analysis: Analysis) -> str:
-    """Why there is no point to correlate."""
-    scored = [model for model, _ in analysis.fits if not model.outcome.snapshot]
-    if outside := [model.name for model in scored if model.outcome.group is None]:
-        reason = (
-            f"it leaves out {listed(outside)}. Set `correlate: true` on a model to include it. "
-            "That is the default only for models that were trained on dialog"
-        )
-    elif scored:
-        reason = "no model with a perplexity has been probed"
-    elif analysis.corpora:
-        reason = "no model's scoring has finished"
-    else:
-        reason = "no model has a perplexity. That takes a `corpus`, and models that generate text"
-    return f"No correlation was computed, because {reason}."
 
 
 def progress(analysis: Analysis) -> str:
