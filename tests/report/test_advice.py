@@ -1,7 +1,7 @@
 """Each warning goes once its advice is followed, in a sweep that really runs."""
 
 import pytest
-from inline import Failed, collect, finish, plan_of
+from inline import collect, finish, plan_of
 from spaces import MODEL, space
 
 from sweeper.report.analysis import Analysis
@@ -27,6 +27,7 @@ def rows(split, labels, word=None):
     return [f"{word or label} thing {split} {n},{label},{split}" for n, label in enumerate(labels)]
 
 
+TEN = "abcdefghij"
 SOUND = rows("train", "ab" * 20) + rows("validation", "ab" * 5)
 TEST = rows("test", "ab" * 5)
 COPIES = [row.replace(",train", ",test") for row in SOUND[:12]]
@@ -36,6 +37,7 @@ FILES = {
     "seen": SOUND + TEST + COPIES[:2],
     "mostly_seen": SOUND + TEST + COPIES,
     "mostly_new_labels": SOUND + rows("test", "ab" + "cd" * 4),
+    "many": rows("train", TEN * 6) + rows("validation", TEN * 2) + rows("test", TEN * 2),
     "uneven": [
         f"{'yes' if n % 10 < 4 else 'no'} {split}{n},{'b' if n % 10 == 0 else 'a'},{split}"
         for split in ("train", "validation", "test")
@@ -52,7 +54,7 @@ def task(file, **keys):
 ADVICE = [
     (
         "perplexity",
-        tiny(finetune=tuned(search={"learning_rate": 3})),
+        tiny(finetune=tuned(epochs=10, search={"learning_rate": 3})),
         f"{TRAINED}.search.learning_rate",
         0.01,
     ),
@@ -68,21 +70,23 @@ ADVICE = [
     ("seen", task("seen"), "tasks.t.file", "sound.csv"),
     ("mostly_seen", task("mostly_seen"), "tasks.t.file", "sound.csv"),
     ("mostly_new_labels", task("mostly_new_labels"), "tasks.t.file", "sound.csv"),
-    (
-        "new_labels",
-        LINEAR | {"tasks": [{"name": "synthetic-intent", "limit": {"train": 8, "test": 40}}]},
-        "tasks.synthetic-intent.limit",
-        60,
-    ),
-    ("diverged", {"search": {"learning_rate": 1e30, "dropout": 0}}, "search.learning_rate", 0.01),
+    ("new_labels", task("many", limit={"train": 12}), "tasks.t.limit", 60),
     (
         "edge",
-        {"search": {"learning_rate": [1e-6, 1e-5, 1e-2], "dropout": 0}},
+        {
+            "search": {"learning_rate": [1e-7, 1e-6, 3e-2], "dropout": 0},
+            "probe": {"max_epochs": 30},
+        },
         "search.learning_rate",
-        [1e-6, 1e-5, 1e-2, 100],
+        [1e-7, 1e-6, 3e-2, 1e30],
     ),
     ("cap", {"methods": [CAPPED]}, "methods.mlp.probe.max_epochs", 200),
-    ("cap", tiny(finetune=tuned(patience=1)), f"{TRAINED}.epochs", 100),
+    (
+        "cap",
+        tiny(finetune=tuned(patience=1, search={"learning_rate": 0.05})),
+        f"{TRAINED}.epochs",
+        100,
+    ),
     ("unjudged", {"seeds": 1, "representations": ["embeddings", "states"]}, "seeds", 2),
     (
         "truncated",
@@ -107,14 +111,15 @@ def remedies(tmp_path_factory):
     for name, lines in FILES.items():
         (folder / f"{name}.csv").write_text("\n".join(["text,label,split", *lines]))
 
-    def run(keys, *overrides, limit=None):
+    def run(keys, *overrides, limit=None, diverges=False):
         with pytest.MonkeyPatch.context() as patched:
             patched.chdir(folder)
             plan = plan_of(space(folder, **keys), folder / "out", overrides, limit)
-        try:
-            finish(plan)
-        except Failed:
-            assert keys["search"]["learning_rate"] > 1
+        finish(plan)
+        if diverges:  # as one seed may, where the search's own did not
+            [(_, job), _] = plan.cells[0].replicates
+            plan.results.store.put(job.key, {"diverged": True, "curve": [], "seconds": 0})
+            plan = plan_of(space(folder, **keys), folder / "out")
         found = warnings(Analysis(collect(plan)), "serious", "warning")
         titles = {notice.title: key for key, notice in NOTICES.items()}
         return {titles[notice.title]: notice.remedy for notice in found}
@@ -126,14 +131,20 @@ def remedies(tmp_path_factory):
 def test_a_warning_goes_with_its_advice(remedies, warning, keys, key, value):
     remedy = remedies(keys)[warning]
     general = key.removeprefix("models.tiny.").removeprefix("tasks.t.")
-    assert f"`{key}" in remedy or f"`{general}" in remedy
-    after = remedies(keys, f"{key}={value}").get(warning, "")
-    assert not after or (f"`{key}`" in remedy and f"`{key}`" not in after and warning == "cap")
+    [named] = {f"`{each}" for each in (key, general) if f"`{each}" in remedy}
+    assert named not in remedies(keys, f"{key}={value}").get(warning, "")
 
 
 def test_the_flag_is_named_where_it_is_the_limit_that_holds(remedies):
-    assert "`--limit`" in remedies(LINEAR, limit=8)["new_labels"]
-    assert "new_labels" not in remedies(LINEAR, limit=60)
+    keys = task("many", limit=50)
+    assert "`--limit`" in remedies(keys, limit=12)["new_labels"]
+    assert "new_labels" not in remedies(keys, limit=50)
+
+
+def test_a_lower_learning_rate_replaces_a_training_that_diverged(remedies):
+    keys = {"search": {"learning_rate": 0.5, "dropout": 0}}
+    assert "Lower `search.learning_rate`" in remedies(keys, diverges=True)["diverged"]
+    assert "diverged" not in remedies(keys, "search.learning_rate=0.01")
 
 
 def test_a_scratch_model_keeps_case_as_a_pretrained_one_does(remedies, checkpoint):
@@ -144,6 +155,6 @@ def test_a_scratch_model_keeps_case_as_a_pretrained_one_does(remedies, checkpoin
 
 
 def test_every_warning_has_its_advice_followed():
-    tested = {"case", "readers"}  # above, and in tests/run/test_comparing.py
+    tested = {"case", "diverged", "readers"}  # above, and in tests/run/test_comparing.py
     every = {key for key, notice in NOTICES.items() if notice.level != "caveat"}
     assert tested | {warning for warning, *_ in ADVICE} == every

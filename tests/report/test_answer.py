@@ -45,7 +45,8 @@ def monitor(skill):
     )
     run = replace(run, details=lambda: details, predictions=guesses.tolist)
     task = data("p -> q", labels, positive="b", transfer=("p", "q"))
-    return outcome([cell(replicates=[run], task=task.name, seeded=False)], tasks=[task])
+    cells = [cell(replicates=[run], task=task.name, seeded=False)]
+    return outcome(cells, tasks=[task], models=[model(group=None)])
 
 
 def used(*verdicts):

@@ -50,7 +50,8 @@ def fit_tile(row: Correlation, analysis: Analysis, *, named: bool) -> Tile:
         axes.margins(0.14)
         axes.set_xlabel(f"error in predicting dialogs ({wording.MEASURES[row.measure]})")
         axes.set_ylabel(wording.axis_name(row.metric))
-        key(axes)
+        if groups[1:]:
+            key(axes)
         if named:
             whole = {
                 p.model.subject: wording.short_name(p.model.subject, analysis) for p in row.points
@@ -59,7 +60,7 @@ def fit_tile(row: Correlation, analysis: Analysis, *, named: bool) -> Tile:
             _name_points(axes, row, {subject: briefly[name] for subject, name in whole.items()})
 
     r = "" if row.pearson_r is None else f": correlation {row.pearson_r:+.2f}"
-    return Tile(wording.task_name(row) + r, draw, 2, keys=len(groups))
+    return Tile(wording.task_name(row) + r, draw, 2, keys=len(groups) if groups[1:] else 0)
 
 
 def _name_points(axes: Axes, row: Correlation, names: Mapping[Subject, str]) -> None:

@@ -80,9 +80,8 @@ def correlation_findings(analysis: Analysis) -> Iterator[str]:
             f"{wording.task_name(row)}) correlate at r = {row.pearson_r:+.2f}{interval}."
         ]
         if row.independent < ENOUGH_MODELS:
-            said += [
-                f"A relation takes {ENOUGH_MODELS} unrelated models to show, not {row.independent}."
-            ]
+            few = f"Only {row.independent} are unrelated"
+            said += [f"{few}, and it takes {ENOUGH_MODELS} to show a relation."]
         else:
             said += [wording.relation(row)]
         yield " ".join(said)

@@ -45,7 +45,8 @@ def use_headline(analysis: Analysis) -> str:
 
 def use_findings(analysis: Analysis) -> Iterator[str]:
     for use in analysis.uses:
-        yield " ".join([_verdict(use, analysis), *_measures(use.figures), *_erasure(use.figures)])
+        verdict = [_verdict(use, analysis)] if analysis.uses[1:] else []  # one is the headline
+        yield " ".join([*verdict, *_measures(use.figures), *_erasure(use.figures)])
     if analysis.uses:
         yield LIMITS
 
