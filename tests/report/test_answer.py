@@ -76,7 +76,7 @@ SENTENCES = {
     "Trained on p, a probe of m catches": monitor(2),
     "Trained on p, a probe of m does not clearly beat guessing on q.": monitor(0),
     "Models that predict dialogs better score higher": line_up(range(10, 15), [80, 75, 71, 65, 60]),
-    "These models do not show that predicting": line_up(range(10, 15), [80, 60, 75, 65, 70]),
+    "These models leave open whether predicting": line_up(range(10, 15), [80, 60, 75, 65, 70]),
     "a uses the label of p when it replies.": used("used"),
     "There is no evidence that a uses the label of p": used("no evidence"),
     "The model uses the label when it replies in 1 of the 2": used("used", "no evidence"),

@@ -86,7 +86,7 @@ def test_headline_correlations_or_the_reason_for_none():
     text = " ".join(printed(line_up([10, 20, 30, 40], [80, 60, 70, 50])).split())
     assert "mlp on states against perplexity trec scratch 4 -0.80 -1.00 to +0.70 0.200" in text
     assert "0.200 -0.80 0.333 1" in text
-    assert "(1) Too few unrelated models to show a relation." in text
+    assert "(1) Too few independent models for a verdict." in text
     assert "Two models are too few for a correlation." in printed(line_up([10, 20], [80, 60]))
 
 

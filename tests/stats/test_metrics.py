@@ -119,7 +119,7 @@ def two_models(scores, validation=()):
 
 
 def test_several_models_are_compared_task_by_task():
-    scores = {("p", "layer-1"): (90, 60), ("p", "states"): (60, 61), ("q", "states"): (50, 90)}
+    scores = {("p", "layer-1"): (90, 60), ("p", "states"): (75, 76), ("q", "states"): (50, 90)}
     sweep = two_models(scores, validation=["states"])
     analysis = Analysis(sweep)
     first, second = model_findings(analysis)

@@ -80,7 +80,7 @@ def correlation_findings(analysis: Analysis) -> Iterator[str]:
             f"{wording.task_name(row)}) correlate at r = {row.pearson_r:+.2f}{interval}."
         ]
         if row.independent < ENOUGH_MODELS:
-            few = f"Only {row.independent} are unrelated"
+            few = f"Only {row.independent} are independent"
             said += [f"{few}, and it takes {ENOUGH_MODELS} to show a relation."]
         else:
             said += [wording.relation(row)]

@@ -48,7 +48,7 @@ _NOTES: dict[Note, str] = {
     "few_points": "fewer than three models",
     "flat_fit": "no variance in {fit}",
     "flat_score": "no variance in {score}",
-    "few_models": "too few unrelated models to show a relation",
+    "few_models": "too few independent models for a verdict",
     "related": "related models count once in p and the interval",
     "mixed": "tokenizers differ",
     "reversed": "the pooled sign differs from the groups'",
@@ -102,7 +102,7 @@ def relation(row: Correlation) -> str:
     if row.established:
         way = "higher" if (row.pearson_r or 0) < 0 else "lower"
         return f"Models that predict dialogs better score {way} when they are probed."
-    said = "These models do not show that predicting dialogs better goes with a higher score"
+    said = "These models leave open whether predicting dialogs better goes with a higher score"
     if "reversed" in row.notes:
         return f"{said}: among models of one kind, the trend is the opposite of that over all."
     return f"{said}."
