@@ -28,6 +28,7 @@ T = TypeVar("T")
 class DataFolder:
     path: Path
     fetch: Callable[[Sequence[Download], Path], None] | None  # None for the user's own folder
+    say: Callable[[str], None] = lambda _: None
 
 
 def resolve(
@@ -66,7 +67,8 @@ def gather(
         return folding.obstacle_in(inputs.space, spec, chosen)
 
     def prepare(specs: list[DataSpec]) -> None:
-        inputs.prepared |= datasets.prepare(specs, folder.path, store, pins, obstacle(specs[0]))
+        why = obstacle(specs[0])
+        inputs.prepared |= datasets.prepare(specs, folder.path, store, pins, why, folder.say)
 
     def finish(name: str) -> None:
         """Prepare a transfer, or what needs a task's labels."""

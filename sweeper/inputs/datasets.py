@@ -1,7 +1,9 @@
 """Preparing a task or corpus: read it, split it, limit it and put it in the store, once."""
 
+import gc
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate
 from logging import getLogger
@@ -36,6 +38,7 @@ from trainables.store.entries import Store
 
 VERSION = 5  # raise it when the same files give other splits
 LABELS_SHOWN = 5
+LARGE_FILE = 10**7  # bytes
 OVERLAPS: dict[related.Overlap, str] = {
     "repeat": "as repeats",
     "dialog": "with other turns of their dialog",
@@ -113,6 +116,7 @@ def prepare(
     store: Store,
     pins: Pins | None = None,
     obstacle: str = "",
+    say: Callable[[str], None] = lambda _: None,
 ) -> dict[str, Prepared]:
     """The prepared data of each spec, by request id.
 
@@ -132,18 +136,35 @@ def prepare(
         key = key_of(spec, content if spec.is_built_in else content + obstacle)
         found = store.result(key) if examples.keep_if_whole(store, key) else None
         if found is None or not is_whole(Prepared.model_validate(found), store):
-            whole = whole or read(pinned, folder, notes.append, roles, obstacle)
-            found = stored(spec, whole, store).model_dump() | {"notes": notes, "roles": roles}
+            if not whole and sum(path.stat().st_size for path in spec.paths) > LARGE_FILE:
+                say(f"Reading and splitting {spec.name}, which takes minutes for a million turns.")
+            with _without_collecting():
+                whole = whole or read(pinned, folder, notes.append, roles, obstacle)
+                found = stored(spec, whole, store).model_dump() | {"notes": notes, "roles": roles}
             store.put(key, found)
         data = Prepared.model_validate(found | {"name": spec.name, "source": key})
         prepared[request_id(spec)] = data
-        if isinstance(spec, Task):
-            data.chunks = texts.index(store, data.data).chunks
         if data.overlaps and not (isinstance(spec, Task) and spec.test_only):
             data.notes.append(_overlap_note(data))
+    del whole  # the store has the examples now
+    for data in prepared.values() if isinstance(first, Task) else ():
+        with _without_collecting():
+            data.chunks = texts.index(store, data.data).chunks
     if commit and pins:
         hub_datasets.pin(first, commit, pins)
     return prepared
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Examples form no cycles, and the garbage collector would walk them all again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def key_of(spec: DataSpec, content: str) -> str:

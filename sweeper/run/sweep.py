@@ -137,9 +137,9 @@ def _checked_plan(
     asked: SweepInputs, options: Options, store: Store, backend: Backend, listener: Listener
 ) -> tuple[Plan, Backend]:
     pins = Pins(options.out)
-    data = check.DataFolder(default_folder(), listener.download)
+    data = check.DataFolder(default_folder(), listener.download, listener.say)
     if options.data_dir:
-        data = check.DataFolder(options.data_dir, None)
+        data = check.DataFolder(options.data_dir, None, listener.say)
     asked = asked.model_copy(update={"dry_run": options.dry_run})
     asks = lambda: backend.hardware["bf16"], lambda: backend.placement.on_gpu("encode")
     inputs = check.resolve(asked, data, store, pins, *asks)

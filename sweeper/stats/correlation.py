@@ -89,7 +89,8 @@ def correlate(merged: Merged) -> list[Correlation]:
                 at = cell.at
                 setting = Setting(model.corpus.name, at.method, at.representation, at.perturbation)
                 probed[setting].append((model, cell))
-    return [row for setting, own in probed.items() for row in _rows(setting, own)]
+    trained = {setting: own for setting, own in probed.items() if _averaged(own)}
+    return [row for setting, own in trained.items() for row in _rows(setting, own)]
 
 
 def _best_layers(merged: Merged) -> Iterator[Cell]:
@@ -265,7 +266,7 @@ def settings(rows: Sequence[Correlation]) -> list[Setting]:
 
 
 def headlines(rows: Sequence[Correlation]) -> list[Correlation]:
-    """The rows on the leading measure: the best layer's, or else each probe's average over tasks."""
+    """The rows on the leading measure: the best layer's, or else each probe's mean over tasks."""
     averaged = {row.setting for row in rows if len(row.tasks) > 1}
     leading = [row for row in distinct(rows) if row.leading]
     best = [row for row in leading if row.setting.representation == CHOSEN]

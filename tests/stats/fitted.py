@@ -1,7 +1,7 @@
 """Cross-validated sweeps whose truth is known, and whose probes are really fitted.
 
 Folds share their training data, and only real fits show what that does to an interval.
-`PYTHONPATH=.:tests python -m stats.fitted 400` prints the rates of docs/methods.md.
+`PYTHONPATH=.:tests python -m stats.fitted 200` prints the rates of docs/methods.md.
 """
 
 import sys

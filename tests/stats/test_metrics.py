@@ -59,7 +59,7 @@ def test_the_dialogs_noise_is_the_jackknifes(metric, monkeypatch):
     whole = gap(dialogs >= 0)
     variance = sum((gap(dialogs != d) - whole) ** 2 * np.mean(dialogs != d) for d in range(9))
     assert found.size == pytest.approx(whole)
-    assert found.dialog_variance == pytest.approx(variance + noise._least_variance(pair))
+    assert found.dialog_variance == pytest.approx(variance + jackknife.least_variance(pair))
 
 
 @pytest.mark.parametrize("metric", REFERENCE)

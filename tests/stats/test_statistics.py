@@ -72,6 +72,20 @@ def test_pearson_and_spearman_on_four_points():
     assert [row.pearson_low, row.pearson_high] == pytest.approx(fisher)
 
 
+def test_the_layer_that_validation_chooses_stands_for_a_model_of_any_depth():
+    def layer(name, number, validated, tested):
+        runs = [replicate(tested, val_accuracy=validated)]
+        return cell(model=name, representation=f"layer-{number}", replicates=runs)
+
+    chosen = {"a": 80, "b": 60, "c": 70, "d": 50}
+    cells = [layer(name, 0, 10, 90) for name in chosen]
+    cells += [layer(name, n, 20, score) for n, (name, score) in enumerate(chosen.items(), 1)]
+    models = [model(name, 10 * n) for n, name in enumerate(chosen, 1)]
+    row = Analysis(outcome(cells, models=models)).main_correlation
+    assert (row.setting.representation, row.pearson_r) == ("best", pytest.approx(-0.8))
+    assert [point.score for point in row.points] == list(chosen.values())
+
+
 def test_a_sampled_permutation_p_is_never_zero():
     row = correlation(line_up(range(10, 22), range(90, 78, -1)))
     assert row.spearman_p == pytest.approx(1e-4)

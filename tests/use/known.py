@@ -1,7 +1,7 @@
 """Tiny models whose truth is known, for the measure of use.
 
 In their dialogs a turn's verb decides the reply. Its place is as easy to read, and does not.
-`PYTHONPATH=.:tests python -m use.known 20` prints the rates of docs/use.md.
+`PYTHONPATH=.:tests python -m use.known 10` prints the rates of docs/use.md.
 """
 
 import random

@@ -185,7 +185,9 @@ def probe_name(at: Coordinates | Setting) -> str:
 
 
 def setting_name(setting: Setting, analysis: Analysis) -> str:
-    return probe_name(setting) + (f" ({setting.corpus})" if len(analysis.corpora) > 1 else "")
+    is_best = setting.representation == CHOSEN
+    probe = f"{setting.method} on the best layer" if is_best else probe_name(setting)
+    return probe + (f" ({setting.corpus})" if len(analysis.corpora) > 1 else "")
 
 
 def cell_name(cell: Cell) -> str:
