@@ -60,6 +60,7 @@ def export(cell: "StoredCell", seed: int, to: Path) -> None:
     named = checkpoint.adapter or checkpoint
     fields = {name: model.spec.get(name) for name in ModelFields.model_fields} | {
         "revision": named.identity if named.on_hub else None,
+        "dtype": job.features.model.dtype,  # what `auto` came to, which depends on the hardware
         "hashes": _hashes(checkpoint),
         "layout": job.features.model.layout,
     }

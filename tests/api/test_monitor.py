@@ -21,6 +21,8 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 import sweeper
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("monitor")]  # one fixture for all
+
 WORDS = ["it", "please", "the", "room", "hi", "ok", "my", "table", "a", "now"]
 PHRASES = [" ".join(words) for words in product(WORDS, repeat=3)]
 random.Random(0).shuffle(PHRASES)

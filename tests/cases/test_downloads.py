@@ -10,6 +10,8 @@ import pytest
 import tiny
 from loopback_hub import publish, serving
 
+pytestmark = [pytest.mark.isolated, pytest.mark.slow]
+
 SHORT, LONG = "a" * 40, "b" * 64
 QUICK = {
     "corpus": None,
@@ -43,7 +45,6 @@ def examples(about):
     return pd.DataFrame({"text": texts, "label": labels})
 
 
-@pytest.mark.isolated
 def test_what_was_downloaded_runs_and_then_answers_questions_without_the_hub(tmp_path):
     hub, model = tmp_path / "hub", tiny.save("llama", tmp_path / "model")
     publish(model, hub / "org/m", SHORT)
@@ -76,7 +77,6 @@ def test_what_was_downloaded_runs_and_then_answers_questions_without_the_hub(tmp
     ask(server, tmp_path, question("hotels.csv"), of_parts("other"))
 
 
-@pytest.mark.isolated
 def test_a_cache_without_xet_needs_no_hub_either(tmp_path):
     publish(tiny.save("llama", tmp_path / "model"), tmp_path / "hub/org/m", SHORT)
     examples("flights").to_csv(tmp_path / "flights.csv", index=False)

@@ -85,7 +85,8 @@ def test_the_plan_and_the_reader_keep_within_the_limits_of_control_groups(tmp_pa
     ]
     said = python(IN_A_CONTAINER, runs, tmp_path, [*namespaces.UNSHARE, "--mount"])
     assert re.findall(r"with (\d+) at a time", "".join(said[:4])) == ["64", "4", "2", "3"]
-    assert "there are 16.0 GB" in said[4]
+    weights, on_disk = re.findall(r"the (\S+) GB of m do not fit, so (\S+) GB on disk", said[4])[0]
+    assert 8 < float(weights) - float(on_disk) < 0.8 * 16
     assert "too large to read" in said[5]
 
 

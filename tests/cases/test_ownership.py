@@ -13,6 +13,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 import sweeper
 
+pytestmark = pytest.mark.slow
+
 SWEEP = [sys.executable, str(Path(__file__).parents[2] / "sweep.py")]
 BASELINE = {"models": ["majority"], "tasks": ["synthetic-intent"], "corpus": None}
 QUICK = {"seeds": 1}

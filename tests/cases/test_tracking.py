@@ -17,7 +17,7 @@ from mlflow import MlflowClient
 
 import sweeper
 
-pytestmark = pytest.mark.xdist_group("tracking")  # one server for all
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tracking")]  # one server for all
 
 PRIVATE = "zanzibar"  # a word of every example
 MODEL = {"architecture": "transformer", "layers": 1, "width": 8, "heads": 1, "feed_forward": 8}

@@ -10,7 +10,7 @@ import pytest
 from loopback_hub import serving
 from spaces import space
 
-pytestmark = pytest.mark.isolated
+pytestmark = [pytest.mark.isolated, pytest.mark.slow]
 
 FIRST, SECOND = "a" * 40, "b" * 40
 CLASSES = ["book", "cancel"]

@@ -23,6 +23,8 @@ from trainables.probes.inputs import Labelled, Vectors
 from trainables.probes.mlp import Mlp
 from trainables.probes.target import Classes
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("comparing")]  # one fixture for all
+
 TOPIC = {"name": "synthetic-topic", "limit": {"train": 120, "validation": 40, "test": 80}}
 
 

@@ -1,6 +1,7 @@
 import subprocess
 import time
 
+import numpy as np
 import pytest
 import s3
 from hypothesis import given, settings
@@ -122,7 +123,7 @@ def test_a_full_disk_is_named_and_leaves_no_entry(tmp_path):
     for fill in (
         lambda folder: (folder / "x").write_bytes(bytes(2**21)),
         lambda folder: save_file({"x": torch.zeros(2**20)}, folder / "x"),
-        lambda folder: features.create(folder, 2**10, 2**10, torch.float32).fill_(1),
+        lambda folder: features.create(folder, 2**10, 2**10, np.dtype(np.float32)).fill(1),
     ):
         full = pytest.raises(StoreError, match=f"The disk of {tmp_path} on .* is full")
         with full, store.writing("probe/a") as draft:

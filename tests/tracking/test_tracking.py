@@ -24,6 +24,8 @@ from sweeper.tracking.runs import Run, runs_of
 from sweeper.tracking.tracker import Tracker
 from sweeper.tracking.writer import NOTE, Writer
 
+pytestmark = pytest.mark.slow
+
 
 def published(folder, *overrides, out=None, uri=None, **changes):
     out = out or folder / "out"

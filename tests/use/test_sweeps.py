@@ -9,6 +9,8 @@ from use import known
 
 import sweeper
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("use")]  # one fixture for all
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -152,7 +152,7 @@ class Layers:
             if not left:
                 raise _FarEnough
 
-        blocks = blocks_of(self.encoder) if left - {LAST} else []
+        blocks = list(blocks_of(self.encoder)) if left - {LAST} else []
         with hooked(*((Input(block), note) for block in blocks)), suppress(_FarEnough):
             output = self.encoder(**inputs)
             if LAST in left:

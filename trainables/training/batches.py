@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -102,7 +102,7 @@ def ahead(things: Iterable[T]) -> Iterator[T]:
     """The same things. Another thread makes the next while the caller works on one."""
     remaining = ([thing] for thing in things)
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, remaining, [])
+        coming: Future[list[T]] = thread.submit(next, remaining, [])
         while made := coming.result():
             coming = thread.submit(next, remaining, [])
             yield made.pop()
