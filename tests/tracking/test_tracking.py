@@ -11,6 +11,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 import records
 from command import mlflow_runs, sweep, track
 from inline import finish, plan_of, save
