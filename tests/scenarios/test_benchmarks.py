@@ -23,7 +23,7 @@ def test_every_benchmark_runs_at_tiny_size():
         r"ours +[\d.]+ s +[\d.]+x +(test accuracy|accuracy|macro_f1|perplexity) \d", done.stdout
     )
     assert len(ours) == 7
-    assert done.stdout.count("GFLOP/s") == 4
+    assert done.stdout.count("GFLOP/s") == 5
     assert done.stdout.count(" calls 0 waits") == 6
 
 
