@@ -33,7 +33,7 @@ methods:
   - name: msp
     search: {learning_rate: [1e-3, 3e-3], dropout: 0.1}
     probe: {max_epochs: 10}
-# The figures of docs/results.md were measured with these two.
+# These two are as in Li et al.
 metric: accuracy
 probe: {standardize: false}
 exclude:
