@@ -129,7 +129,9 @@ def fine_tuning(
 ) -> int:
     """It leaves out the gradients, as `decoder_probe` does."""
     if lora:
-        adapters.add(model.network, lora, 0.1, None)
+        # torch cannot move a fake module. peft would move an adapter, and then back to fp32.
+        with mock.patch.object(nn.Module, "to", lambda module, *_, **__: module):
+            adapters.add(model.network, lora, 0.1, None)
     return _step(model.network, lambda: _loss(model, shape), precision, gpu)
 
 

@@ -25,6 +25,7 @@ from sweeper.run.backends import LocalRay
 from sweeper.space import space_file
 from sweeper.space.schema import Resources
 from trainables import footprint
+from trainables.models.shapes import Lora
 from trainables.store.entries import Store
 from trainables.training import gpu
 
@@ -162,3 +163,15 @@ def test_fake_tensors_count_what_real_ones_take(load, family):
         counted = footprint.encoding(fake, "fp32", shape)
         assert footprint.bytes_of(fake.network) == footprint.bytes_of(real.network)
     assert counted == pytest.approx(footprint.encoding(real, "fp32", shape), rel=0.3)
+
+
+@pytest.mark.parametrize("family", ["llama", "dialogpt", "bart", "t5"])
+@pytest.mark.parametrize("dtype", ["fp32", "bf16"])
+def test_every_kind_of_job_has_its_batch_counted(checkpoint, family, dtype):
+    counted = memory.Footprint(checkpoint(family), False, 0, dtype, dtype, gpu=True)
+    shape = (8, 100)
+    whole, adapted = counted.fine_tuning(shape, None), counted.fine_tuning(shape, Lora(rank=1))
+    probe = counted.decoder_probe(shape, 1, 2, trained=True)
+    peaks = counted.encoding(100, 100), counted.scoring(shape), whole, adapted, probe
+    assert all(peak.batch > 0 for peak in peaks)
+    assert adapted.weights < whole.weights
