@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 from unittest.mock import patch
 
+import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks import material, stages
@@ -19,6 +20,7 @@ from trainables.data.records import Example, dialog_of
 from trainables.jobs import Probe
 from trainables.models.budgets import STACKS_DECODERS
 from trainables.models.shapes import Shape
+from trainables.probes import calibration, target
 from trainables.store.entries import Store
 
 DEEP = Shape(architecture="transformer", layers=12, width=8, heads=1, feed_forward=8)
@@ -37,7 +39,12 @@ class Calls(TorchDispatchMode):
 
 
 def _calls(store: Store, jobs: Sequence[Probe]) -> Counter[str]:
-    with Calls() as calls, patch.dict(STACKS_DECODERS, cpu=True):
+    with (
+        Calls() as calls,
+        patch.dict(STACKS_DECODERS, cpu=True),
+        patch.object(calibration, "_factors", lambda *_: [1, 1]),  # its steps vary, on the CPU
+        patch.object(target, "one_hot", lambda y, n: torch.eye(n)[y]),  # only a CPU's checks `y`
+    ):
         for bundle in bundled(((job, 0) for job in jobs), on_gpu=True):
             stages.run_jobs(store, bundle)
     return calls.counts
