@@ -24,6 +24,11 @@ def labels_in(folder, cells, target, suffix="csv", **keys):
     return [example.label for example in read["train"]]
 
 
+@pytest.mark.parametrize("cells", [["1.0", "2.0", "3.0"], ["1.0", "2.0", "2.0", "90.0"]])
+def test_a_last_number_that_is_no_total_is_kept(tmp_path, cells):
+    assert labels_in(tmp_path, cells, "number") == cells
+
+
 def test_a_number_has_one_spelling(tmp_path):
     cells = ["3", "3.50", "3,5", "\N{MINUS SIGN}2", "-0", "1e2", " .5"]
     assert labels_in(tmp_path, cells, "number") == [
@@ -44,6 +49,7 @@ def test_a_number_has_one_spelling(tmp_path):
         (["1", "nan", "2"], "line 3: the label 'nan' is not a number"),
         (["1", "2", "1e999"], "is not a number"),
         (["900", "1,200"], "may be a decimal one, or separate thousands"),
+        (["2.5", "3", "2", "3.1", "10.62"], "line 6: 10.62 is the sum of all other labels"),
         (["2", "2.0"], "nothing to predict"),
         (["1", "2", "3", "-1"], "often marks a row that nobody has labelled"),
     ],

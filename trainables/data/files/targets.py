@@ -37,7 +37,16 @@ def numbers(labels: Mapping[Row, str]) -> dict[Row, str]:
         )
     if len(set(found.values())) == 1:
         raise row.error(f"this and every other label is {text}, so there is nothing to predict.")
+    if _ends_in_total([float(number) for number in found.values()]):
+        raise row.error(f"{text} is the sum of all other labels. Remove this row of totals.")
     return found
+
+
+def _ends_in_total(values: Sequence[float]) -> bool:
+    """A sum that is no outlier may be chance. A spreadsheet shows its terms rounded."""
+    terms = values[:-1]
+    is_outlier = len(terms) > 1 and abs(values[-1]) > 3 * max(map(abs, terms))
+    return is_outlier and math.isclose(values[-1], sum(terms), rel_tol=0.01)
 
 
 def sets(rows: Sequence[Row], marker: str | None, note: Note, test_only: bool) -> dict[Row, str]:
