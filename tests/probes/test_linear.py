@@ -13,6 +13,8 @@ from trainables.data.folds import folds_of
 from trainables.probes import linear
 from trainables.probes.inputs import Labelled, Vectors
 from trainables.probes.ladders import EDGES, beyond
+from trainables.probes.losses import OfClasses
+from trainables.probes.penalties import EXACT
 from trainables.probes.problem import Problem
 from trainables.probes.regression import Dense
 from trainables.probes.sparse import Rows, Sparse
@@ -146,3 +148,14 @@ def test_a_search_grows_only_where_its_winner_lies_at_an_edge():
     # At its new rate, the winner is still at the edge of the dropouts.
     grown = beyond((1e-3, 0.1), [*tried, (1e-3, 0.1), (5e-4, 0)], axes)
     assert grown == [(3e-3, 0.1), (1e-3, 0)]
+
+
+@pytest.mark.parametrize("penalty", [1e-4, 1e-5, 1e-6, 1e-7])
+def test_a_loss_that_is_as_small_as_its_rounding_ends_a_fit_where_it_is(penalty):
+    features, labels = sample(width=400, classes=7, signal=12)
+    regression = OfClasses(Dense(features), labels, 7, balanced=False)
+    rows = torch.rand(24, len(labels), generator=torch.Generator().manual_seed(0)) < 0.8
+    weights = regression.solve(rows, torch.full((24,), penalty), regression.zeros(24), EXACT)
+    losses, _ = regression.loss(regression.logits(weights, rows), regression.shares(rows))
+    objectives = losses + penalty / 2 * weights[..., :-1].square().sum((1, 2))
+    assert objectives.max() < 1.5 * objectives.median() < 0.01

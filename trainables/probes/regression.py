@@ -28,6 +28,7 @@ from trainables.training.device import gpu_memory
 SHARE_OF_A_GPU = 0.15  # for one job's features; four such jobs share a GPU
 HISTORY = 8  # steps that L-BFGS remembers
 MOST_STEPS = 1000
+CUTS = (0.5,) * 30 + (0, 0)  # of a step that raises the loss, which in the end is not taken
 LOGITS_AT_ONCE = 2**25
 
 
@@ -146,7 +147,10 @@ class Regression(ABC):
         for _ in range(MOST_STEPS):
             step = _direction(gradient, history, scale)
             slope = _dot(gradient, step)
-            if not (going := -slope > tolerance * loss + 1e-12).all():
+            going = -slope > tolerance * loss + 1e-12
+            if history:  # the loss is convex, so a step that found no bend has met only rounding
+                going &= _dot(*history[-1]) > 0
+            if not going.all():
                 solved[fits] = weights
                 if not going.any():
                     return solved
@@ -157,13 +161,13 @@ class Regression(ABC):
                 history = [(moved[going], change[going]) for moved, change in history]
 
             shift = self.design.logits(step)
-            for _ in range(30):  # halve each fit's step until its loss falls, rounding apart
+            for cut in CUTS:  # shorten each fit's step until its loss falls, rounding apart
                 reached, errors = self.loss(logits + shift, shares)
                 reached = reached + _dot(penalty * (weights + step), weights + step) / 2
                 if (falls := reached <= loss + 1e-4 * slope + 1e-6 * loss).all():
                     break
-                factor = torch.where(falls, 1, 0.5)
-                step, shift = step * factor[:, None, None], shift * factor[:, None, None]
+                factor = torch.where(falls, 1, cut)
+                step, shift = ((v * factor[:, None, None]).nan_to_num_() for v in (step, shift))
                 slope = slope * factor
             weights, loss, before = weights + step, reached, gradient
             logits += shift
