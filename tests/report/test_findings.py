@@ -46,6 +46,7 @@ def test_among_many_models_each_task_has_one_answer_even_if_its_best_probes_tie(
         ([80, 70], "No correlation can be computed: fewer than three models."),
         ([80, 70, 60], "r = -1.00. Only 3 are independent, and it takes 5 to show a relation."),
         ([80, 60, 75, 65, 70], "These models leave open whether"),
+        ([79, 80, 71, 65, 60], "they lie near a line, but their order may be chance."),
         ([80, 75, 71, 65, 60], "Models that predict dialogs better score higher when"),
         ([60, 65, 71, 75, 80], "Models that predict dialogs better score lower when"),
     ],

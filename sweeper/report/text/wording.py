@@ -12,6 +12,7 @@ from sweeper.stats.contrasts import ASKED, BEST, PERTURBATIONS, Contrast, Pair
 from sweeper.stats.correlation import Correlation, Note, Setting
 from sweeper.stats.differences import Gap
 from sweeper.stats.merged import Cell, Subject, TrainedModel, unseen
+from sweeper.stats.significance import LEVEL
 
 MISSING = "-"
 UNJUDGED = "cannot be judged from one seed or one test dialog"
@@ -105,6 +106,8 @@ def relation(row: Correlation) -> str:
     said = "These models leave open whether predicting dialogs better goes with a higher score"
     if "reversed" in row.notes:
         return f"{said}: among models of one kind, the trend is the opposite of that over all."
+    if row.pearson_p is not None and row.pearson_p < LEVEL:  # so its interval seems to settle it
+        return f"{said}: they lie near a line, but their order may be chance."
     return f"{said}."
 
 
