@@ -43,15 +43,18 @@ def on_the_second_device(family, *, stacked=True):
     return {finding.stage: finding.fault for finding in findings if finding.fault}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", samples.TINY)
 def test_every_stage_runs_on_a_second_device_and_agrees_with_the_cpu(family):
     assert on_the_second_device(family) == {}
 
 
+@pytest.mark.slow
 def test_so_does_a_decoder_probe_that_trains_alone():
     assert on_the_second_device("llama", stacked=False) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "name", "mistake", "stages"),
     [
@@ -87,6 +90,7 @@ def test_a_device_that_computes_wrongly_is_caught():
     assert len(faults) == 4
 
 
+@pytest.mark.slow
 def test_so_is_one_that_learns_nothing():
     def idle(bundle):
         with pytest.MonkeyPatch.context() as patch:
