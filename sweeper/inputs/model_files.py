@@ -136,7 +136,7 @@ def locate(path: str, revision: str | None, pins: Pins) -> Files:
     if Path(path).is_absolute():
         return Files(path=path, identity="", on_hub=False)
     pin = f"{path}@{revision or 'main'}"
-    for name in (pin, f"{pin} (adapter)", f"{pin} (tokenizer)"):  # as earlier releases named it
+    for name in (pin, f"{pin} (adapter)", f"{pin} (tokenizer)"):  # format 1 has all three
         if pinned := pins.get(name, Files):
             _restore(pinned)
             return Files(path=path, identity=pinned.identity, on_hub=True, pin=pin)

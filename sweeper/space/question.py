@@ -23,8 +23,8 @@ EVERY_LAYER: dict[str, Any] = {
     "representations": ["embeddings", "layers", "states", "layers:last", "states:last"],
     "seeds": 3,
 }
-# The first release wrote just these keys, and its files are recognized by them.
-DEFAULTS: dict[str, Any] = {
+# A question's file of format 1 may lack a seal, and is then recognized by these keys.
+UNSEALED: dict[str, Any] = {
     "corpus": None,
     "methods": ["mlp"],
     "representations": ["embeddings", "states"],
@@ -113,7 +113,7 @@ def _seal(asked: Entry, body: bytes) -> bytes:
 
 def _holds(content: bytes, asked: Entry) -> bool:
     body = content.partition(b"\n")[2]
-    return content in (_seal(asked, body) + body, yaml_text.dump(asked | DEFAULTS).encode())
+    return content in (_seal(asked, body) + body, yaml_text.dump(asked | UNSEALED).encode())
 
 
 def name_for(names: Iterable[str]) -> str:

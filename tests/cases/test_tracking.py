@@ -159,7 +159,8 @@ def test_a_database_that_mlflow_cannot_open_is_set_aside_and_rebuilt(
 def test_the_users_own_database_and_files_in_the_output_folder_stay_as_they_are(run, tmp_path):
     (out := tmp_path / "out").mkdir()
     own = MlflowClient(f"sqlite:///{out}/mlflow.db")
-    own.create_run(own.create_experiment("first", "file:///elsewhere/artifacts/first"))
+    elsewhere = (tmp_path / "elsewhere/artifacts/first").as_uri()
+    own.create_run(own.create_experiment("first", elsewhere))
     (out / "artifacts/first").mkdir(parents=True)
     (out / "artifacts/first/report.html").write_text("mine")
     before = {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}

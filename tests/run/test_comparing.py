@@ -311,7 +311,7 @@ def test_a_question_of_the_first_release_keeps_its_space(twins, tmp_path):
     file = tmp_path / "spaces/base-synthetic-intent.yaml"
     file.parent.mkdir()
     keys = {"models": [twins[0], "majority"], "tasks": [{"name": "synthetic-intent"}]}
-    file.write_text(yaml_text.dump(keys | question.DEFAULTS))
+    file.write_text(yaml_text.dump(keys | question.UNSEALED))
     inputs = asked(tmp_path, twins[0]["path"])
     assert (inputs.source, inputs.space.format) == (str(file), "auto")
 

@@ -105,7 +105,7 @@ def expanded(rows: Iterable[dict[str, Any]]) -> Iterator[Dialog]:
         if "added" in row:
             added = (Message(sys.intern(role), *rest) for role, *rest in row["added"])
             dialog = dialog[: row["shared"]] + tuple(added)
-        elif row.get("messages"):  # earlier releases stored whole dialogs, in one of two columns
+        elif row.get("messages"):  # format 1 has whole dialogs, in one of two columns
             dialog = tuple(Message(*message) for message in row["messages"])
         else:
             dialog = dialog_of(row["turns"])
