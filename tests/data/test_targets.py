@@ -29,6 +29,16 @@ def test_a_last_number_that_is_no_total_is_kept(tmp_path, cells):
     assert labels_in(tmp_path, cells, "number") == cells
 
 
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_a_total_is_refused_in_the_file_of_any_split(tmp_path, split):
+    files = {name: tmp_path / f"{name}.csv" for name in ("train", "test")}
+    for name, file in files.items():
+        rows = "".join(f"{name} {chr(97 + n)},{n}\n" for n in range(20))
+        file.write_text(f"text,label\n{rows}" + "Total,190\n" * (name == split))
+    with pytest.raises(DataError, match=f"{split}.csv, line 22: 190 is the sum"):
+        read_task(files, target="number")
+
+
 def test_a_number_has_one_spelling(tmp_path):
     cells = ["3", "3.50", "3,5", "\N{MINUS SIGN}2", "-0", "1e2", " .5"]
     assert labels_in(tmp_path, cells, "number") == [
@@ -72,6 +82,26 @@ def test_what_is_no_number_is_refused(tmp_path, cells, message):
 def test_a_set_of_labels_has_one_spelling_and_may_be_empty(tmp_path, cells, suffix):
     found = labels_in(tmp_path, cells * 3, "labels", suffix)
     assert list(map(json.loads, found)) == [["a", "b"], ["a"], [], ["b"]] * 3
+
+
+@pytest.mark.parametrize(
+    ("third", "footer"),
+    [("a", "```"), ("", "```"), ("a", "Exported on Monday,"), ("a", "Source: ours,\n8 rows,")],
+)
+def test_a_note_under_the_table_is_no_example_of_the_empty_set(tmp_path, third, footer):
+    cells = ["a", "b", third, "a;b", "b", "a", "a", "b"]
+    assert len(labels_in(tmp_path, cells, "labels")) == 8
+    with (tmp_path / "task.csv").open("a") as file:
+        file.write(f"{footer}\n")
+    with pytest.raises(DataError, match="line 10: this row has no labels"):
+        read_task(tmp_path / "task.csv", target="labels")
+
+
+def test_a_last_row_may_have_the_empty_set(tmp_path):
+    cells = ["a", "b"] * 3
+    assert labels_in(tmp_path, [*cells, "[]"], "labels")[-1] == "[]"
+    assert labels_in(tmp_path, ["", *cells, ""], "labels")[-1] == "[]"
+    assert labels_in(tmp_path, [*cells, *[""] * 4], "labels").count("[]") == 4
 
 
 def test_an_empty_cell_is_unlabelled_where_the_empty_set_is_spelled_out(tmp_path):
