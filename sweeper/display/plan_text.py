@@ -39,14 +39,21 @@ def lines(plan: Plan, tallies: Mapping[str, Tally], workers: int, *, gpu: bool) 
     )
     if use := tallies["use"].seconds_left:
         yield f"Of that, measuring use takes about {duration(use)}."
-    if peaks := memory.highest(memory.needs(plan, lambda _: gpu)):
-        each = (f"{peak / 1e9:.1f} GB for {memory.NAMES[kind]}" for kind, peak in peaks.items())
-        yield f"Peak {'GPU ' if gpu else ''}memory of one job: about {', '.join(each)}"
+    yield from _memory(plan, gpu=gpu)
     if not gpu and seconds > TOO_LONG_WITHOUT_A_GPU:
         yield (
             "This is a paper-sized space and there is no GPU here. "
             "Try --space laptop, or rehearse this one with --limit 8 and a search of one point."
         )
+
+
+def _memory(plan: Plan, *, gpu: bool) -> Iterator[str]:
+    needs = list(memory.needs(plan, lambda _: gpu))
+    if peaks := memory.highest(needs):
+        each = (f"{peak / 1e9:.1f} GB for {memory.NAMES[kind]}" for kind, peak in peaks.items())
+        yield f"Peak {'GPU ' if gpu else ''}memory of one job: about {', '.join(each)}"
+    for model in dict.fromkeys(need.model for need in needs if need.peak.batch is None):
+        yield f"`{model}` will need more, since its batches cannot be counted without running it."
 
 
 def _readings(plan: Plan) -> Iterator[str]:

@@ -42,12 +42,12 @@ class Peak(NamedTuple):
     """A job's peak memory in bytes."""
 
     weights: float  # with their gradients and Adam's moments, if they are trained
-    batch: float  # 0 if the model's code cannot run on fake tensors
+    batch: float | None  # None if the model's code cannot run on fake tensors
     least: float = 0  # for its longest example alone
 
     @property
     def total(self) -> float:
-        return LIBRARIES + self.weights + self.batch
+        return LIBRARIES + self.weights + (self.batch or 0)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,9 @@ class Footprint:
     gpu: bool
 
     @cache  # noqa: B019 (it holds no more than these few fields)
-    def count(self, name: str, dtype: str, *given: Any, **named: Any) -> tuple[int, int, int]:
+    def count(
+        self, name: str, dtype: str, *given: Any, **named: Any
+    ) -> tuple[int, int, int | None]:
         """The bytes of the weights, of those that are trained, and of a batch."""
         from trainables import footprint
         from trainables.models.checkpoint import networks
@@ -73,14 +75,14 @@ class Footprint:
             found = getattr(footprint, name)(fake, *given, **named)
             module, batch = found if isinstance(found, tuple) else (fake.network, found)
             return footprint.bytes_of(module), footprint.bytes_of(module, trained=True), batch
-        return self.weights * BYTES[dtype], 0, 0
+        return self.weights * BYTES[dtype], 0, None
 
     def encoding(self, usual: int, longest: int) -> Peak:
         tokens = budgets.TOKENS_AT_ONCE["cuda" if self.gpu else "cpu"]
         weights, _, batch = self.count("encoding", self.dtype, self.precision, _rows(tokens, usual))
-        least = 0
-        if longest > tokens:
-            *_, least = self.count("encoding", self.dtype, self.precision, (1, longest))
+        if batch is None or longest <= tokens:
+            return Peak(weights, batch)
+        least = self.count("encoding", self.dtype, self.precision, (1, longest))[-1] or 0
         return Peak(weights, max(batch, least), least)
 
     def scoring(self, shape: Shape) -> Peak:
@@ -132,9 +134,10 @@ def needs(plan: Plan, on_gpu: Callable[[str], bool]) -> Iterator[Need]:
             fitted, tested = plan.inputs.replied[use.task].turns
             weights, batch, _ = _footprint(subject, on_gpu("use")).encoding(2 * HISTORY, 0)
             # It holds one block's states of all the turns that erasers are fitted to, in fp64 too.
-            batch += 16 * fitted * 2 * HISTORY * subject.size.width + 4 * budgets.LOGITS_AT_ONCE
+            held = 16 * fitted * 2 * HISTORY * subject.size.width + 4 * budgets.LOGITS_AT_ONCE
+            peak = Peak(weights, (batch or 0) + held)
             remedy = partial(_fewer_bytes, subject)
-            yield Need("use", subject.spec.name, Peak(weights, batch), remedy, fitted / 8 + tested)
+            yield Need("use", subject.spec.name, peak, remedy, fitted / 8 + tested)
 
 
 def highest(found: Iterable[Need]) -> dict[str, float]:

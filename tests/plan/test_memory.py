@@ -93,6 +93,26 @@ def test_the_plan_names_each_peak_and_large_jobs_do_not_run_side_by_side(
     assert side_by_side() == 1
 
 
+@pytest.mark.parametrize("reads_values", [False, True])
+def test_the_plan_says_when_it_could_not_count_a_batch(
+    checkpoint, tmp_path, monkeypatch, reads_values
+):
+    monkeypatch.setattr(memory, "FEWEST_WEIGHTS", 0)
+    memory.Footprint.count.cache_clear()
+    file = space(tmp_path, models=[{"name": "m", "path": str(checkpoint("llama"))}])
+    plan = plan_of(file, tmp_path / "out")
+
+    def branch_on_a_value(_module, _given, output):
+        if reads_values and isinstance(output, torch.Tensor):
+            bool(output.sum() > 0)
+
+    with torch.nn.modules.module.register_module_forward_hook(branch_on_a_value):
+        text = "\n".join(plan_text.lines(plan, Forecast(plan, gpu=False).tallies(), 1, gpu=False))
+    memory.Footprint.count.cache_clear()
+    assert "memory of one job" in text
+    assert ("`m` will need more" in text) == reads_values
+
+
 def on_cards(tmp_path, monkeypatch, count, gb, model=None, **keys):
     """The backend and the plan of the 8B model on a machine with so many GPUs."""
     hf.LlamaConfig(architectures=["LlamaForCausalLM"], **LLAMA_8B).save_pretrained(tmp_path / "8b")
