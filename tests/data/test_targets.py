@@ -100,6 +100,7 @@ def test_a_note_under_the_table_is_no_example_of_the_empty_set(tmp_path, third, 
 def test_a_last_row_may_have_the_empty_set(tmp_path):
     cells = ["a", "b"] * 3
     assert labels_in(tmp_path, [*cells, "[]"], "labels")[-1] == "[]"
+    assert labels_in(tmp_path, [*cells, None], "labels", "jsonl")[-1] == "[]"
     assert labels_in(tmp_path, ["", *cells, ""], "labels")[-1] == "[]"
     assert labels_in(tmp_path, [*cells, *[""] * 4], "labels").count("[]") == 4
 

@@ -18,6 +18,7 @@ from trainables.data.files.rows import Row, table_cell
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines; a title and notes may stand above the header
+_FOOTER_WITHIN = 3  # rows
 
 
 def text_parts(
@@ -74,6 +75,8 @@ def under_header(rows: list[Row], columns: Columns, header: Row) -> list[Row]:
     columns.fill([*below, *above], header)
     below = _without_headers(header, below, columns)
     _check_above(header, above, set(map(_label, below)))
+    for row in below[-_FOOTER_WITHIN:]:
+        row.may_be_footer = True
     return below
 
 

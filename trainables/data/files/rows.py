@@ -26,6 +26,7 @@ class Row:
     header: tuple[str, ...] = ()  # the file's own name for each cell
     cells: Sequence[Any] = ()
     unit: str = "line"  # what `number` counts
+    may_be_footer: bool = False  # it is among the last rows of a table or a sheet
 
     def about(self, remark: str) -> str:
         place = f", {self.unit} {self.number}" if self.number else ""

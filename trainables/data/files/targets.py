@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 
@@ -14,7 +14,6 @@ from trainables.data.labels import FEWEST_OF_A_CLASS, of_set
 from trainables.data.records import NO_LABEL
 
 LARGEST = 1e100
-_FOOTER_WITHIN = 3  # rows from the end of a file
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -40,24 +39,18 @@ def numbers(labels: Mapping[Row, str]) -> dict[Row, str]:
         )
     if len(set(found.values())) == 1:
         raise row.error(f"this and every other label is {text}, so there is nothing to predict.")
-    for own in _by_file(found):
-        if _ends_in_total([float(found[row]) for row in own]):
-            total = written[own[-1]]
-            raise own[-1].error(
-                f"{total} is the sum of all other labels. Remove this row of totals."
+    for _, (*terms, last) in groupby(found, attrgetter("source")):
+        if _is_total(float(found[last]), [float(found[row]) for row in terms]):
+            raise last.error(
+                f"{written[last]} is the sum of all other labels. Remove this row of totals."
             )
     return found
 
 
-def _by_file(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    return (list(own) for _, own in groupby(rows, attrgetter("source")))
-
-
-def _ends_in_total(values: Sequence[float]) -> bool:
+def _is_total(last: float, terms: Sequence[float]) -> bool:
     """A sum that is no outlier may be chance. A spreadsheet shows its terms rounded."""
-    terms = values[:-1]
-    is_outlier = len(terms) > 1 and abs(values[-1]) > 3 * max(map(abs, terms))
-    return is_outlier and math.isclose(values[-1], sum(terms), rel_tol=0.01)
+    is_outlier = len(terms) > 1 and abs(last) > 3 * max(map(abs, terms))
+    return is_outlier and math.isclose(last, sum(terms), rel_tol=0.01)
 
 
 def sets(rows: Sequence[Row], marker: str | None, note: Note, test_only: bool) -> dict[Row, str]:
@@ -69,7 +62,7 @@ def sets(rows: Sequence[Row], marker: str | None, note: Note, test_only: bool) -
         for row, own in items.items()
         if own is not None or not (is_spelled_out or _text(row))
     }
-    _check_footers(rows, [row for row in found if items[row] is None])
+    _check_footers([row for row in found if items[row] is None])
     first = {name: row for row in reversed(found) for name in found[row]}
     if first.keys() <= {"0", "1"} and len({len(own) for own in found.values()}) <= 1:
         raise rows[0].error(
@@ -94,18 +87,15 @@ def sets(rows: Sequence[Row], marker: str | None, note: Note, test_only: bool) -
     return {row: of_set(set(own) - rare) for row, own in found.items()}
 
 
-def _check_footers(rows: Sequence[Row], empty: Sequence[Row]) -> None:
-    """Refuse empty sets that occur only at a file's end, where they may be notes."""
+def _check_footers(empty: Sequence[Row]) -> None:
+    """Refuse empty sets that occur only at a table's end, where they may be notes.
 
-    # A line without the label's cell is another kind of row than one that leaves it empty.
-    def kind(row: Row) -> tuple[object, bool]:
-        return row.source, "label" in row.fields
-
-    above = {row for own in _by_file(rows) for row in own[:-_FOOTER_WITHIN]}
-    usual = {kind(row) for row in empty if row in above}
-    for row in (row for row in empty if kind(row) not in usual):
+    A row that lacks the label's cell is not vouched for by those that leave it empty.
+    """
+    usual = {"label" in row.fields for row in empty if not row.may_be_footer}
+    for row in (row for row in empty if ("label" in row.fields) not in usual):
         raise row.error(
-            "this row has no labels, and looks like a note at the end of the file. Remove it. If "
+            "this row has no labels, and looks like a note under the table. Remove it. If "
             "it is an example, write [] for every empty set."
         )
 
