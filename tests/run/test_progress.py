@@ -143,7 +143,9 @@ ONE_PROBE = {"search": {"learning_rate": 1e-2, "dropout": 0}, "seeds": 1}
 def test_under_ray_too(tmp_path):
     (tmp_path / "slow.py").write_text(SLOW)
     own = {"name": "own", "code": "./slow.py:Slow"}
-    probe = {"batch_size": 1, "max_epochs": 3}
+    # An epoch takes six seconds. A job must outlast its first silence and the wait for a line.
+    epochs = (worker.SECONDS_BETWEEN_UPDATES + progress.SECONDS_BETWEEN_LINES) // 6 + 2
+    probe = {"batch_size": 1, "max_epochs": epochs}
     file = space(tmp_path, methods=[own], probe=probe, **ONE_PROBE)
     assert ", step " in sweep("--space", file, "--workers", 1, cwd=tmp_path).stdout
 
